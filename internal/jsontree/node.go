@@ -1,0 +1,322 @@
+package jsontree
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// Kind is the type of a JSON value.
+type Kind uint8
+
+// The kinds. An absent value counts as Null.
+const (
+	Null Kind = iota
+	Bool
+	Number
+	String
+	Array
+	Object
+)
+
+func (k Kind) String() string {
+	return [...]string{"null", "a boolean", "a number", "text", "a list", "a map"}[k]
+}
+
+const (
+	// maxNodes bounds the memory that reading one document can take.
+	maxNodes = 1 << 18
+	// Objects with more members than this are searched through a map.
+	maxLinearSearch = 48
+)
+
+// A document is what the nodes of one tree share.
+type document struct {
+	spans []span
+	free  []Node // allocated in blocks, to spare the collector
+	nodes int
+	edits int
+}
+
+func (d *document) newNode() *Node {
+	if len(d.free) == 0 {
+		d.free = make([]Node, min(4+d.nodes, 32))
+	}
+	n := &d.free[0]
+	d.free = d.free[1:]
+	d.nodes++
+	return n
+}
+
+// A Node is one value in a tree.
+type Node struct {
+	doc    *document
+	parent *Node
+	key    string // its name in the parent, if that is an object
+	raw    string // its text, out of date once dirty
+	kids   []*Node
+	extra  *extra
+	offset int32 // of raw in the document; meaningless if added
+
+	opened  bool // kids is filled in
+	dirty   bool // it or a descendant was edited
+	added   bool // it, or an ancestor, was put there by an edit
+	removed bool
+}
+
+// extra holds what few nodes need.
+type extra struct {
+	removed []*Node          // parsed children that were removed or replaced
+	parsed  []*Node          // an array's children before the first edit
+	byKey   map[string]*Node // for large objects
+}
+
+func (n *Node) extras() *extra {
+	if n.extra == nil {
+		n.extra = &extra{}
+	}
+	return n.extra
+}
+
+// Parse checks text and returns its root. The tree refers to text.
+func Parse(text string) (*Node, error) {
+	s := scanner{text: text, spans: make([]span, 0, min(len(text)/minSpan, 64))}
+	start := skipSpace(text, 0)
+	end := s.value(start, 0)
+	if end >= 0 && skipSpace(text, end) < len(text) {
+		s.fail(skipSpace(text, end), "nothing more")
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	return &Node{doc: &document{spans: s.spans}, raw: text[start:end], offset: int32(start)}, nil //nolint:gosec // documents are far below 2 GiB
+}
+
+// Literal returns the tree of text, which must be valid JSON with no white
+// space around it.
+func Literal(text string) *Node {
+	return &Node{doc: &document{}, raw: text}
+}
+
+// Constant is like [Literal], but many goroutines may read the result at once.
+// None may edit it.
+func Constant(text string) *Node {
+	var openAll func(*Node)
+	openAll = func(n *Node) {
+		for _, kid := range n.Children() {
+			openAll(kid)
+		}
+	}
+	root := Literal(text)
+	openAll(root)
+	return root
+}
+
+// Text returns a string value.
+func Text(s string) *Node { return Literal(string(AppendQuoted(nil, s))) }
+
+// Clone returns an independent tree with n's present value.
+func (n *Node) Clone() *Node {
+	if n == nil {
+		return nil
+	}
+	return Literal(n.JSON())
+}
+
+// Err reports whether n's document was too large to read. If so, some values
+// appeared empty, and whatever was concluded from them is wrong.
+func (n *Node) Err() error {
+	if n != nil && n.doc.nodes > maxNodes {
+		return fmt.Errorf("the rules read more than %d values of the object", maxNodes)
+	}
+	return nil
+}
+
+// Kind returns the type of the value.
+func (n *Node) Kind() Kind {
+	if n == nil {
+		return Null
+	}
+	switch n.raw[0] {
+	case '{':
+		return Object
+	case '[':
+		return Array
+	case '"':
+		return String
+	case 't', 'f':
+		return Bool
+	case 'n':
+		return Null
+	default:
+		return Number
+	}
+}
+
+// Exists reports whether there is a value other than null.
+func (n *Node) Exists() bool { return n.Kind() != Null }
+
+// Key returns n's name in the object that holds it.
+func (n *Node) Key() string { return n.key }
+
+// Parent returns the object or array that holds n.
+func (n *Node) Parent() *Node {
+	if n == nil {
+		return nil
+	}
+	return n.parent
+}
+
+// Added reports whether an edit put n in the tree.
+func (n *Node) Added() bool { return n != nil && n.added }
+
+// Str returns the value of a string, or "" for any other kind.
+func (n *Node) Str() string {
+	if n.Kind() != String {
+		return ""
+	}
+	return unquote(n.raw)
+}
+
+// True reports whether the value is true.
+func (n *Node) True() bool { return n != nil && n.raw == "true" }
+
+// False reports whether the value is false, as opposed to true or absent.
+func (n *Node) False() bool { return n != nil && n.raw == "false" }
+
+// Int returns the value of a whole number.
+func (n *Node) Int() (int64, bool) {
+	if n.Kind() != Number {
+		return 0, false
+	}
+	i, err := strconv.ParseInt(n.raw, 10, 64)
+	return i, err == nil
+}
+
+// Children returns the members of an object or the items of an array. The
+// slice is valid until the next edit of n, and must not be changed.
+func (n *Node) Children() []*Node {
+	if n == nil {
+		return nil
+	}
+	if !n.opened {
+		n.open()
+	}
+	return n.kids
+}
+
+// Items returns the items of an array, and nothing for any other kind.
+func (n *Node) Items() []*Node {
+	if n.Kind() != Array {
+		return nil
+	}
+	return n.Children()
+}
+
+// Get returns an object's member. Of duplicates it takes the last, as the API
+// server does.
+func (n *Node) Get(key string) *Node {
+	if n.Kind() != Object {
+		return nil
+	}
+	kids := n.Children()
+	if n.extra != nil && n.extra.byKey != nil {
+		return n.extra.byKey[key]
+	}
+	for i := len(kids) - 1; i >= 0; i-- {
+		if kids[i].key == key {
+			return kids[i]
+		}
+	}
+	return nil
+}
+
+// At follows a path of keys.
+func (n *Node) At(path ...string) *Node {
+	for _, key := range path {
+		n = n.Get(key)
+	}
+	return n
+}
+
+// Find returns the first item of an array whose member key is the string value.
+func (n *Node) Find(key, value string) *Node {
+	for _, item := range n.Items() {
+		if member := item.Get(key); member.Kind() == String && member.Str() == value {
+			return item
+		}
+	}
+	return nil
+}
+
+// open splits an object or array into its children.
+func (n *Node) open() {
+	n.opened = true
+	kind := n.Kind()
+	if kind != Object && kind != Array {
+		return
+	}
+	var spans []span
+	base := int(n.offset)
+	if !n.added && len(n.raw) >= minSpan {
+		spans = spansFrom(n.doc.spans, base+1)
+	}
+	var buffer [24]*Node
+	kids, text := buffer[:0], n.raw
+	for i := skipSpace(text, 1); i < len(text)-1 && n.doc.nodes <= maxNodes; {
+		kid := n.doc.newNode()
+		kid.doc, kid.parent, kid.added = n.doc, n, n.added
+		if kind == Object {
+			end := skipString(text, i)
+			kid.key = unquote(text[i:end])
+			i = skipSpace(text, skipSpace(text, end)+1)
+		}
+		var end int
+		if len(spans) > 0 && spans[0].start == base+i {
+			end = spans[0].end - base
+			spans = spansFrom(spans, base+end)
+		} else {
+			end = skipValue(text, i)
+		}
+		kid.raw, kid.offset = text[i:end], int32(base+i) //nolint:gosec // as in Parse
+		kids = append(kids, kid)
+		i = skipSpace(text, skipSpace(text, end)+1)
+	}
+	n.kids = slices.Clone(kids)
+	n.indexKeys()
+}
+
+// indexKeys builds the map of an object that has become large.
+func (n *Node) indexKeys() {
+	if len(n.kids) <= maxLinearSearch || n.Kind() != Object || n.extras().byKey != nil {
+		return
+	}
+	n.extra.byKey = make(map[string]*Node, len(n.kids))
+	for _, kid := range n.kids {
+		n.extra.byKey[kid.key] = kid
+	}
+}
+
+// Equal reports whether two values are the same, whatever the order of members
+// and the spelling of strings.
+func Equal(a, b *Node) bool {
+	if a.Kind() != b.Kind() {
+		return false
+	}
+	if a.Kind() == Null || (!a.dirty && !b.dirty && a.raw == b.raw) {
+		return true
+	}
+	switch a.Kind() {
+	case String:
+		return a.Str() == b.Str()
+	case Array:
+		return slices.EqualFunc(a.Children(), b.Children(), Equal)
+	case Object:
+		return len(a.Children()) == len(b.Children()) && !slices.ContainsFunc(a.Children(), func(kid *Node) bool {
+			other := b.Get(kid.key)
+			return other == nil || !Equal(kid, other)
+		})
+	default:
+		return false
+	}
+}

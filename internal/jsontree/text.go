@@ -1,0 +1,55 @@
+package jsontree
+
+import (
+	"encoding/json"
+	"strings"
+	"unicode/utf8"
+)
+
+// JSON returns the present value as text.
+func (n *Node) JSON() string {
+	if n != nil && !n.dirty {
+		return n.raw
+	}
+	return string(n.AppendJSON(nil))
+}
+
+// AppendJSON appends the present value to buf.
+func (n *Node) AppendJSON(buf []byte) []byte {
+	if n == nil {
+		return append(buf, "null"...)
+	}
+	if !n.dirty {
+		return append(buf, n.raw...)
+	}
+	buf = append(buf, n.raw[0])
+	for i, kid := range n.kids {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		if n.Kind() == Object {
+			buf = append(AppendQuoted(buf, kid.key), ':')
+		}
+		buf = kid.AppendJSON(buf)
+	}
+	return append(buf, n.raw[len(n.raw)-1])
+}
+
+// AppendQuoted appends s to buf as a JSON string.
+func AppendQuoted(buf []byte, s string) []byte {
+	if skipPlain(s, 0) == len(s) && utf8.ValidString(s) {
+		return append(append(append(buf, '"'), s...), '"')
+	}
+	quoted, _ := json.Marshal(strings.Clone(s)) // a string always marshals; the clone keeps s off the heap
+	return append(buf, quoted...)
+}
+
+// unquote decodes a checked JSON string.
+func unquote(quoted string) string {
+	if strings.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	var s string
+	_ = json.Unmarshal([]byte(quoted), &s) // the scanner has accepted it
+	return s
+}
