@@ -1,0 +1,105 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+)
+
+// A Text is a string that may hold ${...}.
+type Text struct {
+	// literals has one more entry than exprs, and the two alternate.
+	literals []string
+	exprs    []*Expr
+}
+
+// ParseText splits source, and hands each expression in it to compile.
+func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error) {
+	text, literal := &Text{}, ""
+	for {
+		before, after, found := strings.Cut(source, "${")
+		switch {
+		case !found:
+			text.literals = append(text.literals, literal+source)
+			return text, nil
+		case strings.HasSuffix(before, "$"):
+			literal, source = literal+before+"{", after
+			continue
+		}
+		end := closingBrace(after)
+		if end < 0 {
+			return nil, errors.New("${ is never closed; write $${ for a literal ${")
+		}
+		e, err := compile(after[:end])
+		if err != nil {
+			return nil, fmt.Errorf("${%.60s}: %w", after[:end], err)
+		}
+		text.literals, text.exprs = append(text.literals, literal+before), append(text.exprs, e)
+		literal, source = "", after[end+1:]
+	}
+}
+
+// closingBrace finds the brace that ends an expression, past those in its maps
+// and strings. It returns -1 if there is none.
+func closingBrace(source string) int {
+	depth, quote, raw := 0, "", false
+	for i := 0; i < len(source); i++ {
+		switch c := source[i]; {
+		case quote != "" && c == '\\' && !raw:
+			i++
+		case quote != "":
+			if strings.HasPrefix(source[i:], quote) {
+				i, quote = i+len(quote)-1, ""
+			}
+		case c == '"' || c == '\'':
+			raw = i > 0 && (source[i-1] == 'r' || source[i-1] == 'R')
+			if quote = strings.Repeat(string(c), 3); !strings.HasPrefix(source[i:], quote) {
+				quote = string(c)
+			}
+			i += len(quote) - 1
+		case c == '{':
+			depth++
+		case c == '}':
+			if depth--; depth < 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+// Constant returns the text, if it has no expression.
+func (t *Text) Constant() (string, bool) { return t.literals[0], len(t.exprs) == 0 }
+
+// Value gives the text with its expressions filled in. One ${...} alone keeps
+// its type, and gives nil for null or an empty optional.
+func (t *Text) Value(vars *Vars) (*jsontree.Node, error) {
+	if len(t.exprs) == 1 && t.literals[0] == "" && t.literals[1] == "" {
+		return t.exprs[0].Value(vars)
+	}
+	s, err := t.Render(vars)
+	return jsontree.Text(s), err
+}
+
+// Render gives the text with its expressions filled in, lists and maps as JSON.
+func (t *Text) Render(vars *Vars) (string, error) {
+	var out strings.Builder
+	out.WriteString(t.literals[0])
+	for i, e := range t.exprs {
+		value, err := e.Value(vars)
+		switch {
+		case err != nil:
+			return "", err
+		case value == nil:
+			return "", e.failure(errors.New("there is no value to put in the text"))
+		case value.Kind() == jsontree.String:
+			out.WriteString(value.Str())
+		default:
+			out.WriteString(value.JSON())
+		}
+		out.WriteString(t.literals[i+1])
+	}
+	return out.String(), nil
+}

@@ -1,0 +1,43 @@
+// Package image takes image names apart and points them at mirrors.
+package image
+
+import (
+	_ "crypto/sha256" // a digest parses only if its hash is linked in
+	_ "crypto/sha512"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// A Name is an image name as a container runtime understands it.
+type Name struct {
+	Registry, Repository, Tag, Digest string
+}
+
+// Parse normalises a name: redis is library/redis on docker.io.
+func Parse(name string) (Name, bool) {
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return Name{}, false
+	}
+	parsed := Name{Registry: strings.ToLower(reference.Domain(named)), Repository: reference.Path(named)}
+	if tagged, ok := named.(reference.Tagged); ok {
+		parsed.Tag = tagged.Tag()
+	}
+	if digested, ok := named.(reference.Digested); ok {
+		parsed.Digest = digested.Digest().String()
+	}
+	return parsed, true
+}
+
+// version returns what follows the repository.
+func (n Name) version() string {
+	var s string
+	if n.Tag != "" {
+		s = ":" + n.Tag
+	}
+	if n.Digest != "" {
+		s += "@" + n.Digest
+	}
+	return s
+}

@@ -1,0 +1,37 @@
+package merge
+
+import (
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+)
+
+// insertVariable adds a variable to env. The kubelet expands $(NAME) only from
+// earlier variables, so it goes before the first one that refers to it.
+func insertVariable(env, variable *jsontree.Node) {
+	name := variable.Get("name").Str()
+	at := slices.IndexFunc(env.Items(), func(other *jsontree.Node) bool { return refersTo(other, name) })
+	if at < 0 {
+		env.Insert(len(env.Items()), variable)
+		return
+	}
+	// Variables added earlier went to the end. Those that this one needs, at any
+	// remove, move up with it. The user's own keep their order.
+	moving := []*jsontree.Node{variable}
+	for _, other := range slices.Backward(slices.Clone(env.Items()[at+1:])) {
+		needed := func(mover *jsontree.Node) bool { return refersTo(mover, other.Get("name").Str()) }
+		if other.Added() && slices.ContainsFunc(moving, needed) {
+			moving = append(moving, other)
+			other.Remove()
+		}
+	}
+	for _, mover := range moving {
+		env.Insert(at, mover)
+	}
+}
+
+func refersTo(variable *jsontree.Node, name string) bool {
+	value := variable.Get("value").Str()
+	return strings.Contains(value, "$(") && strings.Contains(value, "$("+name+")")
+}

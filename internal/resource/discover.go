@@ -1,0 +1,44 @@
+package resource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+)
+
+// ErrNotInstalled means that the cluster does not serve a resource.
+var ErrNotInstalled = errors.New("the cluster has no such resource; install its CRD, or check the plural and the group")
+
+// GroupVersionResource names the type for a client.
+func (t Type) GroupVersionResource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: t.Group, Version: t.Version, Resource: t.Resource}
+}
+
+// Discover describes a resource in its preferred version. It reads only that
+// resource's group, so a broken aggregated API elsewhere does not matter.
+func Discover(ctx context.Context, client rest.Interface, name Name) (Type, error) {
+	if t, builtin := name.Builtin(); builtin {
+		return t, nil
+	}
+	var group metav1.APIGroup
+	if err := client.Get().AbsPath("/apis", name.Group).Do(ctx).Into(&group); err != nil && !apierrors.IsNotFound(err) {
+		return Type{}, fmt.Errorf("looking for %s: %w", name, err)
+	}
+	for _, version := range group.Versions { // the preferred one is first
+		var list metav1.APIResourceList
+		if err := client.Get().AbsPath("/apis", version.GroupVersion).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
+			return Type{}, fmt.Errorf("looking for %s: %w", name, err)
+		}
+		for _, served := range list.APIResources {
+			if served.Name == name.Resource {
+				return Type{Group: name.Group, Version: version.Version, Resource: name.Resource, Kind: served.Kind, ClusterScoped: !served.Namespaced}, nil
+			}
+		}
+	}
+	return Type{}, fmt.Errorf("%s: %w", name, ErrNotInstalled)
+}

@@ -1,0 +1,91 @@
+// Package shape knows how Kubernetes objects are built: which fields exist, of
+// what type, how lists are keyed and what the API server fills in.
+package shape
+
+import (
+	"maps"
+	"slices"
+)
+
+// Kind is the type of a field.
+type Kind uint8
+
+// The kinds. Nothing is known of Any, such as the spec of a custom resource.
+const (
+	Any Kind = iota
+	Struct
+	Map
+	List
+	String
+	Bool
+	Int
+	Quantity
+	IntOrString
+)
+
+func (k Kind) String() string {
+	return [...]string{"anything", "a map", "a map", "a list", "text", "true or false", "a whole number", "a quantity", "a number or a name"}[k]
+}
+
+// A Shape describes one field. Shapes are shared and never changed.
+type Shape struct {
+	Kind Kind
+	// Type is the Go type of a Struct, such as "Container".
+	Type string
+	// Elem describes the items of a List and the values of a Map.
+	Elem *Shape
+	// Keys are the fields that identify an item of a List. With ByValue the
+	// whole item does. A List with neither is a single value.
+	Keys    []string
+	ByValue bool
+	// Whole marks a Struct whose fields make sense only together.
+	Whole bool
+	// OneOf lists the fields of a Struct that exclude each other.
+	OneOf []string
+	// OmitsZero is set if the API server drops the field when it is empty.
+	OmitsZero bool
+	// Filled is set if the API server fills the field in when it is absent.
+	// Default is then its value as JSON, or empty if that varies.
+	Filled  bool
+	Default string
+
+	fields     map[string]*Shape
+	checkKey   func(string) []string
+	checkValue func(string) []string
+}
+
+// Unknown describes a value of which nothing is known.
+var Unknown = &Shape{}
+
+// Field describes a member, or returns nil if there can be no such member.
+func (s *Shape) Field(name string) *Shape {
+	switch s.Kind {
+	case Map:
+		return s.Elem
+	case Any:
+		if field := s.fields[name]; field != nil {
+			return field
+		}
+		if keys, ok := customListKeys[name]; ok {
+			return &Shape{Keys: keys}
+		}
+		return Unknown
+	default:
+		return s.fields[name]
+	}
+}
+
+// Item describes the items of a list, or returns nil if s cannot be a list.
+func (s *Shape) Item() *Shape {
+	switch s.Kind {
+	case List:
+		return s.Elem
+	case Any:
+		return Unknown
+	default:
+		return nil
+	}
+}
+
+// FieldNames returns the names of a Struct's fields, sorted.
+func (s *Shape) FieldNames() []string { return slices.Sorted(maps.Keys(s.fields)) }

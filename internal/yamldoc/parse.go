@@ -1,0 +1,183 @@
+// Package yamldoc reads YAML files as people save them, and reports problems
+// by line.
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// An Error is a problem at a line of a file.
+type Error struct {
+	File  string
+	Line  int // 0 if unknown
+	Cause error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Cause)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Cause)
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// Errorf reports a problem at node. [InFile] adds the file's name.
+func Errorf(node *yaml.Node, format string, args ...any) error {
+	return &Error{Line: node.Line, Cause: fmt.Errorf(format, args...)}
+}
+
+// Within says what an error from [Errorf] is about, such as a rule.
+func Within(context string, err error) error {
+	located := locate(err)
+	located.Cause = fmt.Errorf("%s: %w", context, located.Cause)
+	return &located
+}
+
+// InFile names the file that err is about.
+func InFile(file string, err error) error {
+	located := locate(err)
+	located.File = file
+	return &located
+}
+
+func locate(err error) Error {
+	if located, ok := errors.AsType[*Error](err); ok {
+		return *located
+	}
+	return Error{Cause: err}
+}
+
+// UTF8 returns a file's text without its byte order mark, converting UTF-16.
+func UTF8(data []byte) ([]byte, error) {
+	var fallback transform.Transformer = encoding.Nop.NewDecoder()
+	if len(data) >= 2 && (data[0] == 0) != (data[1] == 0) { // UTF-16 with no mark
+		fallback = unicode.UTF16(unicode.Endianness(data[1] == 0), unicode.IgnoreBOM).NewDecoder()
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
+	if err != nil {
+		return nil, fmt.Errorf("decoding the text: %w", err)
+	}
+	line := 0
+	for content := range bytes.Lines(text) {
+		if line++; !utf8.Valid(content) {
+			return nil, &Error{Line: line, Cause: errors.New("the text is not UTF-8 or UTF-16; save the file as UTF-8")}
+		}
+	}
+	// Files joined with cat keep their marks.
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+}
+
+// Parse returns a file's documents, without the empty ones. Aliases and merge
+// keys are expanded.
+func Parse(data []byte) ([]*yaml.Node, error) {
+	text, err := UTF8(data)
+	if err != nil {
+		return nil, err
+	}
+	var documents []*yaml.Node
+	expander := expander{budget: 100_000 + len(text)}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, syntaxError(err, text)
+		}
+		root, err := expander.expand(document.Content[0], 0)
+		if err != nil {
+			return nil, err
+		}
+		if !IsNull(root) {
+			documents = append(documents, root)
+		}
+	}
+}
+
+var syntaxErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+func syntaxError(err error, text []byte) error {
+	prefix := syntaxErrorLine.FindStringSubmatch(err.Error())
+	if prefix == nil {
+		return err
+	}
+	line, _ := strconv.Atoi(prefix[1]) // 0 where the parser gives none
+	cause := "invalid YAML: " + strings.TrimPrefix(err.Error(), prefix[0])
+	// The parser often points at the line before the one at fault.
+	lines := strings.Split(string(text), "\n")
+	for _, near := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
+		switch {
+		case strings.HasPrefix(strings.TrimLeft(near, " "), "\t"):
+			return &Error{Line: line, Cause: errors.New(cause + "; indent with spaces, not tabs")}
+		case strings.Contains(near, "${") && !strings.ContainsAny(near, `"`):
+			return &Error{Line: line, Cause: errors.New(cause + `; put a value that holds ${...} in double quotes`)}
+		}
+	}
+	return &Error{Line: line, Cause: errors.New(cause)}
+}
+
+// An expander replaces aliases by what they name, within a budget of nodes.
+type expander struct{ budget int }
+
+const maxDepth = 200
+
+func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
+	if e.budget--; e.budget < 0 || depth > maxDepth {
+		return nil, Errorf(node, "the document is nested too deeply, or its aliases expand too far")
+	}
+	if node.Kind == yaml.AliasNode {
+		return e.expand(node.Alias, depth+1)
+	}
+	expanded := *node
+	expanded.Content = make([]*yaml.Node, len(node.Content))
+	for i, child := range node.Content {
+		var err error
+		if expanded.Content[i], err = e.expand(child, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	if node.Kind == yaml.MappingNode {
+		return &expanded, mergeKeys(&expanded)
+	}
+	return &expanded, nil
+}
+
+// mergeKeys replaces each "<<" of a mapping by the pairs that it brings.
+func mergeKeys(mapping *yaml.Node) error {
+	var own, sources []*yaml.Node
+	for key, value := range Pairs(mapping) {
+		switch {
+		case key.ShortTag() != "!!merge":
+			own = append(own, key, value)
+		case value.Kind == yaml.SequenceNode:
+			sources = append(sources, value.Content...)
+		default:
+			sources = append(sources, value)
+		}
+	}
+	mapping.Content = own
+	for _, source := range sources {
+		if source.Kind != yaml.MappingNode {
+			return Errorf(source, "<< takes a map, or a list of maps")
+		}
+		for key, value := range Pairs(source) {
+			if Get(mapping, key.Value) == nil {
+				mapping.Content = append(slices.Clip(mapping.Content), key, value)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package mutate
+
+import (
+	"fmt"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/lineage"
+	"graft.sh/graft/internal/resource"
+)
+
+// A run is the expr.Host of its expressions.
+
+func (r *run) Namespace() (*jsontree.Node, error) {
+	if r.request.Resource.GroupResource() == resource.Namespaces.GroupResource() {
+		return r.subject(), nil
+	}
+	if r.namespace != nil || r.request.Namespace == "" {
+		return r.namespace, nil
+	}
+	var err error
+	if r.namespace, err = r.Lookup(resource.Namespaces, "", r.request.Namespace); err != nil {
+		return nil, fmt.Errorf("reading namespace %q: %w", r.request.Namespace, err)
+	}
+	if r.namespace == nil {
+		return nil, fmt.Errorf("namespace %q does not exist", r.request.Namespace)
+	}
+	return r.namespace, nil
+}
+
+func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, error) {
+	return parseAnswer(r.cluster.Get(r.ctx, of, namespace, name))
+}
+
+func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
+	return parseAnswer(r.cluster.Call(r.ctx, r.policy.Calls[name], body, r.request.fields.Get("dryRun").True()))
+}
+
+func (r *run) Owner() (*jsontree.Node, error) {
+	result, err := r.walk(r.rule.lineage)
+	return result.Owner, err
+}
+
+// walk finds the object's owner, once for each lineage rule.
+func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
+	if result, ok := r.owners[walker]; ok {
+		return result, nil
+	}
+	result, err := walker.Walk(r.ctx, r.cluster, r.request.Namespace, r.subject(), r.vars)
+	if err != nil {
+		return result, err
+	}
+	if r.owners == nil {
+		r.owners = map[*lineage.Walker]lineage.Result{}
+	}
+	r.owners[walker] = result
+	return result, nil
+}
+
+// subject is the object that the request is about: on DELETE, the old one.
+func (r *run) subject() *jsontree.Node {
+	if r.request.Object == nil {
+		return r.request.OldObject
+	}
+	return r.request.Object
+}
+
+func parseAnswer(text string, err error) (*jsontree.Node, error) {
+	if err != nil || text == "" {
+		return nil, err
+	}
+	return jsontree.Parse(text)
+}

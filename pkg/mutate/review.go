@@ -1,0 +1,134 @@
+package mutate
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/resource"
+)
+
+// A Request is what one AdmissionReview asks. Mutating uses it up.
+type Request struct {
+	Resource  resource.Name
+	Operation policy.Operation
+	Namespace string
+	// Object is nil on DELETE, and OldObject is null on CREATE.
+	Object, OldObject *jsontree.Node
+	// Explain, if set, is told why each rule did or did not fire.
+	Explain func(rule, outcome string)
+
+	fields *jsontree.Node
+}
+
+// ParseReview reads an AdmissionReview of admission.k8s.io/v1.
+func ParseReview(body string) (*Request, error) {
+	review, err := jsontree.Parse(body)
+	if err != nil {
+		return nil, err
+	}
+	if review.Get("kind").Str() != "AdmissionReview" || review.Get("apiVersion").Str() != "admission.k8s.io/v1" {
+		return nil, errors.New("expected an AdmissionReview of admission.k8s.io/v1")
+	}
+	fields := review.Get("request")
+	r := &Request{
+		Resource: resource.Name{
+			Group:       fields.At("resource", "group").Str(),
+			Resource:    fields.At("resource", "resource").Str(),
+			Subresource: fields.Get("subResource").Str(),
+		},
+		Operation: policy.Operation(fields.Get("operation").Str()),
+		Namespace: fields.Get("namespace").Str(),
+		Object:    fields.Get("object"),
+		fields:    fields,
+		OldObject: fields.Get("oldObject"),
+	}
+	switch {
+	case fields.Get("uid").Str() == "" || r.Resource.Resource == "":
+		return nil, errors.New("the review lacks request.uid or request.resource")
+	case r.Operation != policy.Create && r.Operation != policy.Update && r.Operation != policy.Delete && r.Operation != policy.Connect:
+		return nil, fmt.Errorf("unknown operation %.20q", r.Operation)
+	case r.Operation != policy.Delete && r.Object.Kind() != jsontree.Object:
+		return nil, errors.New("the review lacks request.object")
+	case r.Operation == policy.Update && r.OldObject.Kind() != jsontree.Object:
+		return nil, errors.New("the review lacks request.OldObject")
+	case r.Operation == policy.Delete:
+		r.Object = nil
+	}
+	return r, nil
+}
+
+// User returns the name of whoever made the request.
+func (r *Request) User() string { return r.fields.At("userInfo", "username").Str() }
+
+// releasing reports whether this updates an object that is being deleted. Such
+// a request removes a finalizer, and to refuse it would strand the object.
+func (r *Request) releasing() bool {
+	return r.Operation == policy.Update && r.OldObject.At("metadata", "deletionTimestamp").Exists()
+}
+
+// A Decision allows a request, perhaps with a patch, or denies it. The third
+// answer, a fault, is an error.
+type Decision struct {
+	// Patch is a JSON Patch, or nil.
+	Patch []byte
+	// Denial says why the request is refused. It is empty if it is allowed.
+	Denial   string
+	Warnings []string
+	// Rules names the rules that changed or refused the request.
+	Rules []string
+}
+
+// The API server truncates all warnings once they pass 4096 characters together.
+const (
+	maxWarnings      = 16
+	maxWarningLength = 256
+)
+
+// AppendReview appends the AdmissionReview that answers r.
+func (d *Decision) AppendReview(buf []byte, r *Request) []byte {
+	buf = append(buf, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":`...)
+	buf = r.fields.Get("uid").AppendJSON(buf)
+	auditKey := "changed-by"
+	if d.Denial == "" {
+		buf = append(buf, `,"allowed":true`...)
+	} else {
+		auditKey = "refused-by"
+		buf = append(buf, `,"allowed":false,"status":{"code":403,"reason":"Forbidden","message":`...)
+		buf = append(jsontree.AppendQuoted(buf, oneLine(d.Denial, 4096)), '}')
+	}
+	if d.Patch != nil {
+		buf = append(buf, `,"patchType":"JSONPatch","patch":"`...)
+		buf = append(base64.StdEncoding.AppendEncode(buf, d.Patch), '"')
+	}
+	if len(d.Rules) > 0 {
+		buf = append(append(append(buf, `,"auditAnnotations":{"`...), auditKey...), `":`...)
+		buf = append(jsontree.AppendQuoted(buf, strings.Join(d.Rules, ",")), '}')
+	}
+	if len(d.Warnings) > 0 {
+		buf = append(buf, `,"warnings":[`...)
+		for _, warning := range d.Warnings[:min(len(d.Warnings), maxWarnings)] {
+			buf = append(jsontree.AppendQuoted(buf, oneLine(warning, maxWarningLength)), ',')
+		}
+		buf[len(buf)-1] = ']'
+	}
+	return append(buf, "}}"...)
+}
+
+// oneLine makes text fit a header. The API server silently drops a warning that
+// holds a control character.
+func oneLine(text string, limit int) string {
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit-3], "") + "..."
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,192 @@
+package mutate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/lineage"
+	"graft.sh/graft/internal/policy"
+)
+
+// Mutate runs the rules that change the object. An error is a fault.
+func (p *Policy) Mutate(ctx context.Context, request *Request, cluster Cluster) (Decision, error) {
+	if request.Operation != policy.Create && request.Operation != policy.Update {
+		return Decision{}, nil
+	}
+	return p.decide(ctx, request, cluster, false)
+}
+
+// Validate runs the rules that require. An error is a fault.
+func (p *Policy) Validate(ctx context.Context, request *Request, cluster Cluster) (Decision, error) {
+	return p.decide(ctx, request, cluster, true)
+}
+
+// A run is one policy at work on one request.
+type run struct {
+	ctx     context.Context
+	policy  *Policy
+	request *Request
+	cluster Cluster
+	vars    expr.Vars
+	access  access
+
+	rule      *rule
+	namespace *jsontree.Node
+	owners    map[*lineage.Walker]lineage.Result
+
+	changedBy, refusedBy []string
+	refusals, warnings   []string
+}
+
+func (p *Policy) decide(ctx context.Context, request *Request, cluster Cluster, validating bool) (Decision, error) {
+	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, access: accessOf(request)}
+	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
+	for _, r.rule = range p.rules[request.Resource] {
+		if r.rule.validates != validating {
+			continue
+		}
+		switch err := cmp.Or(r.runRule(), request.fields.Err()); {
+		case err == nil:
+		case p.Warn || request.releasing():
+			r.warnf("skipped: %v", err)
+		default:
+			r.explain(target{}, "failed: %v", err)
+			return Decision{}, &ruleError{p.Name, r.rule.name, err}
+		}
+	}
+	return r.decision(), nil
+}
+
+// A ruleError is a fault in one rule.
+type ruleError struct {
+	policy, rule string
+	cause        error
+}
+
+func (e *ruleError) Error() string {
+	return fmt.Sprintf("policy %q, rule %q: %v", e.policy, e.rule, e.cause)
+}
+
+func (e *ruleError) Unwrap() error { return e.cause }
+
+// FailedRule returns the name of the rule that caused a fault, or "". Unlike
+// the fault's message it never quotes the object, so it is safe to log.
+func FailedRule(err error) string {
+	if failure, ok := errors.AsType[*ruleError](err); ok {
+		return failure.rule
+	}
+	return ""
+}
+
+func (r *run) runRule() error {
+	edits := r.request.fields.Edits()
+	targets := r.targets()
+	if len(targets) == 0 {
+		r.explain(target{}, "skipped: each found nothing")
+	}
+	for _, t := range targets {
+		if err := r.runOn(t); err != nil {
+			if name := t.name(); name != "" {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+			return err
+		}
+	}
+	if r.request.fields.Edits() != edits {
+		r.changedBy = append(r.changedBy, r.rule.name)
+	}
+	return nil
+}
+
+func (r *run) runOn(t target) error {
+	if err := r.ctx.Err(); err != nil {
+		return fmt.Errorf("the request's time is up: %w", err)
+	}
+	if !r.rule.validates && !t.allowsAny(r.rule.fields) {
+		r.explain(t, "skipped: %s", r.access.reason)
+		return nil
+	}
+	r.vars.Item = t.node
+	if r.rule.when != nil {
+		holds, err := r.rule.when.Holds(&r.vars)
+		if err != nil {
+			return fmt.Errorf("when: %w", err)
+		}
+		if !holds {
+			r.explain(t, "skipped: when is false: %s", r.rule.when)
+			return nil
+		}
+	}
+	edits := t.node.Edits()
+	err := r.rule.apply(r, t)
+	switch skip, isSkip := errors.AsType[skipped](err); {
+	case isSkip:
+		r.explain(t, "%s", skip)
+	case err != nil:
+		return err
+	case t.node.Edits() != edits:
+		r.explain(t, "changed the object")
+	default:
+		r.explain(t, "nothing to change")
+	}
+	return nil
+}
+
+// skipped is returned by an action that leaves the object alone. It says why.
+type skipped string
+
+func (s skipped) Error() string { return string(s) }
+
+// refuse records a reason to deny the request.
+func (r *run) refuse(message string) error {
+	r.refusals = appendNew(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.name, message))
+	r.refusedBy = appendNew(r.refusedBy, r.rule.name)
+	return skipped("refused: " + message)
+}
+
+func (r *run) warnf(format string, args ...any) {
+	r.warnings = appendNew(r.warnings, fmt.Sprintf("policy %q, rule %q: %s", r.policy.Name, r.rule.name, fmt.Sprintf(format, args...)))
+}
+
+func (r *run) explain(t target, format string, args ...any) {
+	if r.request.Explain == nil {
+		return
+	}
+	outcome := fmt.Sprintf(format, args...)
+	if name := t.name(); name != "" {
+		outcome = name + ": " + outcome
+	}
+	r.request.Explain(r.rule.name, outcome)
+}
+
+func (r *run) decision() Decision {
+	d := Decision{Warnings: r.warnings}
+	patch := r.request.Object.Patch()
+	switch {
+	case r.policy.Warn:
+		for _, refusal := range r.refusals {
+			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would refuse this: %s", r.policy.Name, refusal))
+		}
+		if patch != nil {
+			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, strings.Join(r.changedBy, ", ")))
+		}
+	case r.refusals != nil:
+		d.Denial, d.Rules = fmt.Sprintf("policy %q, %s", r.policy.Name, strings.Join(r.refusals, "; ")), r.refusedBy
+	case patch != nil:
+		d.Patch, d.Rules = patch, r.changedBy
+	}
+	return d
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
