@@ -1,0 +1,195 @@
+package trust
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// maxCAs bounds the bundle when CAs come faster than the grace period ends.
+	maxCAs = 12
+	// maxSkew is how far in the future a ledger's time may be and still be believed.
+	maxSkew = time.Minute
+	// expiryMargin is how long before its expiry a leaf counts as expired.
+	expiryMargin = time.Second
+)
+
+// Rules are one replica's settings.
+type Rules struct {
+	// Settle is how long an API server may lag, and Grace how long a replica may.
+	Settle, Grace time.Duration
+	// Secret names the Secret that the replica follows.
+	Secret string
+}
+
+// A Leaf is a serving certificate that verifies against its CA.
+type Leaf struct {
+	Fingerprint string
+	CA          CA
+	// The times take in the whole chain.
+	NotBefore, NotAfter time.Time
+}
+
+// InDate reports whether the leaf and its chain are valid at a time.
+func (l *Leaf) InDate(now time.Time) bool { return !now.Before(l.NotBefore) && !now.After(l.NotAfter) }
+
+// A View is what one replica knows.
+type View struct {
+	// Bundles holds the CAs of each webhook entry.
+	Bundles [][]CA
+	// Ledger is nil if there is none.
+	Ledger *Ledger
+	// Offered is the Secret's leaf, or nil if that is not fit to serve.
+	Offered *Leaf
+	// Serving is this replica's leaf, or nil while it starts.
+	Serving *Leaf
+	// Revoked is from the last ledger seen, in case that is lost.
+	Revoked     []string
+	OthersReady bool
+}
+
+// Trusts reports whether every entry's bundle holds a CA.
+func (v *View) Trusts(fingerprint string) bool {
+	return !slices.ContainsFunc(v.Bundles, func(bundle []CA) bool {
+		return !slices.ContainsFunc(bundle, func(ca CA) bool { return ca.Fingerprint == fingerprint })
+	})
+}
+
+// WaitReason says why the offered leaf must not be served yet. It is empty if
+// the leaf may be served now.
+func (r Rules) WaitReason(v *View, now time.Time) string {
+	ca := v.Offered.CA.Fingerprint
+	entry := v.Ledger.Find(ca)
+	switch {
+	case v.Ledger.IsRevoked(ca):
+		return "its CA was revoked"
+	case v.Serving != nil && v.Serving.CA.Fingerprint == ca:
+		return ""
+	case entry == nil || entry.TrustedAt.IsZero() || !v.Trusts(ca):
+		return "its CA is not in the caBundle yet"
+	case r.mustReclaim(entry, now):
+		return "its CA is still marked for removal"
+	case r.settled(entry, now) || !worthWaiting(v, now):
+		return ""
+	default:
+		left := entry.TrustedAt.Add(r.Settle).Sub(now).Round(time.Second)
+		return fmt.Sprintf("its CA is new, and API servers have %s more to learn of it", left)
+	}
+}
+
+// worthWaiting reports whether requests are being answered under an older CA.
+func worthWaiting(v *View, now time.Time) bool {
+	usable := func(ca string) bool { return v.Ledger.Find(ca) != nil && !v.Ledger.IsRevoked(ca) }
+	if v.Serving != nil {
+		return usable(v.Serving.CA.Fingerprint) && v.Serving.InDate(now) && v.Serving.InDate(now.Add(expiryMargin))
+	}
+	return v.OthersReady && slices.ContainsFunc(v.Ledger.CAs, func(other Entry) bool {
+		return other.Served && other.Fingerprint != v.Offered.CA.Fingerprint && usable(other.Fingerprint) && now.Before(other.NotAfter)
+	})
+}
+
+func (r Rules) settled(entry *Entry, now time.Time) bool {
+	return !entry.TrustedAt.IsZero() && !now.Before(entry.TrustedAt.Add(r.Settle))
+}
+
+// mustReclaim reports whether the release of the Secret's own CA must be undone.
+// Replicas of a rollout that follow different Secrets release each other's CA.
+// They reclaim theirs only halfway through the grace period, or they would do
+// nothing else.
+func (r Rules) mustReclaim(entry *Entry, now time.Time) bool {
+	return !entry.ReleasedAt.IsZero() && (entry.ReleasedBy == r.Secret || now.Sub(entry.ReleasedAt) >= r.Grace/2)
+}
+
+// Advance returns the ledger as it should be now.
+func (r Rules) Advance(v *View, now time.Time) *Ledger {
+	now = now.UTC().Truncate(time.Millisecond)
+	next := &Ledger{Revoked: slices.Clone(v.Revoked)}
+	if v.Ledger != nil {
+		next = &Ledger{CAs: slices.Clone(v.Ledger.CAs), Revoked: slices.Clone(v.Ledger.Revoked)}
+	}
+	next.adopt(v)
+	var current *Entry
+	if v.Offered != nil {
+		current = next.add(v.Offered.CA)
+	}
+	for i := range next.CAs {
+		next.CAs[i].observe(v, now)
+	}
+	// While the Secret offers nothing, any CA may be the one that is needed.
+	if current != nil {
+		r.retire(next, current, now)
+	}
+	return next
+}
+
+// adopt takes in the CAs that are in use though the ledger lacks them: it was
+// lost, or restored from a backup. Any other CA in the bundle is a stranger's.
+func (l *Ledger) adopt(v *View) {
+	found := slices.Concat(v.Bundles...)
+	if len(found) == 0 && v.Ledger == nil && v.Serving != nil {
+		found = []CA{v.Serving.CA}
+	}
+	for _, ca := range found {
+		mine := v.Serving != nil && v.Serving.CA.Fingerprint == ca.Fingerprint
+		if l.Find(ca.Fingerprint) == nil && (mine || (v.Ledger == nil && (v.Serving != nil || v.OthersReady))) {
+			if entry := l.add(ca); entry != nil {
+				entry.Served = true
+			}
+		}
+	}
+}
+
+// add returns a CA's entry, making it if need be. A revoked CA gives nil.
+func (l *Ledger) add(ca CA) *Entry {
+	if l.IsRevoked(ca.Fingerprint) {
+		return nil
+	}
+	if l.Find(ca.Fingerprint) == nil {
+		l.CAs = append(l.CAs, Entry{CA: ca})
+	}
+	return l.Find(ca.Fingerprint)
+}
+
+func (e *Entry) observe(v *View, now time.Time) {
+	switch {
+	case !v.Trusts(e.Fingerprint):
+		e.TrustedAt = time.Time{}
+	case e.TrustedAt.IsZero() || e.TrustedAt.After(now.Add(maxSkew)):
+		e.TrustedAt = now
+	}
+	if e.ReleasedAt.After(now.Add(maxSkew)) {
+		e.ReleasedAt = now
+	}
+	e.Served = e.Served || (v.Serving != nil && v.Serving.CA.Fingerprint == e.Fingerprint)
+}
+
+// retire moves the CAs other than current toward the exit.
+func (r Rules) retire(l *Ledger, current *Entry, now time.Time) {
+	if r.mustReclaim(current, now) {
+		current.ReleasedAt, current.ReleasedBy = time.Time{}, ""
+	}
+	for i := range l.CAs {
+		if entry := &l.CAs[i]; entry != current && entry.ReleasedAt.IsZero() && r.settled(current, now) {
+			entry.ReleasedAt, entry.ReleasedBy = now, r.Secret
+		}
+	}
+	keep := *current
+	l.CAs = slices.DeleteFunc(l.CAs, func(e Entry) bool {
+		pastGrace := !e.ReleasedAt.IsZero() && !now.Before(e.ReleasedAt.Add(r.Grace))
+		return e.Fingerprint != keep.Fingerprint && (pastGrace || (l.IsRevoked(e.Fingerprint) && keep.Served))
+	})
+	// Over the limit, those go early that are least likely to be in use.
+	for _, spare := range []func(Entry) bool{
+		func(e Entry) bool { return !e.Served && !r.settled(&e, now) },
+		func(e Entry) bool { return !e.ReleasedAt.IsZero() || now.After(e.NotAfter) },
+	} {
+		for len(l.CAs) > maxCAs {
+			i := slices.IndexFunc(l.CAs, func(e Entry) bool { return e.Fingerprint != keep.Fingerprint && spare(e) })
+			if i < 0 {
+				break
+			}
+			l.CAs = slices.Delete(l.CAs, i, i+1)
+		}
+	}
+}
