@@ -1,0 +1,65 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+)
+
+const (
+	// quietPeriod without a request shows that nobody is sending any more.
+	quietPeriod  = time.Second
+	pollInterval = 20 * time.Millisecond
+)
+
+func (s *Server) serveWebhook(w http.ResponseWriter, r *http.Request) {
+	s.active.Add(1)
+	defer func() {
+		s.finished.Add(1)
+		s.active.Add(-1)
+	}()
+	if s.draining.Load() {
+		// Unlike closing the connection, this cannot race with the next request.
+		w.Header().Set("Connection", "close")
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *Server) checkShutdown() error {
+	if s.draining.Load() {
+		return errors.New("draining")
+	}
+	return nil
+}
+
+// Drain returns the context to start the manager with. When stop ends, the
+// Server drains, and only after that does the returned context end.
+func (s *Server) Drain(stop context.Context) context.Context {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	context.AfterFunc(stop, func() {
+		defer cancel()
+		s.drain()
+	})
+	return ctx
+}
+
+func (s *Server) drain() {
+	s.draining.Store(true)
+	if !s.wasReady.Load() && s.finished.Load() == 0 {
+		return // no Service has ever pointed here
+	}
+	s.log.Info("Draining")
+	start := time.Now()
+	lastBusy, answered := start, s.finished.Load()
+	for time.Since(start) < s.options.DrainTimeout {
+		time.Sleep(pollInterval)
+		if now := s.finished.Load(); now != answered || s.active.Load() > 0 {
+			lastBusy, answered = time.Now(), now
+		}
+		if time.Since(start) >= s.options.DrainDelay && time.Since(lastBusy) >= min(quietPeriod, s.options.DrainDelay) {
+			return
+		}
+	}
+	s.log.Info("Stopping although requests are still arriving", "drainTimeout", s.options.DrainTimeout.String())
+}
