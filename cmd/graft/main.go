@@ -1,0 +1,74 @@
+// Graft is a Kubernetes mutating admission webhook that looks after its own TLS.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// The exit codes.
+const (
+	exitFine   = 0
+	exitFailed = 1 // a refusal, a finding or a failed check
+	exitUsage  = 2 // bad usage or unreadable input
+)
+
+// A failure is an error that exits with exitFailed. All others exit with exitUsage.
+type failure struct{ error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return exitFine
+	}
+	_, _ = fmt.Fprintln(stderr, "graft:", err)
+	if errors.As(err, &failure{}) {
+		return exitFailed
+	}
+	return exitUsage
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "graft",
+		Short: "A Kubernetes mutating admission webhook that looks after its own TLS",
+		Long: `Graft is a Kubernetes mutating admission webhook that looks after its own TLS.
+
+Exit codes: 0 fine; 1 a refusal, a finding or a failed check; 2 bad usage or unreadable input.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(newServeCommand(), newVersionCommand())
+	for _, cmd := range root.Commands() {
+		completeChoices(cmd)
+	}
+	return root
+}

@@ -1,0 +1,84 @@
+package simulate
+
+import (
+	"graft.sh/graft/internal/image"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/pod"
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/shape"
+)
+
+// Default fills in what the API server would before calling a webhook, as far
+// as that does not depend on the cluster.
+func Default(of resource.Name, object *jsontree.Node) {
+	shape.Of(of).FillDefaults(object)
+	if of == resource.Namespaces {
+		object.Ensure("metadata", "labels").Set("kubernetes.io/metadata.name", object.At("metadata", "name"))
+	}
+	spec := pod.Spec(object)
+	if _, builtin := of.Builtin(); !builtin || spec == nil {
+		return
+	}
+	spec.Ensure("securityContext")
+	for _, container := range pod.Containers(spec) {
+		if container.Kind() == jsontree.Object {
+			defaultContainer(container, of == resource.Pods)
+		}
+	}
+	if of == resource.Pods {
+		account := spec.Get("serviceAccount")
+		if !account.Exists() {
+			account = jsontree.Text("default")
+		}
+		fill(spec, "serviceAccountName", account)
+		fill(spec, "enableServiceLinks", jsontree.Literal("true"))
+	}
+}
+
+func defaultContainer(container *jsontree.Node, inPod bool) {
+	pullPolicy := "IfNotPresent"
+	if name, ok := image.Parse(container.Get("image").Str()); ok && (name.Tag == "latest" || name.Tag+name.Digest == "") {
+		pullPolicy = "Always"
+	}
+	fill(container, "imagePullPolicy", jsontree.Text(pullPolicy))
+	resources := container.Ensure("resources")
+	for _, side := range resources.Children() {
+		for _, amount := range side.Children() {
+			if quantity, ok := shape.ReadQuantity(amount); ok && side.Kind() == jsontree.Object {
+				side.Set(amount.Key(), jsontree.Text(quantity.String()))
+			}
+		}
+	}
+	// In a Pod, though not in a template, a limit stands in for a missing request.
+	if limits := resources.Get("limits"); inPod && limits.Kind() == jsontree.Object {
+		for _, limit := range limits.Children() {
+			fill(resources.Ensure("requests"), limit.Key(), limit)
+		}
+	}
+}
+
+func fill(object *jsontree.Node, key string, value *jsontree.Node) {
+	if existing := object.Get(key); !existing.Exists() || existing.JSON() == `""` {
+		object.Set(key, value)
+	}
+}
+
+// PodOf returns the Pod that a workload would create, with no owner and no
+// defaults, or nil if object has no pod template.
+func PodOf(object *jsontree.Node, namespace string) *jsontree.Node {
+	template := pod.Template(object)
+	if template == nil || template == object {
+		return nil
+	}
+	created := jsontree.Literal(`{"apiVersion":"v1","kind":"Pod","metadata":{}}`)
+	metadata := created.Get("metadata")
+	metadata.Set("generateName", jsontree.Text(object.At("metadata", "name").Str()+"-"))
+	metadata.Set("namespace", jsontree.Text(namespace))
+	for _, key := range [...]string{"labels", "annotations", "finalizers"} {
+		if value := template.At("metadata", key); value.Exists() {
+			metadata.Set(key, value)
+		}
+	}
+	created.Set("spec", template.Get("spec"))
+	return created
+}

@@ -1,0 +1,184 @@
+// Package simulate does what the API server does around Graft's webhooks: it
+// picks the policies that match, runs them in order and applies their patches.
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// An Admission is a write to be simulated, as a dry run.
+type Admission struct {
+	Resource  resource.Name
+	Namespace string
+	// Object is JSON. So is OldObject, which makes this an UPDATE.
+	Object, OldObject string
+	User              string
+	// Explain, if set, is told why each rule did or did not fire.
+	Explain func(policy, rule, outcome string)
+}
+
+// A Result is what admission did.
+type Result struct {
+	// Object is the object as it would be stored.
+	Object   string
+	Warnings []string
+	// ChangedBy names the rules that changed the object, as policy/rule.
+	ChangedBy []string
+	// Unstable names the rules that changed it again on the second pass.
+	Unstable []string
+	// Refusals has the denials, and the faults of policies that fail closed.
+	Refusals []string
+	// Faults counts those faults.
+	Faults int
+}
+
+// Admit mutates and then validates. The policies are sorted by name.
+func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
+	s := &simulation{a, cluster, Mutate(ctx, policies, cluster, a)}
+	if s.result.Refusals == nil {
+		s.pass(ctx, policies, true)
+	}
+	return s.result
+}
+
+// Mutate runs only the mutating phase.
+func Mutate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
+	s := &simulation{a, cluster, Result{Object: a.Object}}
+	changedBy := s.pass(ctx, policies, false)
+	if changedBy != nil && s.result.Refusals == nil {
+		// The API server calls a webhook once more if a later one changed the object.
+		s.Explain = nil
+		s.result.Unstable = s.pass(ctx, policies, false)
+	}
+	s.result.ChangedBy = appendNew(changedBy, s.result.Unstable...)
+	return s.result
+}
+
+// Validate runs only the validating phase.
+func Validate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
+	s := &simulation{a, cluster, Result{Object: a.Object}}
+	s.pass(ctx, policies, true)
+	return s.result
+}
+
+type simulation struct {
+	Admission
+	cluster mutate.Cluster
+	result  Result
+}
+
+// pass runs one phase of every policy, and returns the rules that changed the object.
+func (s *simulation) pass(ctx context.Context, policies []*mutate.Policy, validating bool) (changedBy []string) {
+	for _, p := range policies {
+		if (validating && !p.Validates) || (!validating && (!p.Mutates || s.result.Refusals != nil)) {
+			continue
+		}
+		matched, closed, err := s.match(ctx, p)
+		var decision mutate.Decision
+		if matched && err == nil {
+			decision, err = s.run(ctx, p, validating)
+		} else if s.Explain != nil && err == nil && (!validating || !p.Mutates) {
+			s.Explain(p.Name, "", "no match")
+		}
+		switch {
+		case err != nil && closed:
+			s.result.Refusals = append(s.result.Refusals, err.Error())
+			s.result.Faults++
+		case err != nil:
+			s.result.Warnings = appendNew(s.result.Warnings, "ignored, by failurePolicy: "+err.Error())
+		case decision.Denial != "":
+			s.result.Refusals = append(s.result.Refusals, decision.Denial)
+		default:
+			for _, rule := range decision.Rules {
+				changedBy = append(changedBy, p.Name+"/"+rule)
+			}
+		}
+		s.result.Warnings = appendNew(s.result.Warnings, decision.Warnings...)
+	}
+	return changedBy
+}
+
+func (s *simulation) operation() policy.Operation {
+	if s.OldObject != "" {
+		return policy.Update
+	}
+	return policy.Create
+}
+
+// match reports whether any of a policy's matches applies, and whether one that
+// applies fails closed.
+func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, closed bool, err error) {
+	object := labelsOf(s.result.Object)
+	for _, m := range p.Match {
+		if !m.Covers(s.Resource, s.operation()) || !policy.Selects(&m.ObjectSelector, object) {
+			continue
+		}
+		selected := true
+		if s.Resource == resource.Namespaces {
+			selected = policy.Selects(&m.NamespaceSelector, object)
+		} else if s.Namespace != "" && m.NamespaceSelector.Size() > 0 {
+			namespace, err := s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace)
+			if err != nil {
+				return false, m.FailsClosed(), fmt.Errorf("policy %q: %w", p.Name, err)
+			}
+			selected = policy.Selects(&m.NamespaceSelector, labelsOf(namespace))
+		}
+		matched, closed = matched || selected, closed || (selected && m.FailsClosed() && !p.Warn)
+	}
+	return matched, closed, nil
+}
+
+func labelsOf(object string) labels.Set {
+	set := labels.Set{}
+	if object != "" {
+		for _, label := range jsontree.Literal(object).At("metadata", "labels").Children() {
+			set[label.Key()] = label.Str()
+		}
+	}
+	return set
+}
+
+func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
+	request, err := mutate.ParseReview(s.review())
+	if err != nil {
+		return mutate.Decision{}, err
+	}
+	if s.Explain != nil {
+		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
+	}
+	if validating {
+		return p.Validate(ctx, request, s.cluster)
+	}
+	decision, err := p.Mutate(ctx, request, s.cluster)
+	if err != nil || decision.Patch == nil {
+		return decision, err
+	}
+	patch, err := jsonpatch.DecodePatch(decision.Patch)
+	if err != nil {
+		return decision, err
+	}
+	patched, err := patch.Apply([]byte(s.result.Object))
+	if err == nil {
+		s.result.Object = string(patched)
+	}
+	return decision, err
+}
+
+func appendNew(list []string, items ...string) []string {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

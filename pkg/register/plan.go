@@ -1,0 +1,123 @@
+package register
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/rollout"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+// stampKey is the annotation that records who wrote the entries, and from what.
+const stampKey = "graft.sh/entries"
+
+type stamp struct {
+	rollout.Identity
+	// Settings and Policies are digests.
+	Settings string `json:"settings"`
+	Policies string `json:"policies"`
+	// Terms are the digests of the namespace selector terms that Graft wrote.
+	Terms []string `json:"terms"`
+}
+
+// readStamp returns nil if there is none that can be read.
+func readStamp(config *webhookconfig.Config) *stamp {
+	var s *stamp
+	if json.Unmarshal([]byte(config.Annotations[stampKey]), &s) != nil {
+		return nil
+	}
+	return s
+}
+
+// A plan is what one configuration should hold.
+type plan struct {
+	entries []webhookconfig.Entry
+	terms   []string
+	// provisional is set if the entries will change once Graft can be reached.
+	provisional bool
+}
+
+// newPlan adapts the wanted entries to those that are there.
+func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachable bool) plan {
+	p, last := plan{entries: wanted}, readStamp(config)
+	for i := range p.entries {
+		entry := &p.entries[i]
+		for _, term := range entry.NamespaceSelector.MatchExpressions {
+			p.terms = append(p.terms, digest(entry.Name, term))
+		}
+		var old *webhookconfig.Entry
+		if at := slices.IndexFunc(config.Entries, func(e webhookconfig.Entry) bool { return e.Name == entry.Name }); at >= 0 {
+			old = &config.Entries[at]
+		}
+		if old != nil && last != nil {
+			keepForeignTerms(entry, old, last.Terms)
+		}
+		if !reachable {
+			p.provisional = holdBack(entry, old) || p.provisional
+		}
+	}
+	return p
+}
+
+// holdBack keeps an entry from depending on a Service that may not work yet, and
+// reports whether it had to. It never weakens an entry that is in force.
+func holdBack(entry, old *webhookconfig.Entry) bool {
+	if !failsClosed(entry) {
+		return false
+	}
+	if old == nil || !failsClosed(old) {
+		entry.FailurePolicy = new(admissionregistrationv1.Ignore)
+		return true
+	}
+	address := old.ClientConfig
+	address.CABundle = nil
+	moving := !equality.Semantic.DeepEqual(entry.ClientConfig, address)
+	entry.ClientConfig = address
+	return moving
+}
+
+func failsClosed(entry *webhookconfig.Entry) bool {
+	return entry.FailurePolicy == nil || *entry.FailurePolicy == admissionregistrationv1.Fail
+}
+
+// keepForeignTerms keeps what a platform added to the selector, as AKS does.
+func keepForeignTerms(entry, old *webhookconfig.Entry, ours []string) {
+	if old.NamespaceSelector == nil {
+		return
+	}
+	terms := &entry.NamespaceSelector.MatchExpressions
+	for _, term := range old.NamespaceSelector.MatchExpressions {
+		same := func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, other) }
+		if !slices.Contains(ours, digest(entry.Name, term)) && !slices.ContainsFunc(*terms, same) {
+			*terms = append(*terms, term)
+		}
+	}
+}
+
+// sameEntries compares all but the caBundle, which is the certificate keeper's
+// to mend, and the order of selector terms.
+func sameEntries(a, b []webhookconfig.Entry) bool {
+	plain := func(e webhookconfig.Entry) *webhookconfig.Entry {
+		entry := e.DeepCopy()
+		if entry.ClientConfig.CABundle = nil; entry.NamespaceSelector != nil {
+			slices.SortFunc(entry.NamespaceSelector.MatchExpressions, func(a, b metav1.LabelSelectorRequirement) int {
+				return strings.Compare(a.String(), b.String())
+			})
+		}
+		return entry
+	}
+	return slices.EqualFunc(a, b, func(a, b webhookconfig.Entry) bool { return equality.Semantic.DeepEqual(plain(a), plain(b)) })
+}
+
+func digest[T any](name string, value T) string {
+	text, _ := json.Marshal(value) // API types always marshal
+	sum := sha256.Sum256(append([]byte(name), text...))
+	return hex.EncodeToString(sum[:5])
+}
