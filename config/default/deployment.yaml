@@ -1,0 +1,113 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: graft
+  namespace: graft-system
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: graft
+      app.kubernetes.io/instance: graft
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: graft
+        app.kubernetes.io/instance: graft
+    spec:
+      serviceAccountName: graft
+      priorityClassName: system-cluster-critical
+      # The drain takes at most 20 seconds.
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: graft
+        image: graft
+        imagePullPolicy: IfNotPresent
+        args: [serve]
+        env:
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: MEMORY_LIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+        ports:
+        - {name: webhook, containerPort: 9443}
+        - {name: probes, containerPort: 8081}
+        - {name: metrics, containerPort: 8080}
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 1
+          timeoutSeconds: 3
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        # No CPU limit: throttling would slow every write in the cluster.
+        resources:
+          requests: {cpu: 100m, memory: 64Mi}
+          limits: {memory: 256Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 1
+            preference:
+              matchExpressions:
+              - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        # This counters the preference above, so that a lone control-plane node
+        # does not draw both replicas.
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: graft
+                  app.kubernetes.io/instance: graft
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: graft
+            app.kubernetes.io/instance: graft
+      - maxSkew: 1
+        topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: graft
+            app.kubernetes.io/instance: graft
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: graft
+  namespace: graft-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: graft
+      app.kubernetes.io/instance: graft

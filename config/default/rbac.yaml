@@ -1,0 +1,85 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: graft
+  namespace: graft-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: graft
+rules:
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [graft]
+  verbs: [get, list, watch, patch]
+# For namespaceObject.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+# For lineage, which reads only their metadata, and to tell rollouts apart.
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: graft
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: graft
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: graft
+  namespace: graft-system
+rules:
+# cert-controller watches every Secret here, policies and tokens are found by
+# label, and RBAC cannot limit create to a name.
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [get, list, watch, create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [graft-tls]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [graft-state-ca, graft-state-policies]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: graft
+  namespace: graft-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: graft
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system
