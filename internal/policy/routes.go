@@ -1,5 +1,7 @@
 package policy
 
+import "fmt"
+
 // The webhook server's paths. Those that end in a slash take a policy's name.
 const (
 	MutatePath    = "/mutate/"
@@ -9,6 +11,15 @@ const (
 	ProbePath     = "/probe"
 )
 
-// ProbeAnswer starts the warning by which a replica shows that it got the probe.
-// The probe's other warnings are that replica's problems with policies.
-const ProbeAnswer = "answered by "
+// A replica answers the probe with warnings that start with these.
+const (
+	// ProbeAnswer is followed by the replica's name.
+	ProbeAnswer = "answered by "
+	// ProbeProblem is followed by a reason why it cannot run a policy.
+	ProbeProblem = "problem: "
+)
+
+// EntryName names the webhook entry for one of a policy's matches.
+func EntryName(policy string, match int) string {
+	return fmt.Sprintf("%s.match-%d.graft.sh", policy, match)
+}

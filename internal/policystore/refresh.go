@@ -36,7 +36,7 @@ func (s *Store) refresh(ctx, lifetime context.Context) error {
 	s.options.Caches.Prepare(lifetime, s.specsInPlay(old))
 	next := &published{Resolution: resolve(snap.files, saved, load, s.options.Caches.Check), digest: snap.digest(), refresh: number, next: make(chan struct{})}
 
-	if !sameFiles(next.Saved, snap.saved) {
+	if !maps.EqualFunc(next.Saved, snap.saved, sameFile) {
 		if err = writeSaved(snap.state, next.Saved); err == nil {
 			err = state.Write(ctx, s.options.ConfigMaps, snap.state)
 		}

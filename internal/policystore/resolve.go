@@ -47,6 +47,8 @@ func Files(configMaps ...corev1.ConfigMap) []File {
 type Version struct {
 	File
 	Policy *mutate.Policy
+	// LastGood is set if the file has a later version that cannot be in force.
+	LastGood bool
 }
 
 // A Problem is a file that is not, or not wholly, in force.
@@ -100,7 +102,7 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 		}
 		for _, p := range policies {
 			if r.admit(file, p, saved[p.Name], check(&p.Spec)) {
-				claims[p.Name] = append(claims[p.Name], Version{file, p})
+				claims[p.Name] = append(claims[p.Name], Version{File: file, Policy: p})
 			} else {
 				held[p.Name] = append(held[p.Name], file.String())
 			}
@@ -135,7 +137,7 @@ func (r *Resolution) keepLastGood(name string, last File, load loader) {
 	r.Saved[name] = last
 	policies, _ := load(last)
 	if i := slices.IndexFunc(policies, func(p *mutate.Policy) bool { return p.Name == name }); i >= 0 {
-		r.InForce[name] = Version{last, policies[i]}
+		r.InForce[name] = Version{File: last, Policy: policies[i], LastGood: true}
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -50,6 +49,4 @@ func writeSaved(configMap *corev1.ConfigMap, saved map[string]File) error {
 	return nil
 }
 
-func sameFiles(a, b map[string]File) bool {
-	return maps.EqualFunc(a, b, func(a, b File) bool { return a.String() == b.String() && slices.Equal(a.Text, b.Text) })
-}
+func sameFile(a, b File) bool { return a.String() == b.String() && slices.Equal(a.Text, b.Text) }

@@ -53,14 +53,31 @@ func (s snapshot) digest() string {
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 
-// Read tells an outside observer what the replicas have in force.
-func Read(ctx context.Context, client corev1client.ConfigMapInterface, stateName string) (Resolution, error) {
+// An Observation is the policies as seen from outside the replicas.
+type Observation struct {
+	// Resolution is what the replicas come to, if every sound policy can run.
+	Resolution
+	// Pending names the policies for which they have not come to that.
+	Pending []string
+	// Digest identifies the files.
+	Digest string
+}
+
+// Observe reads the policies and the state, and writes nothing.
+func Observe(ctx context.Context, client corev1client.ConfigMapInterface, stateName string) (*Observation, error) {
 	s, err := readSnapshot(ctx, client, stateName)
 	if err != nil {
-		return Resolution{}, err
+		return nil, err
 	}
 	load := func(file File) ([]*mutate.Policy, error) { return mutate.Load(file.String(), file.Text) }
-	return resolve(s.files, s.saved, load, func(*policy.Spec) error { return nil }), nil
+	o := &Observation{Resolution: resolve(s.files, s.saved, load, func(*policy.Spec) error { return nil }), Digest: s.digest()}
+	for _, name := range slices.Sorted(maps.Keys(merged(s.saved, o.Saved))) {
+		if !sameFile(s.saved[name], o.Saved[name]) {
+			o.Pending = append(o.Pending, name)
+			delete(o.InForce, name)
+		}
+	}
+	return o, nil
 }
 
 // Policies returns the policies in force, in the order that they run.

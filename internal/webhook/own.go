@@ -65,7 +65,7 @@ func (h *Handler) probe(context.Context, *call, *mutate.Request) (mutate.Decisio
 	warnings := []string{policy.ProbeAnswer + h.Replica}
 	for _, problem := range h.Policies.Resolution().Problems {
 		if problem.Kind == policystore.CannotRun { // only a replica can know
-			warnings = append(warnings, problem.Message)
+			warnings = append(warnings, policy.ProbeProblem+problem.Message)
 		}
 	}
 	return mutate.Decision{Warnings: warnings}, nil

@@ -33,9 +33,6 @@ const (
 // Resource returns the kind's plural.
 func (k Kind) Resource() string { return strings.ToLower(string(k)) + "s" }
 
-// An Entry is a webhook of either kind. A validating one has no reinvocationPolicy.
-type Entry = admissionregistrationv1.MutatingWebhook
-
 // A Ref names a configuration.
 type Ref struct {
 	Kind Kind

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"slices"
 	"time"
 
@@ -97,24 +96,11 @@ func (r *reading) noteEntries() {
 				seen[string(bundle)] = true
 				r.view.Bundles = append(r.view.Bundles, trust.ParseBundle(bundle))
 			}
-			if name := dnsName(entry); name != "" && !slices.Contains(r.names, name) {
+			if name := webhookconfig.Host(entry); name != "" && net.ParseIP(name) == nil && !slices.Contains(r.names, name) {
 				r.names = append(r.names, name)
 			}
 		}
 	}
-}
-
-// dnsName returns the name that the API server expects of an entry's server.
-func dnsName(entry webhookconfig.Entry) string {
-	if service := entry.ClientConfig.Service; service != nil {
-		return service.Name + "." + service.Namespace + ".svc"
-	}
-	if entry.ClientConfig.URL != nil {
-		if u, err := url.Parse(*entry.ClientConfig.URL); err == nil && net.ParseIP(u.Hostname()) == nil {
-			return u.Hostname()
-		}
-	}
-	return ""
 }
 
 // view joins a reading with what this replica knows of itself.

@@ -1,7 +1,6 @@
 package register
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,7 +32,7 @@ func (s Settings) entries(kind webhookconfig.Kind, policies []*policy.Spec) []we
 	}
 	for _, p := range policies {
 		for i, match := range p.Match {
-			name := fmt.Sprintf("%s.match-%d", p.Name, i)
+			name := policy.EntryName(p.Name, i)
 			if p.Warn {
 				match.FailurePolicy = admissionregistrationv1.Ignore
 			}
@@ -47,7 +46,7 @@ func (s Settings) entries(kind webhookconfig.Kind, policies []*policy.Spec) []we
 			case kind == webhookconfig.Validating && p.Validates:
 				entries = append(entries, s.policyEntry(name, policy.ValidatePath+p.Name, match))
 				if match.Covers(resource.Pods, policy.Create) {
-					entries = append(entries, s.policyEntry(name+"-workloads", policy.WorkloadsPath+p.Name, workloadsOf(match)))
+					entries = append(entries, s.policyEntry("workloads."+name, policy.WorkloadsPath+p.Name, workloadsOf(match)))
 				}
 			}
 		}
@@ -102,10 +101,10 @@ func (s Settings) ownEntries() []webhookconfig.Entry {
 			FailurePolicy:     failure, TimeoutSeconds: 5,
 		}
 	}
-	probe := s.entry("probe", policy.ProbePath, configMaps(policy.ProbeLabel, admissionregistrationv1.Fail, policy.Create))
+	probe := s.entry("probe.graft.sh", policy.ProbePath, configMaps(policy.ProbeLabel, admissionregistrationv1.Fail, policy.Create))
 	probe.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "dry-run", Expression: "has(request.dryRun) && request.dryRun"}}
 	return []webhookconfig.Entry{
-		s.entry("check-policy", policy.CheckPath, configMaps(policy.Label, admissionregistrationv1.Ignore, policy.Create, policy.Update)),
+		s.entry("check-policy.graft.sh", policy.CheckPath, configMaps(policy.Label, admissionregistrationv1.Ignore, policy.Create, policy.Update)),
 		probe,
 	}
 }
@@ -113,7 +112,7 @@ func (s Settings) ownEntries() []webhookconfig.Entry {
 // entry spells out every default, so that it equals what the API server stores.
 func (s Settings) entry(name, path string, match policy.Match) webhookconfig.Entry {
 	entry := webhookconfig.Entry{
-		Name:                    name + ".graft.sh",
+		Name:                    name,
 		AdmissionReviewVersions: []string{"v1"},
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		MatchPolicy:             new(admissionregistrationv1.Equivalent),

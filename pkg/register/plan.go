@@ -11,30 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/rollout"
 	"graft.sh/graft/internal/webhookconfig"
 )
-
-// stampKey is the annotation that records who wrote the entries, and from what.
-const stampKey = "graft.sh/entries"
-
-type stamp struct {
-	rollout.Identity
-	// Settings and Policies are digests.
-	Settings string `json:"settings"`
-	Policies string `json:"policies"`
-	// Terms are the digests of the namespace selector terms that Graft wrote.
-	Terms []string `json:"terms"`
-}
-
-// readStamp returns nil if there is none that can be read.
-func readStamp(config *webhookconfig.Config) *stamp {
-	var s *stamp
-	if json.Unmarshal([]byte(config.Annotations[stampKey]), &s) != nil {
-		return nil
-	}
-	return s
-}
 
 // A plan is what one configuration should hold.
 type plan struct {
@@ -46,7 +24,7 @@ type plan struct {
 
 // newPlan adapts the wanted entries to those that are there.
 func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachable bool) plan {
-	p, last := plan{entries: wanted}, readStamp(config)
+	p, last := plan{entries: wanted}, webhookconfig.ReadStamp(config)
 	for i := range p.entries {
 		entry := &p.entries[i]
 		for _, term := range entry.NamespaceSelector.MatchExpressions {
@@ -69,10 +47,10 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 // holdBack keeps an entry from depending on a Service that may not work yet, and
 // reports whether it had to. It never weakens an entry that is in force.
 func holdBack(entry, old *webhookconfig.Entry) bool {
-	if !failsClosed(entry) {
+	if !webhookconfig.FailsClosed(entry) {
 		return false
 	}
-	if old == nil || !failsClosed(old) {
+	if old == nil || !webhookconfig.FailsClosed(old) {
 		entry.FailurePolicy = new(admissionregistrationv1.Ignore)
 		return true
 	}
@@ -81,10 +59,6 @@ func holdBack(entry, old *webhookconfig.Entry) bool {
 	moving := !equality.Semantic.DeepEqual(entry.ClientConfig, address)
 	entry.ClientConfig = address
 	return moving
-}
-
-func failsClosed(entry *webhookconfig.Entry) bool {
-	return entry.FailurePolicy == nil || *entry.FailurePolicy == admissionregistrationv1.Fail
 }
 
 // keepForeignTerms keeps what a platform added to the selector, as AKS does.

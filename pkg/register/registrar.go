@@ -136,7 +136,7 @@ func (r *Registrar) sync(ctx context.Context) error {
 }
 
 func (r *Registrar) apply(ctx context.Context, config *webhookconfig.Config, p plan, policies string) error {
-	last, same, goal := readStamp(config), sameEntries(config.Entries, p.entries), digest("", p.entries)
+	last, same, goal := webhookconfig.ReadStamp(config), sameEntries(config.Entries, p.entries), digest("", p.entries)
 	if !same && r.defersTo(ctx, last, len(config.Entries) > 0, policies) {
 		r.deferredAt = time.Now()
 		return nil
@@ -172,7 +172,7 @@ func (s Settings) eventTarget() *corev1.ObjectReference {
 }
 
 // defersTo reports whether the entries are a newer rollout's, which is still at work.
-func (r *Registrar) defersTo(ctx context.Context, last *stamp, hasEntries bool, policies string) bool {
+func (r *Registrar) defersTo(ctx context.Context, last *webhookconfig.Stamp, hasEntries bool, policies string) bool {
 	if last == nil || last.Settings == r.settings || !hasEntries || !r.options.Rollout.IsOutrankedBy(ctx, last.Identity) {
 		return false
 	}
@@ -186,13 +186,13 @@ func (r *Registrar) defersTo(ctx context.Context, last *stamp, hasEntries bool, 
 
 // write stamps a configuration and, unless they are the same, replaces its entries.
 func (r *Registrar) write(ctx context.Context, config *webhookconfig.Config, p plan, same bool, policies string) error {
-	text, err := json.Marshal(stamp{r.options.Rollout.Identity, r.settings, policies, p.terms})
+	text, err := json.Marshal(webhookconfig.Stamp{Identity: r.options.Rollout.Identity, Settings: r.settings, Policies: policies, Terms: p.terms})
 	if err != nil {
 		return err
 	}
 	annotations := map[string]string{}
 	maps.Copy(annotations, config.Annotations)
-	annotations[stampKey] = string(text)
+	annotations[webhookconfig.StampKey] = string(text)
 	changes := []webhookconfig.Change{{Path: "/metadata/annotations", Value: annotations}}
 	if !same {
 		bundle, err := r.options.Bundle(ctx)

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"graft.sh/graft/internal/rotate"
+	"graft.sh/graft/internal/trust"
+)
+
+func newRotateCommand() *cobra.Command {
+	var (
+		cluster connection
+		install names
+		request rotate.Request
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "rotate",
+		Short: "Replace the serving certificate, or the CA",
+		Long: `Have the replicas issue a new serving certificate, or with --ca a new CA too.
+No admission fails: a new CA is used only after API servers have had time to see it.
+
+Use --now if a key has leaked. It ends trust in every CA so far, at once and for good.
+Requests may fail until each replica and API server has caught up.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := install.complete(); err != nil {
+				return err
+			}
+			_, client, err := cluster.client()
+			if err != nil {
+				return err
+			}
+			request.Client, request.Namespace, request.Secret, request.State = client.CoreV1(), install.namespace, install.secret, install.caState()
+			if err := request.Start(cmd.Context()); err != nil {
+				return failed(err)
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			leaf, err := request.Wait(ctx)
+			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				err = fmt.Errorf("the rotation is asked for, but no replica finished it within %s; run graft status", timeout)
+			}
+			if err != nil {
+				return failed(err)
+			}
+			next := "The replicas serve it now."
+			if request.Revoke {
+				next = "Every earlier CA is revoked."
+			} else if request.CA {
+				next = "The replicas serve it after the settle time, and drop the old CA after the grace period."
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Issued certificate %s under CA %s, valid until %s.\n%s\n",
+				trust.Short(leaf.Fingerprint), trust.Short(leaf.CA.Fingerprint), leaf.NotAfter.Format(time.RFC3339), next)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&request.CA, "ca", false, "replace the CA too")
+	cmd.Flags().BoolVar(&request.Revoke, "now", false, "replace the CA, and stop trusting the old ones at once")
+	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait for the replicas")
+	cluster.bindClient(cmd.Flags())
+	install.bind(cmd.Flags())
+	return cmd
+}
