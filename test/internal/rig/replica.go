@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -32,12 +31,15 @@ type Replica struct {
 
 // Start starts a replica, and does not wait for it.
 func (in *Install) Start(flags ...string) *Replica {
-	return in.StartProgram(in.Binary, func(r *Replica) []string {
-		return slices.Concat([]string{
-			"serve", "--kubeconfig", r.API.Kubeconfig, "--bind-address", r.Host, "--port", strconv.Itoa(r.Port),
-			"--probe-port", strconv.Itoa(r.ProbePort), "--metrics-port", strconv.Itoa(r.MetricsPort),
-		}, in.Flags, flags)
-	})
+	return in.StartProgram(in.Binary, func(r *Replica) []string { return append(in.ServeArgs(r), flags...) })
+}
+
+// ServeArgs returns the arguments that a replica runs with.
+func (in *Install) ServeArgs(r *Replica) []string {
+	return append([]string{
+		"serve", "--kubeconfig", r.API.Kubeconfig, "--bind-address", r.Host, "--port", strconv.Itoa(r.Port),
+		"--probe-port", strconv.Itoa(r.ProbePort), "--metrics-port", strconv.Itoa(r.MetricsPort),
+	}, in.Flags...)
 }
 
 // StartProgram starts any webhook server as a replica. Args may change its Host.

@@ -1,0 +1,42 @@
+# Every target needs only Go and make, unless its line says otherwise.
+VERSION ?= $(shell cat VERSION)
+IMG ?= graft:$(VERSION)
+
+# The flags of the Dockerfile and of a release, so that all share one build cache.
+GO := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" go
+# The race detector needs cgo, and cgo needs a C compiler.
+RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
+
+.PHONY: help build demo test lint e2e soak fuzz bench docs dist clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
+
+build: ## Build bin/graft
+	$(GO) build -o bin/graft ./cmd/graft
+
+demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
+	@$(CONTROL_PLANE) $(GO) run ./test/demo
+
+test: ## Run the unit and integration tests
+	$(CONTROL_PLANE) go test $(RACE) -p 1 -parallel 4 -timeout 30m ./...
+
+lint: ## Build, vet and lint everything; needs golangci-lint
+	$(GO) build ./...
+	$(GO) vet -tags e2e ./...
+	CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" golangci-lint run
+
+e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, and graft:dev loaded
+	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip Soak ./test/e2e
+
+soak: ## Like e2e, but 20 minutes of faults under load
+	$(GO) test -tags e2e -count 1 -v -timeout 90m -run Soak ./test/e2e
+
+fuzz: ## Fuzz each parser for FUZZTIME (20s)
+	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' cmd internal pkg | while IFS=: read -r file name; do \
+		$(GO) test -run '^$$' -fuzz "^$${name#func }\$$" -fuzztime $(or $(FUZZTIME),20s) "./$${file%/*}" || exit 1; \
+	done
+
+clean: ## Remove what the other targets made
+	rm -rf bin dist .tools

@@ -1,0 +1,176 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"graft.sh/graft/internal/trust"
+	"graft.sh/graft/test/internal/rig"
+)
+
+func TestCertificatesExpireManyTimesWhileAWatchLags(t *testing.T) {
+	in, replicas, load := underLoad(t, "--cert-lifetime", "12s", "--ca-lifetime", "20s", "--ca-settle", "4s", "--ca-grace", "3s")
+	replicas[1].API.Lag(1500 * time.Millisecond)
+	leaves, cas := map[string]bool{}, map[string]bool{}
+	rig.Await(t, "several generations", func() error {
+		leaves[replicas[1].Leaf()] = true
+		if in.OneCA() == nil {
+			cas[currentCA(in)] = true
+		}
+		return rig.Expect(len(leaves) >= 6 && len(cas) >= 4, "%d leaves served, and the bundle was down to one CA %d times", len(leaves), len(cas))
+	})
+	load.ExpectPerfect()
+	in.Balancer.ExpectSteadyReadiness()
+}
+
+func TestADamagedSecretIsRepaired(t *testing.T) {
+	in, replicas, load := underLoad(t)
+	for name, damage := range in.SecretFaults() {
+		t.Log("the Secret is", name)
+		old := currentCA(in)
+		damage()
+		in.AwaitNewCA(old)
+		rig.Await(t, "the switch", in.AllServeTheSecret)
+	}
+	t.Log("the Secret has a corrupt key")
+	ca, leaf := currentCA(in), replicas[0].Leaf()
+	in.EditSecret(func(data map[string][]byte) { data[trust.KeyKey] = []byte("garbage") })
+	expectUnharmed(in, load)
+	if currentCA(in) != ca || replicas[0].Leaf() == leaf {
+		t.Error("a corrupt key should cost the leaf and not the CA")
+	}
+	if got := sumOf(`graft_certificate_rotations_total{certificate="ca"}`, replicas[0]); got != 4 {
+		t.Errorf("counted %v CA rotations, want 4", got)
+	}
+	awaitEvent(in, "CARotated", "CertificateRotated", "SecretRepaired")
+}
+
+func TestFaultsFasterThanTheSettleTimeLeaveTheBundleBounded(t *testing.T) {
+	in, _, load := underLoad(t, "--ca-settle", "15s")
+	for range 16 {
+		old := currentCA(in)
+		in.ReplaceSecret(rig.OwnPair(t, serviceName(in), time.Now().Add(-time.Hour), time.Now().Add(-time.Hour), time.Now().Add(9000*time.Hour)))
+		ca := in.AwaitNewCA(old).CA.PEM
+		rig.Await(t, "the CA in the bundle", func() error { return rig.ExpectText(string(in.Entries()[0].ClientConfig.CABundle), ca) })
+	}
+	if count := len(trust.ParseBundle(in.Entries()[0].ClientConfig.CABundle)); count > 12 {
+		t.Errorf("the bundle has %d CAs", count)
+	}
+	expectUnharmed(in, load)
+}
+
+func TestASecretRestoredFromABackupIsAdopted(t *testing.T) {
+	in, _, load := underLoad(t)
+	backup, backupCA := rig.Try(in.Secret()).Must(t).Data, currentCA(in)
+	rig.Try(in.CLI("rotate", "--ca")).Must(t)
+	in.AwaitConverged()
+	in.ReplaceSecret(backup)
+	expectUnharmed(in, load)
+	if currentCA(in) != backupCA {
+		t.Error("the backup's CA was replaced")
+	}
+}
+
+func TestLosingTheSecretAndTheStateTogetherFailsNothing(t *testing.T) {
+	in, _, load := underLoad(t)
+	old := currentCA(in)
+	in.DeleteConfigMap("graft-state-ca")
+	in.DeleteConfigMap("graft-state-policies")
+	in.SecretFaults()["deleted"]()
+	in.AwaitNewCA(old)
+	expectUnharmed(in, load)
+	in.AwaitStatus()
+}
+
+func TestNewReplicasWaitForANewCAWhileOldOnesServe(t *testing.T) {
+	in, replicas, load := underLoad(t, "--ca-settle", "10s")
+	old := currentCA(in)
+	in.SecretFaults()["emptied"]()
+	extra := in.Start()
+	extra.AwaitUnready("certificate:", "its CA is new")
+	in.AwaitNewCA(old)
+	in.SecretFaults()["deleted"]()
+	in.Roll(replicas)
+	expectUnharmed(in, load)
+}
+
+func TestAColdStartDoesNotWaitForANewCA(t *testing.T) {
+	in := install(t, "--ca-settle", "1h")
+	in.UpLabelling(1)[0].Stop()
+	in.SecretFaults()["deleted"]()
+	in.Up(1)
+	in.AwaitLabel()
+}
+
+func TestFiveReplicasStartingTogetherMakeOneCA(t *testing.T) {
+	in := install(t, "--ca-grace", "1h")
+	replicas := in.UpLabelling(5)
+	rig.Must(t, in.OneCA())
+	expectUnharmed(in, in.Load())
+	for _, replica := range replicas {
+		if log := replica.Log(); strings.Contains(log, `"ERROR"`) || strings.Count(log, "\n") > 10 {
+			t.Errorf("a healthy replica should be quiet:\n%s", log)
+		}
+	}
+}
+
+func TestAPairThatIsOutOfDateAtStartIsReissued(t *testing.T) {
+	t.Parallel()
+	now, year := time.Now(), 365*24*time.Hour
+	for name, dates := range map[string][3]time.Time{
+		"expired":             {now.Add(-2 * year), now.Add(-2 * year), now.Add(-time.Hour)},
+		"leaf from tomorrow":  {now.Add(-year), now.Add(10 * time.Hour), now.Add(5 * year)},
+		"both from next week": {now.Add(168 * time.Hour), now.Add(168 * time.Hour), now.Add(5 * year)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := install(t)
+			in.ReplaceSecret(rig.OwnPair(t, serviceName(in), dates[0], dates[1], dates[2]))
+			replica := in.UpLabelling(1)[0]
+			if pair := rig.Try(in.Pair()).Must(t); replica.Leaf() != pair.Fingerprint {
+				t.Error("the replica does not serve the reissued leaf")
+			}
+			expectUnharmed(in, in.Load())
+		})
+	}
+}
+
+// Being cut off until the certificate has expired is, to the replica, the same
+// as a clock that jumps.
+func TestAnExpiredCertificateMakesAReplicaUnreadyUntilItIsReissued(t *testing.T) {
+	in := install(t, "--cert-lifetime", "8s", "--ca-lifetime", "8s", "--ca-settle", "1s")
+	replica := in.UpLabelling(1)[0]
+	replica.API.Cut()
+	replica.AwaitUnready("the served certificate is valid only from")
+	replica.API.Restore()
+	rig.Await(t, "readiness", replica.Ready)
+	in.AwaitLabel()
+}
+
+func TestRotateReplacesTheLeafAndKeepsTheCA(t *testing.T) {
+	in, replicas, load := underLoad(t)
+	ca, leaf := currentCA(in), replicas[0].Leaf()
+	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("rotate")).Must(t), "Issued certificate", trust.Short(ca)))
+	expectUnharmed(in, load)
+	if currentCA(in) != ca || replicas[0].Leaf() == leaf {
+		t.Error("expected a new leaf under the same CA")
+	}
+}
+
+func TestARevokedCAIsDroppedAtOnceAndNeverReturns(t *testing.T) {
+	in := install(t, "--ca-settle", "1h", "--ca-grace", "1h")
+	in.UpLabelling(2)
+	leaked, leakedPair, load := rig.Try(in.Secret()).Must(t).Data, rig.Try(in.Pair()).Must(t), in.APILoad()
+	rig.Try(in.CLI("rotate", "--now")).Must(t)
+	in.AwaitConverged()
+	load.Stop()
+	t.Log("through rotate --now:", load)
+
+	in.ReplaceSecret(leaked)
+	in.AwaitNewCA(leakedPair.CA.Fingerprint)
+	awaitEvent(in, "its CA was revoked")
+	if strings.Contains(string(in.Entries()[0].ClientConfig.CABundle), leakedPair.CA.PEM) {
+		t.Error("the revoked CA is trusted again")
+	}
+	in.AwaitLabel()
+}

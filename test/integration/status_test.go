@@ -1,0 +1,62 @@
+package integration
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"log"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"graft.sh/graft/internal/status"
+	"graft.sh/graft/internal/trust"
+	"graft.sh/graft/test/internal/rig"
+)
+
+// awaitDiagnosis waits for graft status to fail a check for a reason.
+func awaitDiagnosis(in *rig.Install, name, reason string) {
+	in.T.Helper()
+	rig.Await(in.T, name+" to fail with "+reason, func() error {
+		in.Balancer.CutConnections()
+		out, err := in.CLI("status", "-o", "json")
+		var report status.Report
+		rig.Must(in.T, json.Unmarshal([]byte(out), &report))
+		for _, check := range report.Checks {
+			if check.Name == name && check.Reason == reason && !report.OK && err != nil {
+				return nil
+			}
+		}
+		return rig.Expect(false, "it says %s", out)
+	})
+}
+
+// impostor serves a pair in Graft's place.
+func impostor(in *rig.Install, data map[string][]byte) {
+	server := httptest.NewUnstartedServer(nil)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{rig.Try(tls.X509KeyPair(data[trust.CertKey], data[trust.KeyKey])).Must(in.T)}, MinVersion: tls.VersionTLS12}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	in.T.Cleanup(server.Close)
+	in.Balancer.Detour.Store(new(server.Listener.Addr().String()))
+}
+
+func TestStatusProvesThePathAndTellsFaultsApart(t *testing.T) {
+	in := install(t)
+	awaitDiagnosis(in, "registration", "Empty")
+	replica := in.Up(1)[0]
+	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("status", "--wait")).Must(t), "1 of 1 ready", "policies      none", "the API server reached "+replica.Name))
+
+	impostor(in, rig.NewCompanyCA(t).Issue("elsewhere.example", time.Now().Add(time.Hour)))
+	awaitDiagnosis(in, "dry-run", "WrongName")
+	impostor(in, rig.NewCompanyCA(t).Issue(serviceName(in), time.Now().Add(time.Hour)))
+	awaitDiagnosis(in, "dry-run", "UnknownAuthority")
+	in.Balancer.Detour.Store(nil)
+
+	in.Balancer.Firewall.Store(true)
+	awaitDiagnosis(in, "dry-run", "Timeout")
+	replica.Kill()
+	in.Start("--external-certs", "--secret", "absent")
+	awaitDiagnosis(in, "replicas", "NoEndpoints")
+	awaitDiagnosis(in, "dry-run", "NoEndpoints")
+}
