@@ -35,9 +35,9 @@ spec:
         args: [serve]
         env:
         - name: POD_NAME
-          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
         - name: POD_NAMESPACE
-          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
         - name: MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:
