@@ -5,9 +5,7 @@ package fragment
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
@@ -141,31 +139,12 @@ func (c Compiler) compileScalar(f *Fragment, node *yaml.Node) error {
 	}
 	kind := jsontree.String
 	// Where the field wants text, 8080, 1.10 and no stay as they were written.
-	if f.shape.Kind != shape.String && f.shape.Kind != shape.Quantity && node.Style == 0 {
-		kind, value = plainScalar(node, f.shape, value)
+	if f.shape.Kind != shape.String && f.shape.Kind != shape.Quantity && value == node.Value {
+		kind, value = yamldoc.ScalarJSON(node, f.shape.Kind == shape.Bool)
 	}
 	rendered, err := f.shape.AppendScalar(nil, kind, value)
 	f.constant = jsontree.Literal(string(rendered))
 	return err
-}
-
-// plainScalar gives the type and JSON of an unquoted value.
-func plainScalar(node *yaml.Node, s *shape.Shape, text string) (jsontree.Kind, string) {
-	var (
-		b bool
-		i int64
-		f float64
-	)
-	switch tag := node.ShortTag(); {
-	case (tag == "!!bool" || s.Kind == shape.Bool) && node.Decode(&b) == nil:
-		return jsontree.Bool, strconv.FormatBool(b)
-	case tag == "!!int" && node.Decode(&i) == nil:
-		return jsontree.Number, strconv.FormatInt(i, 10)
-	case tag == "!!float" && node.Decode(&f) == nil && !math.IsInf(f, 0) && !math.IsNaN(f):
-		return jsontree.Number, strconv.FormatFloat(f, 'f', -1, 64)
-	default:
-		return jsontree.String, text
-	}
 }
 
 func (f *Fragment) at(err error) error {

@@ -34,19 +34,17 @@ type Result struct {
 	Warnings []string
 	// ChangedBy names the rules that changed the object, as policy/rule.
 	ChangedBy []string
-	// Unstable names the rules that changed it again on the second pass.
-	Unstable []string
 	// Refusals has the denials, and the faults of policies that fail closed.
 	Refusals []string
-	// Faults counts those faults.
-	Faults int
+	// Faults are those faults again, and the ones that failurePolicy ignored.
+	Faults []string
 }
 
 // Admit mutates and then validates. The policies are sorted by name.
 func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
 	s := &simulation{a, cluster, Mutate(ctx, policies, cluster, a)}
 	if s.result.Refusals == nil {
-		s.pass(ctx, policies, true)
+		s.validate(ctx, policies)
 	}
 	return s.result
 }
@@ -54,20 +52,27 @@ func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluste
 // Mutate runs only the mutating phase.
 func Mutate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
 	s := &simulation{a, cluster, Result{Object: a.Object}}
-	changedBy := s.pass(ctx, policies, false)
-	if changedBy != nil && s.result.Refusals == nil {
-		// The API server calls a webhook once more if a later one changed the object.
-		s.Explain = nil
-		s.result.Unstable = s.pass(ctx, policies, false)
+	lastChange := 0
+	for i, p := range policies {
+		if s.call(ctx, p, false) {
+			lastChange = i
+		}
 	}
-	s.result.ChangedBy = appendNew(changedBy, s.result.Unstable...)
+	// The API server calls a webhook once more if the object has changed since.
+	s.Explain = nil
+	changedAgain := false
+	for i, p := range policies {
+		if i < lastChange || changedAgain {
+			changedAgain = s.call(ctx, p, false) || changedAgain
+		}
+	}
 	return s.result
 }
 
 // Validate runs only the validating phase.
 func Validate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
 	s := &simulation{a, cluster, Result{Object: a.Object}}
-	s.pass(ctx, policies, true)
+	s.validate(ctx, policies)
 	return s.result
 }
 
@@ -77,35 +82,39 @@ type simulation struct {
 	result  Result
 }
 
-// pass runs one phase of every policy, and returns the rules that changed the object.
-func (s *simulation) pass(ctx context.Context, policies []*mutate.Policy, validating bool) (changedBy []string) {
+func (s *simulation) validate(ctx context.Context, policies []*mutate.Policy) {
 	for _, p := range policies {
-		if (validating && !p.Validates) || (!validating && (!p.Mutates || s.result.Refusals != nil)) {
-			continue
-		}
-		matched, closed, err := s.match(ctx, p)
-		var decision mutate.Decision
-		if matched && err == nil {
-			decision, err = s.run(ctx, p, validating)
-		} else if s.Explain != nil && err == nil && (!validating || !p.Mutates) {
-			s.Explain(p.Name, "", "no match")
-		}
-		switch {
-		case err != nil && closed:
-			s.result.Refusals = append(s.result.Refusals, err.Error())
-			s.result.Faults++
-		case err != nil:
-			s.result.Warnings = appendNew(s.result.Warnings, "ignored, by failurePolicy: "+err.Error())
-		case decision.Denial != "":
-			s.result.Refusals = append(s.result.Refusals, decision.Denial)
-		default:
-			for _, rule := range decision.Rules {
-				changedBy = append(changedBy, p.Name+"/"+rule)
-			}
-		}
-		s.result.Warnings = appendNew(s.result.Warnings, decision.Warnings...)
+		s.call(ctx, p, true)
 	}
-	return changedBy
+}
+
+// call runs one phase of a policy if it matches, and reports whether the object changed.
+func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool) bool {
+	if (validating && !p.Validates) || (!validating && (!p.Mutates || s.result.Refusals != nil)) {
+		return false
+	}
+	matched, closed, err := s.match(ctx, p)
+	var decision mutate.Decision
+	if matched && err == nil {
+		decision, err = s.run(ctx, p, validating)
+	} else if s.Explain != nil && err == nil && (!validating || !p.Mutates) {
+		s.Explain(p.Name, "", "no match")
+	}
+	r := &s.result
+	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
+	switch {
+	case err != nil && closed:
+		r.Faults, r.Refusals = appendNew(r.Faults, err.Error()), append(r.Refusals, err.Error())
+	case err != nil:
+		r.Faults, r.Warnings = appendNew(r.Faults, err.Error()), appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
+	case decision.Denial != "":
+		r.Refusals = append(r.Refusals, decision.Denial)
+	default:
+		for _, rule := range decision.Rules {
+			r.ChangedBy = appendNew(r.ChangedBy, p.Name+"/"+rule)
+		}
+	}
+	return err == nil && decision.Patch != nil
 }
 
 func (s *simulation) operation() policy.Operation {
@@ -149,7 +158,9 @@ func labelsOf(object string) labels.Set {
 }
 
 func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
-	request, err := mutate.ParseReview(s.review())
+	now := s.Admission
+	now.Object = s.result.Object
+	request, err := mutate.ParseReview(now.Review(s.operation(), true))
 	if err != nil {
 		return mutate.Decision{}, err
 	}

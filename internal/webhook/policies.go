@@ -67,7 +67,7 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 	result := simulate.Validate(ctx, []*mutate.Policy{p}, h.Cluster, admission)
 
 	var decision mutate.Decision
-	if result.Faults == 0 { // the real Pod, with its owner and its controller's labels, may fare better
+	if result.Faults == nil { // the real Pod, with its owner and its controller's labels, may fare better
 		for _, refusal := range result.Refusals {
 			decision.Warnings = append(decision.Warnings, "its Pods would be refused: "+refusal)
 		}

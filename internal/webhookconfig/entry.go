@@ -48,6 +48,8 @@ type Stamp struct {
 	Policies string `json:"policies"`
 	// Terms are the digests of the namespace selector terms that Graft wrote.
 	Terms []string `json:"terms"`
+	// Exclude tells graft drift which namespaces the entries leave out.
+	Exclude []string `json:"exclude"`
 }
 
 // ReadStamp returns nil if there is none that can be read.

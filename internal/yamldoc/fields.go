@@ -163,7 +163,7 @@ func Keep(into **yaml.Node) Reader {
 // Pairs yields the keys and values of a mapping.
 func Pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		for i := 0; node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
+		for i := 0; node != nil && node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
 			if !yield(node.Content[i], node.Content[i+1]) {
 				return
 			}

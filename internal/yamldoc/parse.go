@@ -95,6 +95,9 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
+			if values, isJSON := parseJSON(text); isJSON {
+				return values, nil
+			}
 			return nil, syntaxError(err, text)
 		}
 		root, err := expander.expand(document.Content[0], 0)

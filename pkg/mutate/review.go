@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/printable"
 	"graft.sh/graft/internal/resource"
 )
 
@@ -125,10 +125,5 @@ func oneLine(text string, limit int) string {
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit-3], "") + "..."
 	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
+	return printable.Line(text)
 }

@@ -186,7 +186,9 @@ func (r *Registrar) defersTo(ctx context.Context, last *webhookconfig.Stamp, has
 
 // write stamps a configuration and, unless they are the same, replaces its entries.
 func (r *Registrar) write(ctx context.Context, config *webhookconfig.Config, p plan, same bool, policies string) error {
-	text, err := json.Marshal(webhookconfig.Stamp{Identity: r.options.Rollout.Identity, Settings: r.settings, Policies: policies, Terms: p.terms})
+	text, err := json.Marshal(webhookconfig.Stamp{
+		Identity: r.options.Rollout.Identity, Settings: r.settings, Policies: policies, Terms: p.terms, Exclude: r.options.Exclude,
+	})
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/drift"
+	"graft.sh/graft/internal/live"
+	"graft.sh/graft/internal/policystore"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+type driftFlags struct {
+	connection
+	names
+	scanner drift.Scanner
+	output  string
+	fix     bool
+	rate    float64
+}
+
+func newDriftCommand() *cobra.Command {
+	var f driftFlags
+	cmd := &cobra.Command{
+		Use:   "drift",
+		Short: "List stored objects that today's policies would change or refuse",
+		Long: `List the stored objects that today's policies would change or refuse: those older than
+a rule, or admitted during an outage. It reads with your permissions, not Graft's.
+
+--fix sends the objects that need only new metadata through admission again. Nothing is
+ever restarted or deleted. The exit code is 1 if any drift remains.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.complete(); err != nil {
+				return err
+			}
+			if !(f.rate > 0) || f.scanner.PageSize < 1 {
+				return errors.New("--rate and --page-size must be more than zero")
+			}
+			ctx, cancel := context.WithCancel(cmd.Context())
+			defer cancel()
+			f.scanner.Progress = func(message string) { cmd.PrintErrln(message) }
+			if err := f.connect(ctx); err != nil {
+				return err
+			}
+			return failed(f.run(ctx, cmd))
+		},
+	}
+	cmd.Flags().BoolVar(&f.fix, "fix", false, "re-admit the objects that need only a metadata change")
+	cmd.Flags().Float64Var(&f.rate, "rate", 10, "objects to fix each second")
+	cmd.Flags().StringVar(&f.scanner.Namespace, "in", "", "scan only this namespace")
+	cmd.Flags().Int64Var(&f.scanner.PageSize, "page-size", 500, "objects to read with each request")
+	choiceVar(cmd.Flags(), &f.output, "output", "o", "output format", "text", "json")
+	f.bindClient(cmd.Flags())
+	f.names.bind(cmd.Flags())
+	return cmd
+}
+
+// connect gives the scanner its clients, and the installation's policies and exclusions.
+func (f *driftFlags) connect(ctx context.Context) error {
+	config, client, err := f.client()
+	if err != nil {
+		return err
+	}
+	configs, err := webhookconfig.Read(ctx, client, webhookconfig.Pair(f.configurations))
+	if err != nil {
+		return err
+	}
+	if len(configs) == 0 {
+		return fmt.Errorf("there is no webhook configuration %q; is Graft installed?", f.configurations)
+	}
+	s := &f.scanner
+	s.Exclude = (&exclusionFlags{platform: true}).exclusions(f.namespace)
+	for _, config := range configs {
+		if stamp := webhookconfig.ReadStamp(config); stamp != nil && len(config.Entries) > 0 {
+			s.Exclude = stamp.Exclude
+			break
+		}
+	}
+	observed, err := policystore.Observe(ctx, client.CoreV1().ConfigMaps(f.namespace), f.policyState())
+	if err != nil {
+		return err
+	}
+	if len(observed.Pending) > 0 {
+		return failed(fmt.Errorf("the latest change to policy %q is not in force; run graft status", observed.Pending[0]))
+	}
+	s.Policies, s.Discovery = observed.Policies(), client.Discovery().RESTClient()
+	if s.Objects, err = dynamic.NewForConfig(config); err != nil {
+		return err
+	}
+	config.Timeout = 0 // it would end the watches
+	httpClient, err := rest.HTTPClientFor(config)
+	if err == nil {
+		s.Cluster, err = live.New(config, httpClient, f.namespace)
+	}
+	return err
+}
+
+func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
+	report, err := f.scanner.Scan(ctx)
+	if err != nil {
+		return err
+	}
+	var interrupted error // what was fixed until then is still worth showing
+	if f.fix {
+		interrupted = f.scanner.Fix(ctx, report, f.rate)
+	}
+	if f.output == "json" {
+		err = writeJSON(cmd.OutOrStdout(), report)
+	} else {
+		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Text())
+	}
+	if err = errors.Join(interrupted, err); err == nil && !report.Clean() {
+		err = errors.New("some objects have drifted, or could not be checked")
+	}
+	return err
+}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"graft.sh/graft/internal/manifest"
+	"graft.sh/graft/internal/preview"
+	"graft.sh/graft/internal/printable"
+	"graft.sh/graft/internal/yamldoc"
+	"graft.sh/graft/pkg/mutate"
+)
+
+type previewFlags struct {
+	exclusionFlags
+	preview.Options
+	policies, calls []string
+	output, home    string
+	explain         bool
+}
+
+func newPreviewCommand() *cobra.Command {
+	var f previewFlags
+	cmd := &cobra.Command{
+		Use:   "preview -p POLICY [FILE...]",
+		Short: "Show what admission would do to manifests, with no cluster",
+		Long: `Run policies on manifests, as if each object were being created. FILE and POLICY are
+files, folders, or - for standard input. Namespaces, lookups and owners come from the
+manifests themselves. With no FILE, the policies are only checked.
+
+The exit code is 1 if anything would be refused.`,
+		Example: `  graft preview -p policy.yaml deployment.yaml
+  helm template shop ./chart | graft preview -p policies/ --explain -`,
+		RunE: func(cmd *cobra.Command, files []string) error { return f.run(cmd, files) },
+	}
+	flags := cmd.Flags()
+	bindPolicies(cmd, &f.policies)
+	choiceVar(flags, &f.output, "output", "o", "a diff, or the admitted objects; json prints one List", "diff", "yaml", "json")
+	flags.BoolVar(&f.explain, "explain", false, "say why each rule did or did not fire")
+	flags.StringVarP(&f.Namespace, "namespace", "n", "default", "the namespace of objects that name none")
+	flags.StringArrayVar(&f.calls, "call", nil, "the answer to a policy's call, as NAME=JSON or NAME=@FILE; may be repeated")
+	flags.StringVar(&f.User, "as", "preview", "the user that rules see in request.userInfo")
+	flags.BoolVar(&f.Pods, "pods", true, "also admit the Pod that each workload would create")
+	flags.StringVar(&f.home, "graft-namespace", "graft-system", "Graft's own namespace, which policies never see")
+	f.exclusionFlags.bind(flags)
+	return cmd
+}
+
+func bindPolicies(cmd *cobra.Command, paths *[]string) {
+	cmd.Flags().StringArrayVarP(paths, "policy", "p", nil, "a policy file or folder; may be repeated")
+	_ = cmd.MarkFlagRequired("policy") // it exists
+}
+
+func newReader(cmd *cobra.Command) *manifest.Reader {
+	return &manifest.Reader{Stdin: cmd.InOrStdin(), Warn: func(message string) { cmd.PrintErrln("warning:", printable.Line(message)) }}
+}
+
+// readObjects refuses an empty input: in a pipeline, the step before has failed.
+func readObjects(reader *manifest.Reader, paths []string) ([]manifest.Object, error) {
+	objects, err := reader.Objects(paths)
+	if err == nil && len(objects) == 0 {
+		err = fmt.Errorf("found no Kubernetes object in %s", strings.Join(paths, ", "))
+	}
+	return objects, err
+}
+
+func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
+	if err := f.validate(); err != nil {
+		return err
+	}
+	reader := newReader(cmd)
+	if f.Policies, err = reader.Policies(f.policies); err != nil {
+		return err
+	}
+	if f.Answers, err = readAnswers(f.calls, f.Policies); err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		for _, p := range f.Policies {
+			if _, err := fmt.Fprintf(cmd.OutOrStdout(), "policy %q is valid\n", p.Name); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	objects, err := readObjects(reader, files)
+	if err != nil {
+		return err
+	}
+	f.Exclude = f.exclusions(f.home)
+	items, assumed := preview.Run(cmd.Context(), f.Options, objects)
+	for _, namespace := range assumed {
+		reader.Warn(fmt.Sprintf("Namespace %q is not among the inputs, so it is taken to have no labels but its name", namespace))
+	}
+	if err := f.print(cmd, items); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(items, func(item preview.Item) bool { return item.Refusals != nil }) {
+		return failed(errors.New("admission would refuse some objects"))
+	}
+	return nil
+}
+
+func (f *previewFlags) print(cmd *cobra.Command, items []preview.Item) (err error) {
+	var text string
+	switch f.output {
+	case "yaml":
+		text, err = preview.YAML(items)
+	case "json":
+		text, err = preview.JSON(items)
+	default:
+		text, err = preview.Diff(items, f.explain)
+	}
+	for _, item := range items {
+		if notes := item.Notes(f.explain); notes != "" && f.output != "diff" {
+			cmd.PrintErr(item.Heading() + notes)
+		}
+	}
+	if err == nil {
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+	}
+	return err
+}
+
+func readAnswers(flags []string, policies []*mutate.Policy) (map[string]string, error) {
+	answers := map[string]string{}
+	for _, flag := range flags {
+		name, answer, _ := strings.Cut(flag, "=")
+		if !slices.ContainsFunc(policies, func(p *mutate.Policy) bool { return p.Calls[name] != nil }) {
+			return nil, fmt.Errorf("--call: no policy has a call named %q", name)
+		}
+		if file, ok := strings.CutPrefix(answer, "@"); ok {
+			data, err := os.ReadFile(file)
+			if err == nil {
+				data, err = yamldoc.UTF8(data)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("--call %s: %w", name, err)
+			}
+			answer = string(data)
+		}
+		if !json.Valid([]byte(answer)) {
+			return nil, fmt.Errorf(`--call %s: the answer must be JSON, as in --call '%[1]s={"allowed": true}'`, name)
+		}
+		answers[name] = answer
+	}
+	return answers, nil
+}

@@ -1,0 +1,83 @@
+// Package manifest reads Kubernetes objects and policies from files, folders
+// and standard input.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Reader reads the paths of one command line.
+type Reader struct {
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Warn is told of what was passed over or put right.
+	Warn func(message string)
+
+	stdinUsed bool
+}
+
+type file struct {
+	name string
+	data []byte
+	// found is set for a file that was not named, but found in a folder.
+	found bool
+}
+
+func (r *Reader) files(paths []string) ([]file, error) {
+	var files []file
+	for _, path := range paths {
+		if path == "-" {
+			if r.stdinUsed {
+				return nil, errors.New("standard input can be read only once")
+			}
+			r.stdinUsed = true
+			data, err := io.ReadAll(r.Stdin)
+			if err != nil {
+				return nil, fmt.Errorf("reading standard input: %w", err)
+			}
+			files = append(files, file{name: "stdin", data: data})
+			continue
+		}
+		names, isFolder, err := expand(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			data, err := os.ReadFile(name)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, file{name, data, isFolder})
+		}
+	}
+	return files, nil
+}
+
+// expand returns a file, or the YAML and JSON files at any depth of a folder.
+func expand(path string) (names []string, isFolder bool, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, false, nil //nolint:nilerr // reading it gives the better error
+	}
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
+		case err != nil:
+			return fmt.Errorf("%s: %w", path, err)
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			names = append(names, filepath.Join(path, name))
+		}
+		return nil
+	})
+	if err == nil && names == nil {
+		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
+	}
+	return names, true, err
+}

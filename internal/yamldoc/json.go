@@ -1,0 +1,78 @@
+package yamldoc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+
+	"graft.sh/graft/internal/jsontree"
+)
+
+// parseJSON reads the JSON that YAML does not take: several values in a row, as
+// jq prints them, and escaped surrogate pairs. It reports false for other text.
+func parseJSON(text []byte) (documents []*yaml.Node, ok bool) {
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		var raw json.RawMessage
+		if err := decoder.Decode(&raw); err != nil {
+			return documents, errors.Is(err, io.EOF)
+		}
+		value, err := jsontree.Parse(string(raw))
+		if err != nil {
+			return nil, false
+		}
+		line := 1 + bytes.Count(text[:int(decoder.InputOffset())-len(raw)], []byte("\n"))
+		if documents = append(documents, fromJSON(value, line)); value.Err() != nil {
+			return nil, false
+		}
+	}
+}
+
+func fromJSON(value *jsontree.Node, line int) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: line}
+	switch value.Kind() {
+	case jsontree.String:
+		node.Value, node.Style = value.Str(), yaml.DoubleQuotedStyle
+	case jsontree.Array:
+		node.Kind = yaml.SequenceNode
+	case jsontree.Object:
+		node.Kind = yaml.MappingNode
+	default:
+		node.Value = value.JSON()
+	}
+	for _, kid := range value.Children() {
+		if node.Kind == yaml.MappingNode {
+			node.Content = append(node.Content, fromJSON(jsontree.Text(kid.Key()), line))
+		}
+		node.Content = append(node.Content, fromJSON(kid, line))
+	}
+	return node
+}
+
+// ScalarJSON gives the type of a scalar, and its value: JSON, or a string's plain
+// text. With wantBool, the yes and no of YAML 1.1 count.
+func ScalarJSON(node *yaml.Node, wantBool bool) (jsontree.Kind, string) {
+	var (
+		b bool
+		i int64
+		f float64
+	)
+	switch tag := node.ShortTag(); {
+	case tag == "!!null":
+		return jsontree.Null, "null"
+	case (tag == "!!bool" || (wantBool && node.Style == 0)) && node.Decode(&b) == nil:
+		return jsontree.Bool, strconv.FormatBool(b)
+	case tag == "!!int" && node.Decode(&i) == nil:
+		return jsontree.Number, strconv.FormatInt(i, 10)
+	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(node.Value)):
+		return jsontree.Number, node.Value
+	case tag == "!!float" && node.Decode(&f) == nil && !math.IsInf(f, 0) && !math.IsNaN(f):
+		return jsontree.Number, strconv.FormatFloat(f, 'f', -1, 64)
+	default:
+		return jsontree.String, node.Value
+	}
+}

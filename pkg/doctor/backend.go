@@ -1,0 +1,95 @@
+package doctor
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"graft.sh/graft/internal/endpoints"
+)
+
+// A backend is what stands behind a webhook's Service.
+type backend struct {
+	namespace, name string
+	// service is nil if it was not found.
+	service   *corev1.Service
+	slices    []discoveryv1.EndpointSlice
+	ready     []discoveryv1.Endpoint
+	workloads []workload
+	// templates are the workloads' and, for Pods of no known workload, their own.
+	templates []corev1.PodTemplateSpec
+	// These say why the Service, its endpoints or its Pods are not known.
+	noService, noEndpoints, noPods string
+}
+
+func (b *backend) String() string { return b.namespace + "/" + b.name }
+
+// down reports whether it is known to have no ready endpoint.
+func (b *backend) down() bool { return b.service != nil && b.noEndpoints == "" && len(b.ready) == 0 }
+
+// backendOf returns nil for a URL, an ExternalName, and the API server itself.
+func (e *exam) backendOf(w *webhook) *backend {
+	reference := w.ClientConfig.Service
+	if reference == nil || (reference.Namespace == corev1.NamespaceDefault && reference.Name == "kubernetes") {
+		return nil
+	}
+	b := &backend{namespace: reference.Namespace, name: reference.Name}
+	if known, ok := e.backends[b.String()]; ok {
+		b = known
+	} else {
+		e.backends[b.String()] = b
+		e.findService(b)
+	}
+	if b.service != nil && b.service.Spec.Type == corev1.ServiceTypeExternalName {
+		return nil
+	}
+	return b
+}
+
+func (s *Snapshot) findService(b *backend) {
+	i := slices.IndexFunc(s.services, func(service corev1.Service) bool { return service.Namespace == b.namespace && service.Name == b.name })
+	if i < 0 {
+		b.noService = s.whyUnread(services, b.namespace)
+		b.noEndpoints, b.noPods = b.noService, b.noService
+		return
+	}
+	b.service = &s.services[i]
+	for _, slice := range s.slices {
+		if slice.Namespace == b.namespace && slice.Labels[discoveryv1.LabelServiceName] == b.name {
+			b.slices = append(b.slices, slice)
+		}
+	}
+	if b.slices == nil {
+		b.noEndpoints = s.whyUnread(endpointSlices, b.namespace)
+	}
+	all := endpoints.Distinct(b.slices)
+	b.ready = slices.DeleteFunc(slices.Clone(all), func(endpoint discoveryv1.Endpoint) bool { return !endpoints.IsReady(endpoint) })
+	s.findPods(b, all)
+}
+
+// findPods looks at workloads too: in a deadlock there are no Pods left to look at.
+func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
+	selects := func(set labels.Set) bool {
+		return len(b.service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(b.service.Spec.Selector).Matches(set)
+	}
+	for _, w := range s.workloads {
+		if w.Namespace == b.namespace && selects(w.Spec.Template.Labels) {
+			b.workloads, b.templates = append(b.workloads, w), append(b.templates, w.Spec.Template)
+		}
+	}
+	for _, pod := range s.pods {
+		isEndpoint := slices.ContainsFunc(all, func(endpoint discoveryv1.Endpoint) bool { return endpoints.Name(endpoint) == pod.Name })
+		ofWorkload := len(pod.OwnerReferences) > 0 && slices.ContainsFunc(b.workloads, func(w workload) bool {
+			return labels.SelectorFromValidatedSet(w.Spec.Template.Labels).Matches(labels.Set(pod.Labels))
+		})
+		if pod.Namespace == b.namespace && !ofWorkload && (isEndpoint || selects(pod.Labels)) {
+			b.templates = append(b.templates, corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+		}
+	}
+	if b.templates == nil && (len(b.service.Spec.Selector) > 0 || len(all) == 0) {
+		b.noPods = cmp.Or(s.whyUnread(deployments, b.namespace), s.whyUnread(pods, b.namespace), "the Service has no Pod or workload")
+	}
+}

@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+// maxNamespaces is how many namespaces are read one by one. With webhooks in
+// more, each kind is listed once for the whole cluster. That bounds the requests
+// at 5 + 7*maxNamespaces + 1, and spares most clusters a list of all their Pods.
+const maxNamespaces = 8
+
+// Gather reads a cluster, and only lists. A list that fails leaves a gap in the
+// report; an error means that no webhook could be read at all.
+func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
+	s := NewSnapshot()
+	s.live = true
+	text, err := client.Get().AbsPath("/version").DoRaw(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("reaching the cluster: %w", err)
+	}
+	if info := (apiversion.Info{}); json.Unmarshal(text, &info) == nil {
+		s.version, _ = version.ParseGeneric(info.GitVersion) // nil stands for unknown
+		s.gke = strings.Contains(info.GitVersion, "-gke.")
+	}
+	for _, kind := range []string{mutatingConfigurations, validatingConfigurations, namespaces, nodes} {
+		s.list(ctx, client, listing{kind: kind})
+	}
+	if first, second := s.whyUnread(mutatingConfigurations, ""), s.whyUnread(validatingConfigurations, ""); first != "" && second != "" {
+		return nil, fmt.Errorf("no webhook can be examined: %s", first)
+	}
+
+	var homes []string
+	for _, w := range s.webhooks {
+		if service := w.ClientConfig.Service; service != nil && !slices.Contains(homes, service.Namespace) {
+			homes = append(homes, service.Namespace)
+		}
+	}
+	if len(homes) > maxNamespaces {
+		homes = []string{""}
+	}
+	// A URL's address could be that of any Service.
+	allServices := slices.ContainsFunc(s.webhooks, func(w *webhook) bool { return net.ParseIP(webhookconfig.Host(w.Entry)) != nil })
+	if allServices {
+		s.list(ctx, client, listing{kind: services})
+	}
+	for _, namespace := range homes {
+		for _, kind := range []string{services, endpointSlices, pods, budgets, deployments, statefulSets, daemonSets} {
+			if kind != services || !allServices {
+				s.list(ctx, client, listing{kind, namespace})
+			}
+		}
+	}
+	return s, ctx.Err()
+}
+
+func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing) {
+	all := resource.Builtins()
+	t := all[slices.IndexFunc(all, func(t resource.Type) bool { return t.Kind == what.kind })]
+	request := client.Get().AbsPath("/apis", t.Group, t.Version)
+	if t.Group == "" {
+		request = client.Get().AbsPath("/api", t.Version)
+	}
+	request = request.NamespaceIfScoped(what.namespace, what.namespace != "").Resource(t.Resource).SetHeader("Accept", "application/json")
+	if what.kind == nodes {
+		request = request.Param("limit", "2") // only whether there are several
+	}
+	var list struct{ Items []json.RawMessage }
+	text, err := request.DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(text, &list)
+	}
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		err = s.Add(schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}, list.Items[i], "")
+	}
+	if where := strings.TrimSuffix(t.Resource+" in "+what.namespace, " in "); apierrors.IsForbidden(err) {
+		s.unread[what] = "you may not list " + where
+	} else if err != nil {
+		s.unread[what] = fmt.Sprintf("listing %s failed: %v", where, err)
+	}
+}

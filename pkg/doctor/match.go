@@ -1,0 +1,200 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	apirules "k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+
+	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/simulate"
+)
+
+// A probe is a request that the API server might get.
+type probe struct {
+	resource  resource.Name
+	operation policy.Operation
+	// namespace is ignored for a cluster-scoped resource.
+	namespace, name, user string
+	labels                map[string]string
+	// object, if set, is the whole object. Otherwise only its metadata is known.
+	object string
+	// anywhere passes over both selectors: some namespace and object will meet them.
+	anywhere bool
+}
+
+// Certainty is ordered so that the worst of several answers is the greatest.
+type certainty int
+
+const (
+	no      certainty = iota
+	unknown           // it rests on something that could not be read
+	maybe             // it rests on what a real request would hold
+	yes
+)
+
+// An answer says whether a webhook would be sent a request.
+type answer struct {
+	certainty certainty
+	why       string
+	// probes are those that got this answer.
+	probes []probe
+}
+
+// askAny returns the worst answer to some probes.
+func (s *Snapshot) askAny(w *webhook, probes []probe) (worst answer) {
+	for _, p := range probes {
+		switch a := s.ask(w, p); {
+		case a.certainty > worst.certainty:
+			worst = answer{a.certainty, a.why, []probe{p}}
+		case a.certainty == worst.certainty && a.certainty != no:
+			worst.probes = append(worst.probes, p)
+		}
+	}
+	return worst
+}
+
+// ask decides as the API server does: by rules, selectors, and then conditions.
+func (s *Snapshot) ask(w *webhook, p probe) answer {
+	t := p.complete()
+	if !w.matchesRules(t, p) {
+		return answer{}
+	}
+	selected := answer{certainty: yes}
+	if !p.anywhere {
+		if !policy.Selects(w.ObjectSelector, labels.Set(p.labels)) {
+			return answer{}
+		}
+		if selected = s.selectsNamespace(w.NamespaceSelector, p); selected.certainty == no {
+			return answer{}
+		}
+	}
+	if conditions := w.meetsConditions(t, p); conditions.certainty < selected.certainty {
+		return conditions
+	}
+	return selected
+}
+
+// complete returns the probe's type, and gives it the namespace that goes with that.
+func (p *probe) complete() resource.Type {
+	t, builtin := p.resource.Builtin()
+	switch {
+	case !builtin:
+		return resource.Type{Group: p.resource.Group, Version: "*", Resource: p.resource.Resource, Kind: "Custom"}
+	case t.Name() == resource.Namespaces:
+		p.namespace = p.name
+	case t.ClusterScoped:
+		p.namespace = ""
+	}
+	return t
+}
+
+// equivalents are the other ways in which a supported cluster serves a resource.
+var equivalents = map[string]schema.GroupVersion{
+	"horizontalpodautoscalers.autoscaling": {Group: "autoscaling", Version: "v1"},
+	"events":                               {Group: "events.k8s.io", Version: "v1"},
+	"events.events.k8s.io":                 {Version: "v1"},
+}
+
+func (w *webhook) matchesRules(t resource.Type, p probe) bool {
+	if t.Group == admissionregistrationv1.GroupName {
+		return false // the API server keeps these from webhooks
+	}
+	return slices.ContainsFunc(w.Rules, func(rule admissionregistrationv1.RuleWithOperations) bool {
+		if t.Version == "*" { // which versions a custom resource has is not known
+			rule.APIVersions = []string{"*"}
+		}
+		matches := func(of schema.GroupVersionResource) bool {
+			attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, p.namespace, p.name, of,
+				p.resource.Subresource, admission.Operation(p.operation), nil, false, nil)
+			return (&apirules.Matcher{Rule: rule, Attr: attributes}).Matches()
+		}
+		other, has := equivalents[t.Name().String()]
+		return matches(t.GroupVersionResource()) || (has && *w.MatchPolicy == admissionregistrationv1.Equivalent && matches(other.WithResource(t.Resource)))
+	})
+}
+
+func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) answer {
+	set, known := s.namespaces[p.namespace]
+	if p.resource == resource.Namespaces && p.operation != policy.Delete {
+		set, known = p.labels, true
+	}
+	set = labels.Merge(set, labels.Set{corev1.LabelMetadataName: p.namespace})
+	// Of a namespace that was not read, only the label with its name is certain.
+	byName := &metav1.LabelSelector{MatchLabels: map[string]string{}}
+	if name, ok := selector.MatchLabels[corev1.LabelMetadataName]; ok {
+		byName.MatchLabels[corev1.LabelMetadataName] = name
+	}
+	byName.MatchExpressions = slices.DeleteFunc(slices.Clone(selector.MatchExpressions), func(term metav1.LabelSelectorRequirement) bool {
+		return term.Key != corev1.LabelMetadataName
+	})
+	switch {
+	case p.namespace == "":
+		return answer{certainty: yes}
+	case !known && byName.Size() != selector.Size() && policy.Selects(byName, set) && s.whyUnread(namespaces, "") != "":
+		return answer{certainty: unknown, why: fmt.Sprintf("it depends on the labels of namespace %s: %s", p.namespace, s.whyUnread(namespaces, ""))}
+	case policy.Selects(selector, set):
+		return answer{certainty: yes}
+	default:
+		return answer{}
+	}
+}
+
+// meetsConditions is no if any condition is false, whatever the others give.
+func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
+	result := answer{certainty: yes}
+	if len(w.conditions) == 0 {
+		return result
+	}
+	request := jsontree.Literal(p.review(t)).Get("request")
+	vars := &expr.Vars{Object: request.Get("object"), OldObject: request.Get("oldObject"), Request: request, Host: noHost{}}
+	for i, condition := range w.conditions {
+		name := w.MatchConditions[i].Name
+		if condition == nil {
+			result = answer{certainty: maybe, why: fmt.Sprintf("only the API server can evaluate its condition %q", name)}
+			continue
+		}
+		switch holds, err := condition.Holds(vars); {
+		case p.object == "" && (condition.Uses(expr.Object) || condition.Uses(expr.OldObject)):
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
+		case err != nil:
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q fails on such a request", name)}
+		case !holds:
+			return answer{}
+		}
+	}
+	return result
+}
+
+func (p probe) review(t resource.Type) string {
+	a := simulate.Admission{Resource: p.resource, Namespace: p.namespace, User: p.user}
+	a.Object = cmp.Or(p.object, toJSON(metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: t.GroupVersionResource().GroupVersion().String(), Kind: t.Kind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, Labels: p.labels},
+	}))
+	if p.operation != policy.Create {
+		a.OldObject = a.Object
+	}
+	return a.Review(p.operation, false)
+}
+
+// noHost has nothing: a match condition sees only the request.
+type noHost struct{}
+
+var errNoHost = errors.New("not available in a match condition")
+
+func (noHost) Namespace() (*jsontree.Node, error)                           { return nil, errNoHost }
+func (noHost) Owner() (*jsontree.Node, error)                               { return nil, errNoHost }
+func (noHost) Lookup(resource.Name, string, string) (*jsontree.Node, error) { return nil, errNoHost }
+func (noHost) Call(string, []byte) (*jsontree.Node, error)                  { return nil, errNoHost }

@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/printable"
+)
+
+const width, gutter = 80, 9
+
+// Text returns the report for people, at 80 columns. Only a command can be longer,
+// since it must survive being copied. Hidden counts the findings left out.
+func (r *Report) Text(colour bool, hidden int) string {
+	t := &textWriter{colour: colour}
+	counts := map[Severity]int{}
+	for rest := r.Findings; len(rest) > 0; {
+		// One backend's problem is the same for each of its webhooks.
+		f, same := rest[0], 1
+		for same < len(rest) && rest[same].ID == f.ID && rest[same].Severity == f.Severity && rest[same].Configuration == f.Configuration &&
+			rest[same].Kind == f.Kind && rest[same].Evidence == f.Evidence && rest[same].Fix == f.Fix {
+			same++
+		}
+		t.findings(rest[:same])
+		counts[f.Severity] += same
+		rest = rest[same:]
+	}
+	t.gaps(r.NotChecked)
+	summary := fmt.Sprintf("Webhooks: %d. Errors: %d. Warnings: %d. Info: %d", r.Webhooks, counts[Error], counts[Warning], counts[Info]+hidden)
+	if hidden > 0 {
+		summary += " (--info shows them)"
+	}
+	return t.String() + summary + ".\n"
+}
+
+type textWriter struct {
+	strings.Builder
+	colour bool
+}
+
+func (t *textWriter) findings(same []Finding) {
+	f := same[0]
+	label := fmt.Sprintf("%-*s%s", gutter, strings.ToUpper(f.Severity.String()), f.ID)
+	if f.Now {
+		label += ", happening now"
+	}
+	if t.colour {
+		label = "\x1b[1;" + [...]string{"36", "33", "31"}[f.Severity] + "m" + label + "\x1b[0m"
+	}
+	t.WriteString(label + "\n")
+	var webhooks, commands []string
+	for _, each := range same {
+		webhooks = append(webhooks, each.Webhook)
+		for _, command := range each.Commands {
+			if !slices.Contains(commands, command) {
+				commands = append(commands, command)
+			}
+		}
+	}
+	t.row("webhook", strings.Join(webhooks, ", "))
+	t.row("in", f.Kind+" "+f.Configuration)
+	t.row("why", f.Evidence)
+	t.row("fix", f.Fix)
+	for _, command := range commands {
+		// Breaking before the patch keeps the rest of the command in view.
+		fmt.Fprintf(t, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=json -p ", " \\\n           --type=json -p ", 1))
+	}
+	t.WriteString("\n")
+}
+
+// row writes a label and its text, wrapped.
+func (t *textWriter) row(label, text string) {
+	line := fmt.Sprintf(" %-*s", gutter-2, label)
+	for _, word := range strings.Fields(printable.Line(text)) {
+		if len(line)+1+len(word) > width && len(line) >= gutter {
+			t.WriteString(line + "\n")
+			line = strings.Repeat(" ", gutter-1)
+		}
+		line += " " + word
+	}
+	t.WriteString(line + "\n")
+}
+
+// gaps writes what could not be checked, once for each reason.
+func (t *textWriter) gaps(gaps []Gap) {
+	var reasons []string
+	ids := map[string][]string{}
+	for _, gap := range gaps {
+		if ids[gap.Reason] == nil {
+			reasons = append(reasons, gap.Reason)
+		}
+		if !slices.Contains(ids[gap.Reason], gap.ID) {
+			ids[gap.Reason] = append(ids[gap.Reason], gap.ID)
+		}
+	}
+	if len(reasons) == 0 {
+		return
+	}
+	t.WriteString("NOT CHECKED, for some webhooks\n")
+	for _, reason := range reasons {
+		t.row("rules", strings.Join(ids[reason], ", "))
+		t.row("", "because "+reason)
+	}
+	t.WriteString("\n")
+}

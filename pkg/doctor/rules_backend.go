@@ -1,0 +1,125 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"graft.sh/graft/internal/policy"
+)
+
+// These rules are about how well the Pods behind a webhook stay up.
+
+// onBackend makes a rule of one that needs a backend. A Service that is known to
+// be missing is a finding of its own.
+func onBackend(check func(*exam, *webhook, *backend) *verdict) func(*exam, *webhook) *verdict {
+	return func(e *exam, w *webhook) *verdict {
+		switch b := e.backendOf(w); {
+		case b == nil || (b.service == nil && b.noService == ""):
+			return nil
+		case b.service == nil:
+			return notChecked(b.noService)
+		default:
+			return check(e, w, b)
+		}
+	}
+}
+
+func singleReplica(e *exam, w *webhook, b *backend) *verdict {
+	replicas := len(b.ready)
+	if b.noEndpoints != "" {
+		// With no count, an autoscaler may be deciding it.
+		if e.live || len(b.workloads) != 1 || b.workloads[0].Spec.Replicas == nil {
+			return notChecked(b.noEndpoints)
+		}
+		replicas = int(*b.workloads[0].Spec.Replicas)
+	}
+	if replicas != 1 {
+		return nil
+	}
+	v := found(w.ifClosed(Warning), "Service %s has one replica. Whenever that is down, requests %s.", b, w.consequence()).fixed("Run at least 2 replicas.")
+	if len(b.workloads) == 1 && b.workloads[0].Kind != daemonSets {
+		v.commands = []string{b.kubectl("scale", b.workloads[0]) + " --replicas=2"}
+	}
+	return v
+}
+
+func (b *backend) kubectl(verb string, w workload) string {
+	return fmt.Sprintf("kubectl -n %s %s %s", shellQuote(b.namespace), verb, shellQuote(strings.ToLower(w.Kind)+"/"+w.Name))
+}
+
+func oneNode(e *exam, w *webhook, b *backend) *verdict {
+	if b.noEndpoints != "" {
+		return notChecked(b.noEndpoints)
+	}
+	if len(b.ready) < 2 || slices.ContainsFunc(b.ready, func(endpoint discoveryv1.Endpoint) bool {
+		return endpoint.NodeName == nil || *endpoint.NodeName != *b.ready[0].NodeName
+	}) {
+		return nil
+	}
+	if reason := e.whyUnread(nodes, ""); e.nodes < 2 && reason != "" {
+		return notChecked(reason)
+	} else if e.nodes < 2 {
+		return nil
+	}
+	return found(w.ifClosed(Warning), "All %d replicas of Service %s are on node %s.", len(b.ready), b, *b.ready[0].NodeName).
+		fixed("Give the Pods a topologySpreadConstraint on kubernetes.io/hostname, with maxSkew: 1, and restart them.")
+}
+
+// onTemplates finds the first of a backend's Pods that lacks something.
+func (b *backend) onTemplates(lacks func(corev1.PodTemplateSpec) bool, v *verdict) *verdict {
+	if b.noPods != "" {
+		return notChecked(b.noPods)
+	}
+	if !slices.ContainsFunc(b.templates, lacks) {
+		return nil
+	}
+	return v
+}
+
+func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
+	v := found(w.ifClosed(Warning), "No PodDisruptionBudget covers the Pods of Service %s, so a drain can evict them all at once.", b).
+		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", fmt.Sprintf("kubectl -n %s create pdb %s --max-unavailable=1 --selector=%s",
+			shellQuote(b.namespace), shellQuote(b.name), shellQuote(labels.Set(b.service.Spec.Selector).String())))
+	if reason := e.whyUnread(budgets, b.namespace); reason != "" {
+		v = notChecked(reason)
+	}
+	// A drain leaves a DaemonSet's Pods alone.
+	if len(b.workloads) > 0 && !slices.ContainsFunc(b.workloads, func(w workload) bool { return w.Kind != daemonSets }) {
+		return nil
+	}
+	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
+		return !slices.ContainsFunc(e.budgets, func(budget policyv1.PodDisruptionBudget) bool {
+			return budget.Namespace == b.namespace && policy.Selects(budget.Spec.Selector, labels.Set(t.Labels))
+		})
+	}, v)
+}
+
+func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
+	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
+		return !slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
+	}, found(w.ifClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
+		fixed("Add a readinessProbe to the container that serves the webhook."))
+}
+
+func noRequests(_ *exam, _ *webhook, b *backend) *verdict {
+	// A limit stands in for a missing request.
+	lacks := func(r *corev1.ResourceRequirements) bool {
+		return r == nil || (r.Requests.Cpu().IsZero() && r.Limits.Cpu().IsZero()) || (r.Requests.Memory().IsZero() && r.Limits.Memory().IsZero())
+	}
+	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
+		return lacks(t.Spec.Resources) && slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return lacks(&c.Resources) })
+	}, found(Info, "The Pods of Service %s do not request both CPU and memory, so a busy node starves or evicts them first.", b).
+		fixed("Set resources.requests.cpu and resources.requests.memory on each container."))
+}
+
+func noPriority(_ *exam, _ *webhook, b *backend) *verdict {
+	return b.onTemplates(func(t corev1.PodTemplateSpec) bool { return t.Spec.PriorityClassName == "" },
+		found(Info, "The Pods of Service %s have no priority class, so any Pod with one can preempt them.", b).
+			fixed("Set priorityClassName: system-cluster-critical."))
+}

@@ -1,0 +1,158 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/simulate"
+)
+
+// creations returns the requests that would bring a backend's Pods back.
+func (b *backend) creations() (probes []probe) {
+	user := replicaSetController
+	if len(b.workloads) > 0 && b.workloads[0].Kind != deployments {
+		user = controller(map[string]string{statefulSets: "statefulset", daemonSets: "daemon-set"}[b.workloads[0].Kind])
+	}
+	for _, t := range b.templates {
+		if _, static := t.Annotations[corev1.MirrorPodAnnotationKey]; static {
+			continue // its kubelet runs it regardless
+		}
+		object := jsontree.Literal(toJSON(corev1.Pod{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: pods},
+			ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, GenerateName: b.name + "-", Labels: t.Labels, Annotations: t.Annotations},
+			Spec:       t.Spec,
+		}))
+		simulate.Default(resource.Pods, object)
+		probes = append(probes, probe{resource: resource.Pods, operation: policy.Create, namespace: b.namespace, user: user, labels: t.Labels, object: object.JSON()})
+	}
+	return probes
+}
+
+// gatesPods says whether the Pods of b cannot be created while w is down.
+func (e *exam) gatesPods(w *webhook, b *backend) answer {
+	if b == nil || !w.closed() {
+		return answer{}
+	}
+	key := gate{w, b}
+	a, known := e.gates[key]
+	if known {
+		return a
+	}
+	if b.noPods == "" {
+		a = e.askAny(w, b.creations())
+	} else {
+		// Whatever its Pods look like, the rules or the namespace may rule it out.
+		anyPod := *w
+		anyPod.ObjectSelector = &metav1.LabelSelector{}
+		if e.ask(&anyPod, probe{resource: resource.Pods, operation: policy.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
+			a = answer{certainty: unknown, why: b.noPods}
+		}
+	}
+	e.gates[key] = a
+	return a
+}
+
+type gate struct {
+	webhook *webhook
+	backend *backend
+}
+
+// breaks adds the fix that lets the Pods of b be created.
+func (v *verdict) breaks(w *webhook, b *backend, now bool) *verdict {
+	if v = v.fixedByExcluding(w, b.namespace); v == nil || v.notChecked != "" || !now {
+		return v
+	}
+	v.now, v.evidence = true, "It is deadlocked now. "+v.evidence
+	// After many failures a controller waits for minutes before it tries again.
+	for _, workload := range b.workloads {
+		v.commands = append(v.commands, b.kubectl("rollout restart", workload))
+	}
+	return v
+}
+
+func selfDeadlock(e *exam, w *webhook) *verdict {
+	b := e.backendOf(w)
+	a := e.gatesPods(w, b)
+	if a.certainty == no {
+		return nil
+	}
+	return a.finding(Error, "It fails closed, and is asked about the creation of its own Pods, behind Service %s. With none running, none can start.", b).
+		breaks(w, b, b.down() && a.certainty == yes)
+}
+
+func mutualDeadlock(e *exam, w *webhook) *verdict {
+	own := e.backendOf(w)
+	if own == nil || !w.closed() {
+		return nil
+	}
+	// The worst case first: a certain cycle of webhooks that are all down.
+	for _, search := range []cycleSearch{{least: yes, down: true}, {least: yes}, {least: maybe}, {least: unknown}} {
+		if search.down && !own.down() {
+			continue
+		}
+		search.exam, search.home, search.seen = e, own, map[*backend]bool{own: true}
+		if !search.from(w) {
+			continue
+		}
+		var names []string
+		for _, step := range slices.Backward(search.cycle) {
+			names = append(names, step.Name)
+		}
+		return search.weakest.finding(Error, "Each of these fails closed and is asked about the Pods of the next: %s, and back. With all down, none can start.",
+			strings.Join(names, ", ")).breaks(w, search.first, search.down)
+	}
+	return nil
+}
+
+// A cycleSearch looks for a way from a webhook back to its own Pods, through others.
+type cycleSearch struct {
+	*exam
+	least certainty
+	down  bool
+	home  *backend
+	seen  map[*backend]bool
+
+	// cycle is last step first. First is the backend that its first step gates.
+	cycle   []*webhook
+	first   *backend
+	weakest answer
+}
+
+func (s *cycleSearch) from(w *webhook) bool {
+	take := func(a answer, gated *backend) bool {
+		if s.cycle, s.first = append(s.cycle, w), gated; len(s.cycle) == 1 || a.certainty < s.weakest.certainty {
+			s.weakest = a
+		}
+		return true
+	}
+	if a := s.gatesPods(w, s.home); s.backendOf(w) != s.home && a.certainty >= s.least {
+		return take(a, s.home)
+	}
+	for _, other := range s.webhooks {
+		b := s.backendOf(other)
+		if b == nil || s.seen[b] || (s.down && !b.down()) || b.sharesPods(s.home) {
+			continue
+		}
+		if a := s.gatesPods(w, b); a.certainty >= s.least {
+			s.seen[b] = true
+			if slices.ContainsFunc(s.webhooks, func(next *webhook) bool { return s.backendOf(next) == b && s.from(next) }) {
+				return take(a, b)
+			}
+		}
+	}
+	return false
+}
+
+// sharesPods reports whether two Services lead to one workload. A cycle between
+// them is only a webhook that gates itself.
+func (b *backend) sharesPods(other *backend) bool {
+	return b.namespace == other.namespace && slices.ContainsFunc(b.workloads, func(w workload) bool {
+		return slices.ContainsFunc(other.workloads, func(o workload) bool { return o.Kind == w.Kind && o.Name == w.Name })
+	})
+}

@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+// These rules are about what a webhook is asked.
+
+func systemNamespace(e *exam, w *webhook) *verdict {
+	v := e.askAny(w, systemPods()).finding(w.ifClosed(Error),
+		"It is asked about Pods in kube-system. While it is down they %s, DNS and networking among them.", w.consequence())
+	if (v == nil || v.notChecked != "") && w.closed() {
+		a := e.askAny(w, systemObjects())
+		v = cmp.Or(a.finding(Warning, "It fails closed, and is asked about %s in kube-system.", a.resources()), v)
+	}
+	return v.fixedByExcluding(w, policy.SystemNamespaces()...)
+}
+
+func platformNamespace(e *exam, w *webhook) *verdict {
+	model := probe{user: replicaSetController, namespace: metav1.NamespaceDefault, anywhere: true}
+	if !w.closed() || e.askAny(w, each(model, changes, "pods")).certainty == no {
+		return nil
+	}
+	var probes []probe
+	for _, namespace := range slices.Sorted(maps.Keys(e.namespaces)) {
+		if policy.PlatformNamespaces().Has(namespace) {
+			probes = append(probes, each(probe{namespace: namespace, user: replicaSetController}, changes, "pods")...)
+		}
+	}
+	a := e.askAny(w, probes)
+	if reason := e.whyUnread(namespaces, ""); probes == nil && reason != "" {
+		return notChecked(reason)
+	}
+	return a.finding(Warning, "It fails closed, and is asked about Pods in %s, which the platform needs.", list(a.namespaces())).
+		fixedByExcluding(w, a.namespaces()...)
+}
+
+func leases(e *exam, w *webhook) *verdict {
+	if !w.closed() && *w.TimeoutSeconds <= 3 {
+		return nil
+	}
+	a := e.askAny(w, leaseWrites())
+	return a.finding(w.ifClosed(Error), "It is asked about Leases in %s. While it is down, leader election and node heartbeats %s.",
+		list(a.namespaces()), w.consequence()).fixedByExcluding(w, policy.SystemNamespaces()...)
+}
+
+func criticalResource(e *exam, w *webhook) *verdict {
+	a := e.askAny(w, e.criticalRequests())
+	return a.finding(w.ifClosed(Error), "It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
+		fixedByDropping(a, "; a namespaceSelector does not apply to them")
+}
+
+func systemRBAC(e *exam, w *webhook) *verdict {
+	a := e.askAny(w, bootstrapRBAC())
+	term := `{key: kubernetes.io/bootstrapping, operator: NotIn, values: [rbac-defaults]}`
+	return a.finding(w.ifClosed(Error), "It is asked about the system: %s that an API server writes as it starts, which can block an upgrade.", a.resources()).
+		fixed("Add " + term + " to its objectSelector.matchExpressions.")
+}
+
+func recoveryPath(e *exam, w *webhook) *verdict {
+	if !w.closed() {
+		return nil
+	}
+	a := e.askAny(w, recoveryRequests())
+	return a.finding(Warning, "It fails closed, and is asked about %s, by which a cluster moves Pods and routes to them.", a.resources()).
+		fixedByDropping(a, ", or set failurePolicy: Ignore")
+}
+
+func catchAll(_ *exam, w *webhook) *verdict {
+	if !slices.ContainsFunc(w.Rules, isCatchAll) {
+		return nil
+	}
+	severity := Info
+	if w.closed() {
+		severity = Error
+	}
+	return found(severity, "It matches every resource of every group. While it is down, those writes %s.", w.consequence()).
+		fixed("Replace the wildcards in its rules by the groups and resources that it acts on.")
+}
+
+func secretsExposed(e *exam, w *webhook) *verdict {
+	host := webhookconfig.Host(w.Entry)
+	if _, inside := e.serviceAt(host); w.ClientConfig.URL == nil || inside != "" || host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return nil
+	}
+	a := e.askAny(w, each(probe{namespace: metav1.NamespaceDefault, name: "app", user: "admin", anywhere: true}, changes, "secrets"))
+	return a.finding(Warning, "Secrets, with their data, are sent to %s, outside the cluster.", host).fixedByDropping(a, "")
+}
+
+func ownedObjects(e *exam, w *webhook) *verdict {
+	if w.config.Kind != webhookconfig.Mutating {
+		return nil
+	}
+	by := func(owner string) probe {
+		return probe{namespace: metav1.NamespaceDefault, name: "app", user: controller(owner), anywhere: true}
+	}
+	a := e.askAny(w, slices.Concat(each(by("deployment"), writes, "replicasets"), each(by("statefulset"), writes, "controllerrevisions")))
+	return a.finding(Warning, "It may change %s. Their owner replaces one that differs from its template, without end.", a.resources()).
+		fixedByDropping(a, "; change the Pods or their top workload instead")
+}
+
+func sideEffects(_ *exam, w *webhook) *verdict {
+	if *w.SideEffects == admissionregistrationv1.SideEffectClassNone || *w.SideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun {
+		return nil
+	}
+	return found(Warning, "Its sideEffects is %s, so every dry run that it matches fails, kubectl diff included.", *w.SideEffects).
+		fixedBySetting(w, "sideEffects", `"None"`, ", or NoneOnDryRun if it has some and holds them back in a dry run")
+}

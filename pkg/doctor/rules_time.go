@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+// These rules are about how long a webhook that hangs can hold up a request.
+
+// writeBudget is how many seconds the API server gives a whole write.
+const writeBudget = 34
+
+func longTimeout(e *exam, w *webhook) *verdict {
+	seconds := *w.TimeoutSeconds
+	if seconds <= 10 {
+		return nil
+	}
+	v := found(Info, "Its timeout is %d s, and each request waits that long if it hangs.", seconds)
+	critical := e.askAny(w, slices.Concat(systemPods(), leaseWrites(), e.criticalRequests(), bootstrapRBAC()))
+	if seconds >= 30 {
+		v.severity = Warning
+	} else if seconds > 15 && critical.certainty == yes {
+		v.severity, v.evidence = Warning, v.evidence+" That includes the cluster's own writes of "+critical.resources()+"."
+	}
+	return v.fixedBySetting(w, "timeoutSeconds", "10", ", or less")
+}
+
+// A chain is the webhooks that hold up one request: the mutating ones, which run
+// in turn, and the slowest validating one.
+type chain []*webhook
+
+func (c chain) seconds() (total int32) {
+	for _, w := range c {
+		total += *w.TimeoutSeconds
+	}
+	return total
+}
+
+// chainBudget blames the slowest webhook of each chain that is too long.
+func chainBudget(e *exam, w *webhook) *verdict {
+	if e.chains == nil {
+		e.chains = map[*webhook]*verdict{}
+		for _, p := range e.chainProbes() {
+			// Webhooks that fail open are meant to cost nothing when they hang.
+			if !e.blame(p, Warning, slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).closed)) {
+				e.blame(p, Info, e.webhooks)
+			}
+		}
+	}
+	return e.chains[w]
+}
+
+func (e *exam) blame(p probe, severity Severity, among []*webhook) bool {
+	c := e.chainFor(p, among)
+	if c.seconds() < writeBudget {
+		return false
+	}
+	slowest := slices.MaxFunc(c, func(a, b *webhook) int { return int(*a.TimeoutSeconds - *b.TimeoutSeconds) })
+	if earlier := e.chains[slowest]; earlier != nil && earlier.severity >= severity {
+		return true
+	}
+	var names []string
+	for _, w := range c {
+		names = append(names, fmt.Sprintf("%s (%d s)", w.Name, *w.TimeoutSeconds))
+	}
+	p.complete()
+	e.chains[slowest] = found(severity, "A %s of %s can wait %d s for %s. The API server gives up after %d s, whatever their failurePolicy.",
+		p.operation, strings.TrimSuffix(p.resource.String()+" in "+p.namespace, " in "), c.seconds(), list(names), writeBudget).
+		fixed(fmt.Sprintf("Lower their timeoutSeconds by %d in all.", c.seconds()-writeBudget+1))
+	return true
+}
+
+func (e *exam) chainFor(p probe, among []*webhook) (c chain) {
+	var validating *webhook
+	for _, w := range among {
+		switch {
+		case e.ask(w, p).certainty != yes:
+		case w.config.Kind == webhookconfig.Mutating:
+			c = append(c, w)
+		case validating == nil || *w.TimeoutSeconds > *validating.TimeoutSeconds:
+			validating = w
+		}
+	}
+	if validating != nil {
+		c = append(c, validating)
+	}
+	return c
+}
+
+// chainProbes returns writes of every resource that could have a long chain, in
+// every namespace.
+func (e *exam) chainProbes() (probes []probe) {
+	names := []resource.Name{resource.Pods}
+	for _, t := range resource.Builtins() {
+		names = append(names, t.Name())
+	}
+	for _, w := range e.webhooks {
+		for _, rule := range w.Rules {
+			for _, group := range rule.APIGroups {
+				for _, path := range rule.Resources {
+					plural, subresource, _ := strings.Cut(path, "/")
+					if name := (resource.Name{Group: group, Resource: plural, Subresource: subresource}); !strings.Contains(group+path, "*") && !slices.Contains(names, name) {
+						names = append(names, name)
+					}
+				}
+			}
+		}
+	}
+	where := append([]string{metav1.NamespaceDefault}, slices.Sorted(maps.Keys(e.namespaces))...)
+	for _, name := range names {
+		for _, operation := range writes {
+			p := probe{resource: name, operation: operation, name: "app", user: "admin"}
+			bound := e.chainFor(probe{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks))
+			for i := 0; i < len(where) && bound.seconds() >= writeBudget; i++ {
+				p.namespace = where[i]
+				probes = append(probes, p)
+			}
+		}
+	}
+	return probes
+}
+
+func withoutConditions(webhooks []*webhook) (bare []*webhook) {
+	for _, w := range webhooks {
+		bare = append(bare, &webhook{Entry: w.Entry, config: w.config})
+	}
+	return bare
+}

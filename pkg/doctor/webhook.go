@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/webhookconfig"
+)
+
+// A webhook is one entry, with the API server's defaults filled in.
+type webhook struct {
+	webhookconfig.Entry
+	config webhookconfig.Ref
+	index  int
+	// conditions has nil for one that only the API server can run.
+	conditions []*expr.Expr
+}
+
+// addConfig adds a configuration's entries. The beta API had other defaults.
+func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) {
+	failure, match, timeout := admissionregistrationv1.Fail, admissionregistrationv1.Equivalent, int32(10)
+	if beta {
+		failure, match, timeout = admissionregistrationv1.Ignore, admissionregistrationv1.Exact, 30
+	}
+	for i, entry := range config.Entries {
+		w := &webhook{Entry: entry, config: config.Ref(), index: i}
+		orDefault(&w.FailurePolicy, failure)
+		orDefault(&w.MatchPolicy, match)
+		orDefault(&w.TimeoutSeconds, timeout)
+		orDefault(&w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
+		orDefault(&w.NamespaceSelector, metav1.LabelSelector{})
+		orDefault(&w.ObjectSelector, metav1.LabelSelector{})
+		if service := w.ClientConfig.Service; service != nil {
+			orDefault(&service.Port, 443)
+		}
+		for _, condition := range w.MatchConditions {
+			compiled, _ := expr.CompileCondition(condition.Expression, expr.Scope{}) // as with authorizer
+			w.conditions = append(w.conditions, compiled)
+		}
+		s.webhooks = append(s.webhooks, w)
+	}
+}
+
+func orDefault[T any](field **T, value T) {
+	if *field == nil {
+		*field = &value
+	}
+}
+
+func (w *webhook) closed() bool { return webhookconfig.FailsClosed(&w.Entry) }
+
+// ifClosed returns a severity for a webhook that fails closed, and one less otherwise.
+func (w *webhook) ifClosed(severity Severity) Severity {
+	if w.closed() {
+		return severity
+	}
+	return severity - 1
+}
+
+// consequence says what happens to a request while the webhook is down.
+func (w *webhook) consequence() string {
+	if w.closed() {
+		return "are refused"
+	}
+	return "can wait for its timeout"
+}
+
+func isCatchAll(rule admissionregistrationv1.RuleWithOperations) bool {
+	return slices.Contains(rule.APIGroups, "*") && (slices.Contains(rule.Resources, "*") || slices.Contains(rule.Resources, "*/*"))
+}
+
+// withoutCatchAll returns w itself if it has no such rule.
+func (w *webhook) withoutCatchAll() *webhook {
+	if !slices.ContainsFunc(w.Rules, isCatchAll) {
+		return w
+	}
+	narrowed := *w
+	narrowed.Rules = nil
+	for _, rule := range w.Rules {
+		// A rule may name subresources beside its wildcard.
+		if isCatchAll(rule) {
+			rule.Resources = slices.DeleteFunc(slices.Clone(rule.Resources), func(name string) bool { return name == "*" || name == "*/*" })
+		}
+		narrowed.Rules = append(narrowed.Rules, rule)
+	}
+	return &narrowed
+}
