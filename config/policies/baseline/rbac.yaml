@@ -1,0 +1,27 @@
+# Graft reads only the names and labels of Secrets, but RBAC cannot grant less than all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: graft-policy-baseline
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: graft-policy-baseline
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: graft-policy-baseline
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system

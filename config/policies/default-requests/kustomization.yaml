@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+configMapGenerator:
+- name: default-requests
+  namespace: graft-system
+  files: [policy.yaml]
+  options:
+    disableNameSuffixHash: true
+    labels:
+      graft.sh/policy: "true"

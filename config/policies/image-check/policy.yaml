@@ -1,0 +1,24 @@
+# yaml-language-server: $schema=../../policy.schema.json
+# Asks an outside service about each image. It is sent {"image": ...}, and answers
+# {"allowed": true} or {"allowed": false, "reason": ...}. Put in your service, and
+# caBundle if its CA is private.
+apiVersion: graft.sh/v1
+kind: Policy
+name: image-check
+calls:
+  scanner:
+    url: https://scanner.corp.example/v1/check
+    tokenSecret: image-check
+    timeout: 2s
+    cacheFor: 5m
+match:
+- resources: [pods]
+rules:
+- name: allowed
+  each: containers
+  # An update that leaves the image alone need not wait for the service.
+  when: >-
+    oldObject == null || !['containers', 'initContainers', 'ephemeralContainers'].exists(list,
+    oldObject.spec[?list].orValue([]).exists(old, old.name == container.name && old.image == container.image))
+  require: "call('scanner', {'image': container.image}).allowed"
+  message: "${container.image}: ${call('scanner', {'image': container.image}).?reason.orValue('not allowed')}"

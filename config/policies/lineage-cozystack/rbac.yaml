@@ -1,0 +1,53 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: graft-policy-lineage-cozystack
+rules:
+- apiGroups:
+  - helm.toolkit.fluxcd.io
+  resources:
+  - helmreleases
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: graft-policy-lineage-cozystack
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: graft-policy-lineage-cozystack
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: graft-policy-scheduling-cozystack
+rules:
+- apiGroups:
+  - cozystack.io
+  resources:
+  - schedulingclasses
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: graft-policy-scheduling-cozystack
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: graft-policy-scheduling-cozystack
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system
