@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// maxCAs bounds the bundle when CAs come faster than the grace period ends.
-	maxCAs = 12
+	// crowd is how many CAs get the whole grace period. When they come faster than
+	// that, the oldest get only the settle time, which keeps the bundle bounded.
+	crowd = 6
 	// maxSkew is how far in the future a ledger's time may be and still be believed.
 	maxSkew = time.Minute
 	// expiryMargin is how long before its expiry a leaf counts as expired.
@@ -84,8 +85,10 @@ func worthWaiting(v *View, now time.Time) bool {
 	if v.Serving != nil {
 		return usable(v.Serving.CA.Fingerprint) && v.Serving.InDate(now) && v.Serving.InDate(now.Add(expiryMargin))
 	}
-	return v.OthersReady && slices.ContainsFunc(v.Ledger.CAs, func(other Entry) bool {
-		return other.Served && other.Fingerprint != v.Offered.CA.Fingerprint && usable(other.Fingerprint) && now.Before(other.NotAfter)
+	// If nobody has served the offered CA, a replica that is ready serves an older one.
+	offered := v.Offered.CA.Fingerprint
+	return v.OthersReady && !v.Ledger.Find(offered).Served && slices.ContainsFunc(v.Ledger.CAs, func(other Entry) bool {
+		return other.Fingerprint != offered && usable(other.Fingerprint) && now.Before(other.NotAfter)
 	})
 }
 
@@ -118,7 +121,7 @@ func (r Rules) Advance(v *View, now time.Time) *Ledger {
 	}
 	// While the Secret offers nothing, any CA may be the one that is needed.
 	if current != nil {
-		r.retire(next, current, now)
+		r.retire(next, current, v.Serving, now)
 	}
 	return next
 }
@@ -133,9 +136,7 @@ func (l *Ledger) adopt(v *View) {
 	for _, ca := range found {
 		mine := v.Serving != nil && v.Serving.CA.Fingerprint == ca.Fingerprint
 		if l.Find(ca.Fingerprint) == nil && (mine || (v.Ledger == nil && (v.Serving != nil || v.OthersReady))) {
-			if entry := l.add(ca); entry != nil {
-				entry.Served = true
-			}
+			l.add(ca)
 		}
 	}
 }
@@ -165,31 +166,30 @@ func (e *Entry) observe(v *View, now time.Time) {
 }
 
 // retire moves the CAs other than current toward the exit.
-func (r Rules) retire(l *Ledger, current *Entry, now time.Time) {
+func (r Rules) retire(l *Ledger, current *Entry, serving *Leaf, now time.Time) {
 	if r.mustReclaim(current, now) {
 		current.ReleasedAt, current.ReleasedBy = time.Time{}, ""
 	}
+	var kept []Entry
 	for i := range l.CAs {
-		if entry := &l.CAs[i]; entry != current && entry.ReleasedAt.IsZero() && r.settled(current, now) {
+		entry, crowded, grace := &l.CAs[i], len(l.CAs)-i > crowd, r.Grace
+		if crowded {
+			grace = min(grace, r.Settle)
+		}
+		mine := serving != nil && serving.CA.Fingerprint == entry.Fingerprint
+		switch released := !entry.ReleasedAt.IsZero(); {
+		case entry == current:
+		case l.IsRevoked(entry.Fingerprint) && current.Served:
+			continue
+		case released && mine && !r.settled(current, entry.ReleasedAt):
+			// This replica missed the successor, which has since been replaced.
+			entry.ReleasedAt, entry.ReleasedBy = time.Time{}, ""
+		case released && now.Sub(entry.ReleasedAt) >= grace:
+			continue
+		case !released && (r.settled(current, now) || (crowded && (!entry.Served || now.After(entry.NotAfter)))):
 			entry.ReleasedAt, entry.ReleasedBy = now, r.Secret
 		}
+		kept = append(kept, *entry)
 	}
-	keep := *current
-	l.CAs = slices.DeleteFunc(l.CAs, func(e Entry) bool {
-		pastGrace := !e.ReleasedAt.IsZero() && !now.Before(e.ReleasedAt.Add(r.Grace))
-		return e.Fingerprint != keep.Fingerprint && (pastGrace || (l.IsRevoked(e.Fingerprint) && keep.Served))
-	})
-	// Over the limit, those go early that are least likely to be in use.
-	for _, spare := range []func(Entry) bool{
-		func(e Entry) bool { return !e.Served && !r.settled(&e, now) },
-		func(e Entry) bool { return !e.ReleasedAt.IsZero() || now.After(e.NotAfter) },
-	} {
-		for len(l.CAs) > maxCAs {
-			i := slices.IndexFunc(l.CAs, func(e Entry) bool { return e.Fingerprint != keep.Fingerprint && spare(e) })
-			if i < 0 {
-				break
-			}
-			l.CAs = slices.Delete(l.CAs, i, i+1)
-		}
-	}
+	l.CAs = kept
 }

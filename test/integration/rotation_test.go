@@ -47,17 +47,19 @@ func TestADamagedSecretIsRepaired(t *testing.T) {
 }
 
 func TestFaultsFasterThanTheSettleTimeLeaveTheBundleBounded(t *testing.T) {
-	in, _, load := underLoad(t, "--ca-settle", "15s")
+	in, _, load := underLoad(t, "--ca-grace", "1h")
 	for range 16 {
 		old := currentCA(in)
 		in.ReplaceSecret(rig.OwnPair(t, serviceName(in), time.Now().Add(-time.Hour), time.Now().Add(-time.Hour), time.Now().Add(9000*time.Hour)))
 		ca := in.AwaitNewCA(old).CA.PEM
 		rig.Await(t, "the CA in the bundle", func() error { return rig.ExpectText(string(in.Entries()[0].ClientConfig.CABundle), ca) })
 	}
-	if count := len(trust.ParseBundle(in.Entries()[0].ClientConfig.CABundle)); count > 12 {
-		t.Errorf("the bundle has %d CAs", count)
-	}
-	expectUnharmed(in, load)
+	rig.Await(t, "the bundle to shrink, long before the grace period ends", func() error {
+		count := len(trust.ParseBundle(in.Entries()[0].ClientConfig.CABundle))
+		return rig.Expect(count <= 6, "it has %d CAs", count)
+	})
+	rig.Must(t, in.AllServeTheSecret())
+	load.ExpectPerfect()
 }
 
 func TestASecretRestoredFromABackupIsAdopted(t *testing.T) {
