@@ -30,7 +30,7 @@ linters:
   exclusions:
     rules:
     # Tests and build tools run programs of their own choosing, and want seeded randomness.
-    - path: (_test\.go$|^test/|^hack/)
+    - path: (_test\.go$|^test/|^internal/rig/|^hack/)
       linters: [gosec]
       text: G(204|404|702|703|704)
 formatters:

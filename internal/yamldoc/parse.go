@@ -121,15 +121,29 @@ func syntaxError(err error, text []byte) error {
 	cause := "invalid YAML: " + strings.TrimPrefix(err.Error(), prefix[0])
 	// The parser often points at the line before the one at fault.
 	lines := strings.Split(string(text), "\n")
-	for _, near := range lines[min(max(line-1, 0), len(lines)):min(line+1, len(lines))] {
-		switch {
-		case strings.HasPrefix(strings.TrimLeft(near, " "), "\t"):
-			return &Error{Line: line, Cause: errors.New(cause + "; indent with spaces, not tabs")}
-		case strings.Contains(near, "${") && !strings.ContainsAny(near, `"`):
-			return &Error{Line: line, Cause: errors.New(cause + `; put a value that holds ${...} in double quotes`)}
+	for _, near := range lines[min(max(line-2, 0), len(lines)):min(line+1, len(lines))] {
+		if hint := syntaxHint(near); hint != "" {
+			return &Error{Line: max(line, 1), Cause: errors.New(cause + "; " + hint)}
 		}
 	}
-	return &Error{Line: line, Cause: errors.New(cause)}
+	return &Error{Line: max(line, 1), Cause: errors.New(cause)}
+}
+
+func syntaxHint(line string) string {
+	switch start := strings.TrimLeft(line, " "); {
+	case strings.HasPrefix(start, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.HasPrefix(start, "```"):
+		return "take out the Markdown fence"
+	case strings.HasPrefix(start, "//"):
+		return "a comment starts with #, and JSON has none"
+	case strings.Contains(line, "\u00a0"):
+		return "a no-break space stands where a plain one should"
+	case strings.Contains(line, "${") && !strings.Contains(line, `"`):
+		return "put a value that holds ${...} in double quotes"
+	default:
+		return ""
+	}
 }
 
 // An expander replaces aliases by what they name, within a budget of nodes.

@@ -32,7 +32,7 @@ var (
 // each returns a probe like model for each resource and operation.
 func each(model probe, operations []policy.Operation, spellings ...string) (probes []probe) {
 	for _, spelling := range spellings {
-		model.resource, _ = resource.Parse(spelling) // these are constants; a test has each match
+		model.resource, _ = resource.Parse(spelling) // these are constants
 		for _, model.operation = range operations {
 			probes = append(probes, model)
 		}

@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"graft.sh/graft/internal/policy"
 )
@@ -33,11 +34,10 @@ func onBackend(check func(*exam, *webhook, *backend) *verdict) func(*exam, *webh
 func singleReplica(e *exam, w *webhook, b *backend) *verdict {
 	replicas := len(b.ready)
 	if b.noEndpoints != "" {
-		// With no count, an autoscaler may be deciding it.
-		if e.live || len(b.workloads) != 1 || b.workloads[0].Spec.Replicas == nil {
+		if e.live || len(b.workloads) != 1 || b.workloads[0].Kind == daemonSets {
 			return notChecked(b.noEndpoints)
 		}
-		replicas = int(*b.workloads[0].Spec.Replicas)
+		replicas = int(e.leastReplicas(b.workloads[0]))
 	}
 	if replicas != 1 {
 		return nil
@@ -47,6 +47,15 @@ func singleReplica(e *exam, w *webhook, b *backend) *verdict {
 		v.commands = []string{b.kubectl("scale", b.workloads[0]) + " --replicas=2"}
 	}
 	return v
+}
+
+func (s *Snapshot) leastReplicas(w workload) int32 {
+	for _, autoscaler := range s.autoscalers {
+		if target := autoscaler.Spec.ScaleTargetRef; autoscaler.Namespace == w.Namespace && target.Kind == w.Kind && target.Name == w.Name {
+			return ptr.Deref(autoscaler.Spec.MinReplicas, 1)
+		}
+	}
+	return ptr.Deref(w.Spec.Replicas, 1)
 }
 
 func (b *backend) kubectl(verb string, w workload) string {

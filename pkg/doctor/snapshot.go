@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -49,6 +50,8 @@ type Snapshot struct {
 	pods       []corev1.Pod
 	budgets    []policyv1.PodDisruptionBudget
 	workloads  []workload
+	// autoscalers matter only in manifests, where there are no endpoints to count.
+	autoscalers []autoscalingv1.HorizontalPodAutoscaler
 }
 
 // A listing is one kind, in one namespace or in all.
@@ -91,6 +94,8 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 		err = add(&s.slices, object, namespace)
 	case pods:
 		err = add(&s.pods, object, namespace)
+	case "HorizontalPodAutoscaler.autoscaling":
+		err = add(&s.autoscalers, object, namespace)
 	case budgets + ".policy":
 		err = add(&s.budgets, object, namespace)
 	case deployments + ".apps", statefulSets + ".apps", daemonSets + ".apps":

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/test/internal/rig"
 )
 
 const policy = `apiVersion: graft.sh/v1
@@ -33,7 +33,7 @@ func main() { os.Exit(rig.Main(demo)) }
 
 func demo(t rig.T) {
 	t.Logf("==> Starting etcd, kube-apiserver and two replicas of graft, under the RBAC of config/default")
-	in := rig.StartCluster(t).Install(t)
+	in := rig.StartCluster(t, rig.Build(t, "./cmd/graft")).Install(t)
 	in.Up(2)
 	t.Logf("\n==> A Pod, before any policy\n%s", showPod(in))
 

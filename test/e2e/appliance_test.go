@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/webhookconfig"
-	"graft.sh/graft/test/internal/rig"
 )
 
 // shop is the namespace that the benchmark's policy matches, and injected its label.

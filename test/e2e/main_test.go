@@ -23,8 +23,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/webhookconfig"
-	"graft.sh/graft/test/internal/rig"
 )
 
 var (
@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 		if kubeconfig == "" {
 			t.Fatalf("set KUBECONFIG to a cluster that the tests may change")
 		}
-		cluster = rig.Connect(t, rig.Try(clientcmd.BuildConfigFromFlags("", kubeconfig)).Must(t), kubeconfig)
+		cluster = rig.Connect(t, rig.Build(t, "./cmd/graft"), rig.Try(clientcmd.BuildConfigFromFlags("", kubeconfig)).Must(t), kubeconfig)
 		configs := rig.Try(webhookconfig.Read(t.Context(), cluster, webhookconfig.Pair("graft"))).Must(t)
 		if _, err := cluster.CoreV1().Namespaces().Get(t.Context(), home, metav1.GetOptions{}); len(configs) > 0 || !apierrors.IsNotFound(err) {
 			t.Fatalf("this cluster already has Graft, which the tests would uninstall")

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/test/internal/rig"
+	"graft.sh/graft/internal/rig"
 )
 
 // TestSoak runs for SOAK_MINUTES, with faults chosen by SOAK_SEED.

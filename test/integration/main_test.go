@@ -10,7 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/test/internal/rig"
+	"graft.sh/graft/internal/rig"
 )
 
 // cluster is shared. Each test has an installation and namespaces of its own.
@@ -19,7 +19,7 @@ var cluster *rig.Cluster
 func TestMain(m *testing.M) {
 	code := 0
 	failed := rig.Main(func(t rig.T) {
-		cluster = rig.StartCluster(t, "feature-gates=ImageVolume=true")
+		cluster = rig.StartCluster(t, rig.Build(t, "./cmd/graft"), "feature-gates=ImageVolume=true")
 		code = m.Run()
 	})
 	os.Exit(max(code, failed))

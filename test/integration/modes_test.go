@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
 	"graft.sh/graft/internal/webhookconfig"
-	"graft.sh/graft/test/internal/rig"
 )
 
 func TestExternalCertificatesAreFollowedAndNeverWritten(t *testing.T) {
@@ -124,7 +124,7 @@ func TestAClientCAShutsOutAllButTheAPIServer(t *testing.T) {
 	admission := rig.TempFile(t, "admission.yaml", "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\nplugins:\n"+
 		fmt.Sprintf("- "+plugin+"\n- "+plugin+"\n", "MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"))
 
-	in := rig.StartCluster(t, "admission-control-config-file="+admission).Install(t, "--client-ca", rig.TempFile(t, "ca.crt", string(ca.PEM)))
+	in := rig.StartCluster(t, cluster.Binary, "admission-control-config-file="+admission).Install(t, "--client-ca", rig.TempFile(t, "ca.crt", string(ca.PEM)))
 	replica := in.UpLabelling(1)[0]
 	in.AwaitStatus()
 

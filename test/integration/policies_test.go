@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/test/internal/rig"
+	"graft.sh/graft/internal/rig"
 )
 
 func labelOfNewPod(in *rig.Install) (string, error) {

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/test/internal/rig"
 )
 
 func TestCertificatesExpireManyTimesWhileAWatchLags(t *testing.T) {

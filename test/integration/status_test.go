@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/status"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/test/internal/rig"
 )
 
 // awaitDiagnosis waits for graft status to fail a check for a reason.

@@ -35,8 +35,8 @@ type Cluster struct {
 	Kubeconfig, Binary string
 }
 
-// StartCluster starts etcd and kube-apiserver. Flags are name=value.
-func StartCluster(t T, flags ...string) *Cluster {
+// StartCluster starts etcd and kube-apiserver. Binary is graft, and flags are name=value.
+func StartCluster(t T, binary string, flags ...string) *Cluster {
 	assets := strings.TrimSpace(Try(Run(t, Path(t, "hack/control-plane.sh"))).Must(t))
 	env := &envtest.Environment{
 		BinaryAssetsDirectory: assets, UseExistingCluster: new(false), ControlPlaneStartTimeout: time.Minute, ControlPlaneStopTimeout: time.Minute,
@@ -49,17 +49,17 @@ func StartCluster(t T, flags ...string) *Cluster {
 	logf.SetLogger(logr.Discard())
 	config := Try(env.Start()).Must(t)
 	t.Cleanup(func() { Must(t, env.Stop()) })
-	return Connect(t, config, TempFile(t, "kubeconfig", string(env.KubeConfig)))
+	return Connect(t, binary, config, TempFile(t, "kubeconfig", string(env.KubeConfig)))
 }
 
-// Connect builds graft, and connects to a cluster that is running.
-func Connect(t T, config *rest.Config, kubeconfig string) *Cluster {
+// Connect connects to a cluster that is running.
+func Connect(t T, binary string, config *rest.Config, kubeconfig string) *Cluster {
 	logf.SetLogger(logr.Discard())
 	config.QPS, config.WarningHandlerWithContext = -1, warningCollector{}
 	return &Cluster{
 		Interface: Try(kubernetes.NewForConfig(config)).Must(t),
 		Objects:   Try(client.New(config, client.Options{})).Must(t),
-		Config:    config, Kubeconfig: kubeconfig, Binary: Build(t, "./cmd/graft"),
+		Config:    config, Kubeconfig: kubeconfig, Binary: binary,
 	}
 }
 

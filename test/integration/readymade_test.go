@@ -1,0 +1,239 @@
+package integration
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/manifest"
+	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/simulate"
+)
+
+var mutatingPolicies = []string{"tracing", "tenant-id", "default-requests", "restricted", "mirror", "company-network", "lineage"}
+
+// use installs ready-made policies for the length of a test.
+func (b *bench) use(edit *strings.Replacer, names ...string) {
+	for _, name := range names {
+		for _, object := range rig.Parse(b.t, strings.ReplaceAll(rig.Kustomize(b.t, "config/policies/"+name), "graft-system", b.Home)) {
+			if text, ok, _ := unstructured.NestedString(object.Object, "data", "policy.yaml"); ok && edit != nil {
+				object.Object["data"] = map[string]any{"policy.yaml": edit.Replace(text)}
+			}
+			rig.Must(b.t, b.Apply(b.t.Context(), object))
+			if object.GetKind() == "ConfigMap" {
+				b.t.Cleanup(func() { rig.Must(b.t, b.Objects.Delete(context.Background(), object)) })
+			}
+		}
+	}
+	b.AwaitStatus()
+	b.awaitConfigurationsSeen()
+}
+
+func (b *bench) labelNamespace(labels string) {
+	rig.Must(b.t, b.patch(b.object("apiVersion: v1, kind: Namespace, metadata: {name: "+b.name+"}"), "metadata: {labels: {"+labels+"}}"))
+}
+
+const everyLabel = `tier: production, company-network: "true", approved: "true"`
+
+// These policies match every namespace, so they get an API server to themselves.
+func TestReadyMadePolicies(t *testing.T) {
+	t.Parallel()
+	audit := filepath.Join(rig.TempDir(t), "audit.log")
+	own := rig.StartCluster(t, cluster.Binary, "audit-log-path="+audit, "audit-policy-file="+rig.TempFile(t, "audit.yaml",
+		"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create], resources: [{resources: [pods]}]}]"))
+	own.MustApply(t, strings.Join([]string{
+		crd("helmreleases", "HelmRelease", "helm.toolkit.fluxcd.io", "Namespaced"),
+		crd("workloadmonitors", "WorkloadMonitor", "cozystack.io", "Namespaced"),
+		crd("schedulingclasses", "SchedulingClass", "cozystack.io", "Cluster"),
+		"{apiVersion: cozystack.io/v1, kind: SchedulingClass, metadata: {name: fast}}",
+	}, "\n---\n"))
+	in := own.Install(t, "--exclude-namespaces", "control")
+	in.Up(2)
+	for name, run := range map[string]func(*testing.T, *bench){
+		"the mutating ones work together": mutatingOnesWork, "the corpus is admitted": corpusIsAdmitted, "baseline": baselineWorks,
+		"image-check": imageCheckWorks, "lineage-flux": fluxWorks, "lineage-cozystack": cozystackWorks, "the doctor is content": doctorIsContent,
+	} {
+		t.Run(name, func(t *testing.T) { run(t, newBench(t, in)) })
+	}
+	rig.Await(t, "the audit annotations", func() error {
+		log, err := os.ReadFile(audit)
+		return cmp.Or(err, rig.ExpectText(string(log), `"mirror.match-0.graft.sh/changed-by":"images,pull-secret"`, `"image-check.match-0.graft.sh/refused-by":"allowed"`))
+	})
+}
+
+func mutatingOnesWork(_ *testing.T, b *bench) {
+	b.labelNamespace(everyLabel + ", pod-security.kubernetes.io/enforce: restricted")
+	b.use(nil, mutatingPolicies...)
+	const common = `volumeMounts: [{name: company-ca}], securityContext: {capabilities: {drop: [ALL]}}`
+	const network = `{name: SSL_CERT_FILE}, {name: HTTP_PROXY}, {name: HTTPS_PROXY}, {name: NO_PROXY}, {name: TENANT_ID, value: acme}`
+	owner := b.create(workload("Deployment", "name: web"))
+	b.expect(b.create("metadata: {"+ownedBy(owner)+"}"), ownerIs("apps", "Deployment", "web")+`, spec: {imagePullSecrets: [{name: mirror-pull}],
+		initContainers: [{image: "registry.example:5000/other/registry.example/tracing-agent:1.0", env: [`+network+`], `+common+`}],
+		containers: [{image: "registry.example:5000/hub/library/app:1", env: [`+network+`, {name: OTEL_EXPORTER_OTLP_ENDPOINT}],
+		resources: {requests: {cpu: 50m, memory: 64Mi}}, `+common+`}]}`)
+	for _, object := range []string{
+		"apiVersion: v1, kind: Secret", "apiVersion: v1, kind: Service, spec: {ports: [{port: 1}]}",
+		"apiVersion: v1, kind: PersistentVolumeClaim, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1}}}",
+		"apiVersion: networking.k8s.io/v1, kind: Ingress, spec: {defaultBackend: {service: {name: s, port: {number: 1}}}}",
+	} {
+		b.expect(b.create(object+", metadata: {"+ownedBy(owner)+"}"), ownerIs("apps", "Deployment", "web"))
+	}
+	for _, entry := range b.Entries() {
+		if want, ok := map[string]string{"tracing.match-0.graft.sh": "Fail", "tracing.match-1.graft.sh": "Ignore"}[entry.Name]; ok && string(*entry.FailurePolicy) != want {
+			b.t.Errorf("%s has failurePolicy %s", entry.Name, *entry.FailurePolicy)
+		}
+	}
+}
+
+func baselineWorks(t *testing.T, b *bench) {
+	b.use(nil, "baseline")
+	_, err := b.try(`spec: {imagePullSecrets: [{name: pull}], containers: [{name: app, image: app, imagePullPolicy: Never, securityContext: {privileged: true}}]}`)
+	expectError(t, err, "request cpu and memory", "pin the image", "must not be Never", "must not be privileged", "the pull secret pull does not exist", "lacks the label approved")
+	b.labelNamespace(everyLabel)
+	b.create("apiVersion: v1, kind: Secret, metadata: {name: pull}")
+	rig.Await(t, "a sound Pod to be admitted", func() error {
+		pod, err := b.try(`spec: {imagePullSecrets: [{name: pull}], containers: [{name: app, image: "app:1", resources: {limits: {cpu: 1, memory: 1Mi}}}]}`)
+		if err != nil {
+			return err
+		}
+		return b.debug(pod, "debugger")
+	})
+}
+
+func imageCheckWorks(t *testing.T, b *bench) {
+	old := b.create(`spec: {containers: [{name: a, image: evil}]}`)
+	b.MustApply(t, tokenSecret(b.Install, "image-check", "true"))
+	b.use(strings.NewReplacer("    url: https://scanner.corp.example/v1/check\n", scanner(t)), "image-check")
+	b.create("")
+	_, err := b.try(`spec: {containers: [{name: a, image: evil}]}`)
+	expectError(t, err, "evil: known bad")
+	rig.Must(t, b.patch(old, "metadata: {labels: {a: b}}"))
+}
+
+// releases makes a HelmRelease that is installed by another, and a ReplicaSet
+// whose Deployment the inner one installs.
+func releases(b *bench, innerLabels string) *unstructured.Unstructured {
+	const release, hop = "apiVersion: helm.toolkit.fluxcd.io/v1, kind: HelmRelease, ", "helm.toolkit.fluxcd.io/name: "
+	b.create(release + "metadata: {name: outer, labels: {" + hop + "outer}}")
+	b.create(release + "metadata: {name: inner, labels: {" + innerLabels + hop + "outer}}")
+	return b.create(workload("ReplicaSet", ownedBy(b.create(workload("Deployment", "labels: {"+hop+"inner}")))))
+}
+
+func fluxWorks(_ *testing.T, b *bench) {
+	b.use(nil, "lineage-flux")
+	b.expect(b.create("metadata: {"+ownedBy(releases(b, ""))+"}"), ownerIs("helm.toolkit.fluxcd.io", "HelmRelease", "outer"))
+}
+
+func cozystackWorks(t *testing.T, b *bench) {
+	const application = "apps.cozystack.io/application.group: apps.cozystack.io, apps.cozystack.io/application.kind: Redis, apps.cozystack.io/application.name: cache, "
+	const labelled = "labels: {" + application + `internal.cozystack.io/managed-by-cozystack: "true", graft.sh/owner.name: null}`
+	unknown := newBench(t, b.Install)
+	unknown.labelNamespace("scheduler.cozystack.io/scheduling-class: unknown")
+	b.labelNamespace("scheduler.cozystack.io/scheduling-class: fast")
+	b.use(nil, "lineage-cozystack")
+	b.expect(b.create("metadata: {"+ownedBy(releases(b, application))+"}"),
+		"metadata: {"+labelled+", annotations: {scheduler.cozystack.io/scheduling-class: fast}}, spec: {schedulerName: cozystack-scheduler}")
+	b.expect(b.create("apiVersion: cozystack.io/v1, kind: WorkloadMonitor, metadata: {labels: {helm.toolkit.fluxcd.io/name: inner}}"), "metadata: {"+labelled+"}")
+	b.expect(unknown.create("metadata: {"+ownedBy(releases(unknown, ""))+"}"), "metadata: {labels: null}, spec: {schedulerName: default-scheduler}")
+}
+
+func doctorIsContent(t *testing.T, b *bench) {
+	var all []string
+	for _, folder := range rig.Try(os.ReadDir(rig.Path(t, "config/policies"))).Must(t) {
+		all = append(all, folder.Name())
+	}
+	b.labelNamespace(everyLabel)
+	b.EnsureNamespace(t, "openshift-dns", map[string]string{"tier": "production"})
+	b.use(nil, all...)
+	rig.Must(t, rig.ExpectText(rig.Try(b.Graft(t, "doctor")).Must(t), "Errors: 0. Warnings: 0."))
+}
+
+// CORPUS names a folder of manifests from elsewhere.
+func corpusIsAdmitted(t *testing.T, b *bench) {
+	if os.Getenv("CORPUS") == "" {
+		t.Skip("this needs CORPUS")
+	}
+	b.labelNamespace(everyLabel)
+	b.EnsureNamespace(t, "control", nil)
+	b.use(nil, mutatingPolicies...)
+	admit := func(namespace, pod string) (string, error) {
+		object := &unstructured.Unstructured{}
+		rig.Must(t, object.UnmarshalJSON([]byte(pod)))
+		object.SetNamespace(namespace)
+		if account, _, _ := unstructured.NestedString(object.Object, "spec", "serviceAccountName"); account != "" {
+			_ = b.Objects.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: account}}) // it may exist
+		}
+		err := b.Objects.Create(t.Context(), object, client.DryRunAll)
+		return strings.TrimSpace(string(rig.Try(object.MarshalJSON()).Must(t))), err
+	}
+	essence := func(pod string) *jsontree.Node {
+		tree := withoutToken(jsontree.Literal(pod))
+		for _, key := range []string{"namespace", "uid", "creationTimestamp", "managedFields"} {
+			tree.At("metadata", key).Remove()
+		}
+		return tree
+	}
+
+	var pods []string
+	all := corpusPods(t, b.name)
+	for _, pod := range all {
+		if _, err := admit("control", pod); err == nil {
+			pods = append(pods, pod)
+		}
+	}
+	previewed := previewAll(b, pods)
+	for i, pod := range pods {
+		admitted, err := admit(b.name, pod)
+		if err != nil {
+			t.Errorf("%v\n%s", err, pod)
+			continue
+		}
+		if again := rig.Try(admit(b.name, admitted)).Must(t); !jsontree.Equal(essence(again), essence(admitted)) {
+			t.Errorf("a second pass turned\n%s\ninto\n%s", admitted, again)
+		}
+		// The server adds its defaults to what the preview gave.
+		if offline := rig.Try(admit("control", string(previewed[i]))).Must(t); !jsontree.Equal(essence(offline), essence(admitted)) {
+			t.Errorf("the preview gave\n%s\nand the cluster\n%s", essence(offline).JSON(), essence(admitted).JSON())
+		}
+	}
+	if t.Logf("%d Pods and templates, of which the server admits %d without Graft", len(all), len(pods)); len(pods) == 0 {
+		t.Error("nothing was compared")
+	}
+}
+
+func corpusPods(t *testing.T, namespace string) (pods []string) {
+	for _, object := range rig.Try((&manifest.Reader{Warn: func(string) {}}).Objects([]string{os.Getenv("CORPUS")})).Must(t) {
+		pod := jsontree.Literal(object.JSON)
+		if object.Kind.Kind != "Pod" {
+			pod = simulate.PodOf(pod, namespace)
+		}
+		if pod != nil {
+			pod.Ensure("metadata").Set("namespace", jsontree.Text(namespace))
+			pod.Get("metadata").Set("name", jsontree.Text(fmt.Sprint("pod-", len(pods))))
+			pods = append(pods, pod.JSON())
+		}
+	}
+	return pods
+}
+
+func previewAll(b *bench, pods []string) []json.RawMessage {
+	namespace := b.object("apiVersion: v1, kind: Namespace, metadata: {name: " + b.name + ", labels: {tenant: acme, " + everyLabel + "}}")
+	args := []string{"preview", "-o", "json", rig.TempFile(b.t, "pods.json", strings.Join(pods, "\n")+string(rig.Try(namespace.MarshalJSON()).Must(b.t)))}
+	for _, name := range mutatingPolicies {
+		args = append(args, "-p", "config/policies/"+name)
+	}
+	var list struct{ Items []json.RawMessage }
+	rig.Must(b.t, json.Unmarshal([]byte(rig.Try(rig.Run(b.t, b.Binary, args...)).Must(b.t)), &list))
+	return list.Items
+}
