@@ -29,7 +29,9 @@ var (
 	builtins = sync.OnceValue(func() map[apiresource.Name]func() *Shape {
 		shapes := map[apiresource.Name]func() *Shape{}
 		for _, t := range apiresource.Builtins() {
-			if goType, ok := scheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}]; ok {
+			goType, ok := scheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}]
+			// Other packages add to this scheme, and the type of a CRD contains itself.
+			if ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
 				shapes[t.Name()] = sync.OnceValue(func() *Shape { return build(goType) })
 			}
 		}
