@@ -27,7 +27,7 @@ lint: ## Build, vet and lint everything; needs golangci-lint
 	$(GO) vet -tags e2e ./...
 	CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" golangci-lint run
 
-e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, and graft:dev loaded
+e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
 	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip Soak ./test/e2e
 
 soak: ## Like e2e, but 20 minutes of faults under load
@@ -37,6 +37,15 @@ fuzz: ## Fuzz each parser for FUZZTIME (20s)
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' cmd internal pkg | while IFS=: read -r file name; do \
 		$(GO) test -run '^$$' -fuzz "^$${name#func }\$$" -fuzztime $(or $(FUZZTIME),20s) "./$${file%/*}" || exit 1; \
 	done
+
+bench: ## Measure the cost of a review beside other webhooks; needs Linux
+	@$(CONTROL_PLANE) $(GO) run ./test/bench
+
+docs: ## Write the CLI reference anew
+	$(GO) test ./cmd/graft -run TestTheCLIReferenceIsCurrent -update
+
+dist: ## Build a release into dist/; IMG= names its image, PLATFORMS= limits it
+	$(GO) run ./hack/dist -version "$(VERSION)" -image "$(IMG)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
 
 clean: ## Remove what the other targets made
 	rm -rf bin dist .tools

@@ -1,10 +1,11 @@
 //go:build e2e
 
 // Package e2e tests Graft on the cluster that KUBECONFIG names. The image
-// graft:dev must be on its nodes, and kubectl on the PATH.
+// graft:dev must be on its nodes, and kubectl and helm on the PATH.
 //
 // E2E_BUSYBOX names an image with a shell, for the workloads (busybox:1.37).
 // E2E_POD_NETWORK=1 says that this machine can reach the Pods' addresses.
+// E2E_DIST=1 says that the image of dist/ is loaded too, and tests that release.
 package e2e
 
 import (

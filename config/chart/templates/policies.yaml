@@ -1,0 +1,13 @@
+{{- range $name, $policy := .Values.policies }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $.Release.Name }}-policy-{{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "graft.labels" $ | nindent 4 }}
+    graft.sh/policy: "true"
+data:
+  policy.yaml: {{ kindIs "string" $policy | ternary $policy (toYaml $policy) | toJson }}
+{{- end }}

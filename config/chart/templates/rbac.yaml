@@ -1,0 +1,87 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "graft.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "graft.clusterMetadata" . | nindent 2 }}
+rules:
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "graft.clusterName" . | quote }}]
+  verbs: [get, list, watch, patch]
+# For namespaceObject.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+# For lineage, which reads only their metadata, and to tell rollouts apart.
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [get, list, watch]
+{{- with .Values.rbac.extraRules }}
+{{ toYaml . }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "graft.clusterMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "graft.clusterName" . | quote }}
+subjects:
+- kind: ServiceAccount
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "graft.metadata" . | nindent 2 }}
+rules:
+# cert-controller watches every Secret here, policies and tokens are found by
+# label, and RBAC cannot limit create to a name.
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [get, list, watch, create]
+{{- if not .Values.certificates.externalSecret }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ .Release.Name }}-tls]
+  verbs: [update]
+{{- end }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ .Release.Name }}-state-ca, {{ .Release.Name }}-state-policies]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "graft.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ .Release.Name | quote }}
+subjects:
+- kind: ServiceAccount
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,18 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "graft.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "graft.labels" . | nindent 4 }}
+  ipFamilyPolicy: PreferDualStack
+  {{- with include "graft.trafficDistribution" . }}
+  trafficDistribution: {{ . }}
+  {{- end }}
+  ports:
+  - name: webhook
+    port: 443
+    targetPort: webhook
+  - name: metrics
+    port: 8080
+    targetPort: metrics

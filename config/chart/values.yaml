@@ -1,0 +1,82 @@
+replicas: 2
+
+image:
+  repository: graft
+  tag: dev
+  pullPolicy: IfNotPresent
+# Such as [{name: registry}].
+imagePullSecrets: []
+
+# No CPU limit: throttling would slow every write in the cluster.
+resources:
+  requests: {cpu: 100m, memory: 64Mi}
+  limits: {memory: 256Mi}
+
+# A system-* class also gets the ResourceQuota that GKE demands for it.
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+- {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+# If set, these replace the soft preference for control-plane nodes and the soft
+# spreading over nodes and zones.
+affinity: {}
+topologySpreadConstraints: []
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  targetCPUUtilization: 80
+
+ports:
+  webhook: 9443
+  probes: 8081
+  metrics: 8080
+# For a control plane that cannot reach the Pod network. Each replica then needs a
+# node of its own, and a rollout stops one replica before it starts the next.
+hostNetwork: false
+# PreferSameZone, PreferClose or PreferSameNode. Left out where the cluster lacks it.
+trafficDistribution: ""
+
+certificates:
+  # Durations such as 720h. Empty means Graft's default.
+  caLifetime: ""
+  certLifetime: ""
+  caSettle: ""
+  caGrace: ""
+  # The name of a Secret that someone else keeps. Graft then issues nothing.
+  externalSecret: ""
+
+# Names, or prefixes such as tools-*, beside Graft's own and the system's.
+excludeNamespaces: []
+excludePlatformNamespaces: true
+
+# Refuses updates that would wipe the caBundle. Needs Kubernetes 1.30.
+guard:
+  enabled: false
+# A ServiceMonitor and alert rules. Needs the Prometheus Operator.
+monitoring:
+  enabled: false
+  labels: {}
+networkPolicy:
+  enabled: false
+  # Who may reach the webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}]. Empty means all.
+  webhookFrom: []
+  metricsFrom:
+  - namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: monitoring
+
+rbac:
+  # More rules for the ClusterRole, as graft rbac prints them.
+  extraRules: []
+
+# More flags for graft serve, and volumes for those that name a file.
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Policy files by name, each as text or as YAML:
+#   helm upgrade graft CHART --reuse-values --set-file policies.shop=shop.yaml
+policies: {}

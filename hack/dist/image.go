@@ -1,0 +1,79 @@
+package main
+
+import (
+	"bytes"
+	"encoding/pem"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
+)
+
+// writeImages writes an archive for this machine, and an OCI layout for all.
+func (r release) writeImages() error {
+	index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
+	for _, platform := range r.platforms {
+		architecture, isLinux := strings.CutPrefix(platform, "linux/")
+		if !isLinux {
+			continue
+		}
+		image, err := r.buildImage(architecture)
+		if err == nil && architecture == runtime.GOARCH {
+			err = tarball.WriteToFile(filepath.Join(out, "graft-image.tar"), r.image, image)
+		}
+		if err != nil {
+			return err
+		}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}}})
+	}
+	folder, err := layout.Write(filepath.Join(out, "graft-oci"), empty.Index)
+	if err != nil {
+		return err
+	}
+	return folder.AppendIndex(index, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": r.version}))
+}
+
+// buildImage makes what the Dockerfile makes.
+func (r release) buildImage(architecture string) (v1.Image, error) {
+	binary, err := os.ReadFile(program("linux/" + architecture))
+	if err != nil {
+		return nil, err
+	}
+	var roots []byte
+	for root := range bundle.Roots() {
+		if root.Constraint == nil { // a file of PEM cannot carry one
+			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	content, err := archive([]file{
+		{"etc/", 0o755, nil}, {"etc/ssl/", 0o755, nil}, {"etc/ssl/certs/", 0o755, nil},
+		{"etc/ssl/certs/ca-certificates.crt", 0o644, roots}, {"graft", 0o755, binary},
+	})
+	if err != nil {
+		return nil, err
+	}
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }, tarball.WithMediaType(types.OCILayer))
+	if err != nil {
+		return nil, err
+	}
+	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
+		OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"},
+		Config: v1.Config{
+			User: "65532:65532", Entrypoint: []string{"/graft"}, Cmd: []string{"serve"},
+			Labels: map[string]string{"org.opencontainers.image.version": r.version, "org.opencontainers.image.licenses": "Apache-2.0"},
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layer)
+}

@@ -1,0 +1,146 @@
+// Dist builds a release into dist/, with no Docker and no registry. The same
+// source and Go version give the same bytes.
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+)
+
+const out = "dist"
+
+type release struct {
+	version   string
+	image     name.Tag
+	platforms []string
+}
+
+func main() {
+	log.SetFlags(0)
+	var r release
+	flag.StringVar(&r.version, "version", "", "the release's version")
+	image := flag.String("image", "", "the image's name and tag")
+	platforms := flag.String("platforms", "linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64", "what to build for")
+	flag.Parse()
+	r.platforms = strings.Fields(*platforms)
+	if _, err := version.ParseSemantic(r.version); err != nil {
+		log.Fatalf("VERSION must be a semantic version, which a chart needs: %v", err)
+	}
+	var err error
+	if r.image, err = name.NewTag(*image); err != nil || !strings.HasSuffix(*image, ":"+r.image.TagStr()) {
+		log.Fatalf("IMG must be a name and a tag, such as registry.example/graft:%s, not %q", r.version, *image)
+	}
+	if own := "linux/" + runtime.GOARCH; !slices.Contains(r.platforms, own) {
+		log.Fatalf("PLATFORMS must include %s, for the image", own)
+	}
+	for _, step := range []func() error{clean, r.buildPrograms, r.writeImages, r.writeManifest, r.writeChart, writeChecksums} {
+		if err := step(); err != nil {
+			log.Fatal(err)
+		}
+	}
+	log.Printf("Wrote %s/ for %s", out, r.image)
+}
+
+func clean() error {
+	if err := os.RemoveAll(out); err != nil {
+		return err
+	}
+	return os.Mkdir(out, 0o755) //nolint:gosec // a release is public
+}
+
+func write(name string, data []byte) error {
+	return os.WriteFile(filepath.Join(out, name), data, 0o644) //nolint:gosec // a release is public
+}
+
+func program(platform string) string {
+	path := filepath.Join(out, "graft-"+strings.ReplaceAll(platform, "/", "-"))
+	if strings.HasPrefix(platform, "windows/") {
+		path += ".exe"
+	}
+	return path
+}
+
+func (r release) buildPrograms() error {
+	for _, platform := range r.platforms {
+		log.Printf("Building for %s", platform)
+		system, architecture, _ := strings.Cut(platform, "/")
+		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-buildvcs=false",
+			"-ldflags", "-s -w -X main.release="+r.version, "-o", program(platform), "./cmd/graft")
+		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("building for %s: %w", platform, err)
+		}
+	}
+	return nil
+}
+
+func (r release) writeManifest() error {
+	options := krusty.MakeDefaultOptions()
+	options.Reorder = krusty.ReorderOptionUnspecified
+	resources, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), "config/default")
+	if err != nil {
+		return err
+	}
+	text, err := resources.AsYaml()
+	if err == nil {
+		text, err = replaceOnce(text, "image: graft:dev\n", "image: "+r.image.String()+"\n")
+	}
+	if err != nil {
+		return fmt.Errorf("config/default: %w", err)
+	}
+	return write("install.yaml", text)
+}
+
+// replaceOnce takes pairs of old and new text. Each old text must occur once.
+func replaceOnce(data []byte, pairs ...string) ([]byte, error) {
+	text := string(data)
+	for pair := range slices.Chunk(pairs, 2) {
+		if strings.Count(text, pair[0]) != 1 {
+			return nil, fmt.Errorf("expected %q exactly once", pair[0])
+		}
+		text = strings.Replace(text, pair[0], pair[1], 1)
+	}
+	return []byte(text), nil
+}
+
+// eachFile visits the files of a folder in the order of their names.
+func eachFile(dir string, visit func(name string, data []byte) error) error {
+	folder := os.DirFS(dir)
+	return fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(folder, name)
+		if err != nil {
+			return err
+		}
+		return visit(name, data)
+	})
+}
+
+func writeChecksums() error {
+	var sums []byte
+	err := eachFile(out, func(name string, data []byte) error {
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(data), name)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return write("SHA256SUMS", sums)
+}

@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+sortOptions:
+  order: fifo
+resources:
+- ../../../../config/default
+components:
+- ../../../../config/components/autoscaling
+- ../../../../config/components/guard
+- ../../../../config/components/monitoring
+- ../../../../config/components/network-policy
