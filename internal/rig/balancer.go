@@ -25,6 +25,8 @@ type Balancer struct {
 	// Firewall makes connections hang, and Detour sends them to another address.
 	Firewall atomic.Bool
 	Detour   atomic.Pointer[string]
+	// Leisurely probes once a second, as the kubelet does, in place of ten times.
+	Leisurely atomic.Bool
 
 	in        *Install
 	turn      atomic.Int64
@@ -74,6 +76,9 @@ func (b *Balancer) ExpectSteadyReadiness() {
 }
 
 func (b *Balancer) probe(ctx context.Context) {
+	if b.Leisurely.Load() {
+		time.Sleep(900 * time.Millisecond)
+	}
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Namespace: b.in.Home, Name: "graft", Labels: map[string]string{discoveryv1.LabelServiceName: "graft"}},
 		AddressType: discoveryv1.AddressTypeIPv4,

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/rig"
+)
+
+// throughAPIServer creates the review's Pod in three namespaces, in turn.
+func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
+	cluster.MustApply(t, testdata(t, "builtin-policy.yaml"))
+	pod := jsontree.Literal(review).At("request", "object").Clone()
+	pod.At("metadata", "namespace").Remove()
+	pod.At("metadata", "managedFields").Remove()
+	body := pod.AppendJSON(nil)
+	create := func(namespace string) string {
+		return string(rig.Try(cluster.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).
+			SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").Body(body).Do(t.Context()).Raw()).Must(t))
+	}
+	ways := []*struct {
+		name, namespace string
+		latencies       []time.Duration
+	}{{name: "no webhook", namespace: "plain"}, {name: "MutatingAdmissionPolicy", namespace: "builtin"}, {name: "graft", namespace: "shop"}}
+	for i, way := range ways {
+		if cluster.EnsureNamespace(t, way.namespace, nil); i > 0 {
+			rig.Await(t, way.name, func() error { return didTheJob(strings.TrimSpace(create(way.namespace))) })
+		}
+	}
+	for range 1000 {
+		for _, way := range ways {
+			start := time.Now()
+			create(way.namespace)
+			way.latencies = append(way.latencies, time.Since(start))
+		}
+	}
+	t.Logf("%-26s %8s %8s %12s", "", "p50, µs", "p99, µs", "of built-in")
+	for _, way := range ways {
+		median := percentile(way.latencies, 50)
+		t.Logf("%-26s %8d %8d %12.2f", way.name, median.Microseconds(), percentile(way.latencies, 99).Microseconds(), float64(median)/float64(percentile(ways[1].latencies, 50)))
+	}
+}
