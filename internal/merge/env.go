@@ -32,6 +32,15 @@ func insertVariable(env, variable *jsontree.Node) {
 }
 
 func refersTo(variable *jsontree.Node, name string) bool {
-	value := variable.Get("value").Str()
-	return strings.Contains(value, "$(") && strings.Contains(value, "$("+name+")")
+	return slices.Contains(references(variable), name)
+}
+
+// references returns each NAME that a variable's value holds as $(NAME).
+func references(variable *jsontree.Node) (names []string) {
+	for _, rest, found := strings.Cut(variable.Get("value").Str(), "$("); found; _, rest, found = strings.Cut(rest, "$(") {
+		if name, _, closed := strings.Cut(rest, ")"); closed {
+			names = append(names, name)
+		}
+	}
+	return names
 }

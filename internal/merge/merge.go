@@ -57,9 +57,7 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 	stored := parent.Get(wanted.Key())
 	switch {
 	case wanted.Kind() == jsontree.Array && (s.Keys != nil || s.ByValue) && (stored.Kind() == jsontree.Array || !stored.Exists()):
-		for _, item := range wanted.Items() {
-			m.item(parent, wanted.Key(), item, s)
-		}
+		m.mergeList(parent, wanted, s)
 	case !stored.Exists():
 		if !s.Drops(wanted) {
 			parent.Set(wanted.Key(), wanted)
@@ -68,38 +66,6 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 		m.Merge(stored, wanted, s)
 	case m.Overwrite && !s.Stores(stored, wanted):
 		parent.Set(wanted.Key(), wanted)
-	}
-}
-
-// item merges one item into the keyed list that is parent's member key.
-func (m *Merger) item(parent *jsontree.Node, key string, wanted *jsontree.Node, s *shape.Shape) {
-	list, found := parent.Get(key), false
-	// A key can repeat, as in env, where the last one counts. So visit them all.
-	for i := 0; i < len(list.Items()); i++ {
-		stored := list.Items()[i]
-		if !s.SameItem(stored, wanted) {
-			continue
-		}
-		found = true
-		// A custom resource's variables and volumes are known by name alone.
-		whole := s.Item().Whole || (s.Kind == shape.Any && key != "containers" && key != "initContainers")
-		switch {
-		case s.ByValue:
-		case !whole && stored.Kind() == jsontree.Object:
-			m.Merge(stored, wanted, s.Item())
-		case m.Overwrite && !s.Item().Stores(stored, wanted):
-			stored.Remove()
-			list.Insert(i, wanted)
-		}
-	}
-	switch {
-	case found:
-	case key == "env" && list.Exists():
-		insertVariable(list, wanted)
-	case s.Item().Type == "Container" && !wanted.Get("image").Exists():
-		// The fragment amends a container that this Pod does not have.
-	default:
-		parent.Append(key, wanted)
 	}
 }
 
