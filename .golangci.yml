@@ -29,10 +29,11 @@ linters:
       - G304 # the CLI exists to read the files that it is given
   exclusions:
     rules:
-    # Tests and build tools run programs of their own choosing, and want seeded randomness.
+    # Tests and build tools run programs and servers of their own, with made-up
+    # credentials and seeded randomness.
     - path: (_test\.go$|^test/|^internal/rig/|^hack/)
       linters: [gosec]
-      text: G(204|404|702|703|704)
+      text: G(101|204|404|702|703|704|705)
 formatters:
   enable: [gofmt, goimports]
   settings:

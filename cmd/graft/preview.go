@@ -37,7 +37,7 @@ manifests themselves. With no FILE, the policies are only checked.
 The exit code is 1 if anything would be refused.`,
 		Example: `  graft preview -p policy.yaml deployment.yaml
   helm template shop ./chart | graft preview -p policies/ --explain -`,
-		RunE: func(cmd *cobra.Command, files []string) error { return f.run(cmd, files) },
+		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	bindPolicies(cmd, &f.policies)
@@ -48,7 +48,7 @@ The exit code is 1 if anything would be refused.`,
 	flags.StringVar(&f.User, "as", "preview", "the user that rules see in request.userInfo")
 	flags.BoolVar(&f.Pods, "pods", true, "also admit the Pod that each workload would create")
 	flags.StringVar(&f.home, "graft-namespace", "graft-system", "Graft's own namespace, which policies never see")
-	f.exclusionFlags.bind(flags)
+	f.bind(flags)
 	return cmd
 }
 

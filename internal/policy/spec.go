@@ -22,7 +22,7 @@ const (
 	// Label marks a ConfigMap whose keys are policy files.
 	Label = "graft.sh/policy"
 	// TokenLabel marks a Secret that a call may send as its bearer token.
-	TokenLabel = "graft.sh/token"
+	TokenLabel = "graft.sh/token" //nolint:gosec // the name of a label
 	// ProbeLabel marks the ConfigMap that graft status sends as a dry run.
 	ProbeLabel = "graft.sh/probe"
 )

@@ -17,16 +17,16 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-// file returns a file with one policy. Its version is the name of its rule.
-func file(configMap, name, version string) File {
-	return File{configMap, "p", fmt.Appendf(nil, "apiVersion: graft.sh/v1\nkind: Policy\nname: %s\nmatch: [{resources: [pods]}]\nrules: [{name: %s, set: {}}]\n", name, version)}
+// file returns a file with one policy, x. Its version is the name of its rule.
+func file(configMap, version string) File {
+	return File{configMap, "p", fmt.Appendf(nil, "apiVersion: graft.sh/v1\nkind: Policy\nname: x\nmatch: [{resources: [pods]}]\nrules: [{name: %s, set: {}}]\n", version)}
 }
 
 func load(f File) ([]*mutate.Policy, error) { return mutate.Load(f.String(), f.Text) }
 
 func TestWhichVersionIsInForce(t *testing.T) {
-	good, edited, broken := file("a", "x", "one"), file("a", "x", "two"), file("a", "x", "NOT A NAME")
-	garbage, rival := File{"a", "p", []byte("{")}, file("b", "x", "rival")
+	good, edited, broken := file("a", "one"), file("a", "two"), file("a", "NOT A NAME")
+	garbage, rival := File{"a", "p", []byte("{")}, file("b", "rival")
 	for name, c := range map[string]struct {
 		files    []File
 		saved    *File
@@ -73,7 +73,7 @@ func TestWhichVersionIsInForce(t *testing.T) {
 }
 
 func TestWhatANewerReleaseSavedIsKept(t *testing.T) {
-	future := File{"a", "p", append(file("a", "x", "one").Text, "novelty: true\n"...)}
+	future := File{"a", "p", append(file("a", "one").Text, "novelty: true\n"...)}
 	r := resolve([]File{future}, map[string]File{"x": future}, load, func(*policy.Spec) error { return nil })
 	if !sameFile(r.Saved["x"], future) {
 		t.Errorf("saved is %v", r.Saved)

@@ -172,7 +172,7 @@ func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome 
 	}
 	body, _ := json.Marshal(metav1.Status{ // strings always marshal
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err), //nolint:gosec // an HTTP status
+		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err),
 	})
 	writeJSON(w, status, body)
 	return result
@@ -184,5 +184,5 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = jsonContentType, []string{strconv.Itoa(len(body))}
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // if the caller has gone, there is nobody to tell
+	_, _ = w.Write(body) //nolint:gosec // it is JSON, and typed so; if the caller has gone, there is nobody to tell
 }

@@ -64,7 +64,7 @@ func (t *textWriter) findings(same []Finding) {
 	t.row("fix", f.Fix)
 	for _, command := range commands {
 		// Breaking before the patch keeps the rest of the command in view.
-		fmt.Fprintf(t, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=json -p ", " \\\n           --type=json -p ", 1))
+		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=json -p ", " \\\n           --type=json -p ", 1))
 	}
 	t.WriteString("\n")
 }

@@ -19,7 +19,7 @@ func compileRemove(c *compiler, source *ruleSource) (step, error) {
 		paths, fields = append(paths, path), append(fields, path.First())
 		return err
 	}))(source.body)
-	return step{fields: fields, apply: func(r *run, t target) error {
+	return step{fields: fields, apply: func(_ *run, t target) error {
 		for _, path := range paths {
 			if !t.allows(path.First()) {
 				continue

@@ -55,7 +55,7 @@ func ParseReview(body string) (*Request, error) {
 	case r.Operation != policy.Delete && r.Object.Kind() != jsontree.Object:
 		return nil, errors.New("the review lacks request.object")
 	case r.Operation == policy.Update && r.OldObject.Kind() != jsontree.Object:
-		return nil, errors.New("the review lacks request.OldObject")
+		return nil, errors.New("the review lacks request.oldObject")
 	case r.Operation == policy.Delete:
 		r.Object = nil
 	}

@@ -23,8 +23,8 @@ func awaitDiagnosis(in *rig.Install, name, reason string) {
 		var report status.Report
 		rig.Must(in.T, json.Unmarshal([]byte(out), &report))
 		for _, check := range report.Checks {
-			if check.Name == name && check.Reason == reason && !report.OK && err != nil {
-				return nil
+			if check.Name == name && check.Reason == reason {
+				return rig.Expect(!report.OK && err != nil, "it passes all the same: %s", out)
 			}
 		}
 		return rig.Expect(false, "it says %s", out)
