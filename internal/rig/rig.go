@@ -82,7 +82,7 @@ func Expect(condition bool, format string, args ...any) error {
 func ExpectText(text string, parts ...string) error {
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			return fmt.Errorf("expected %q in: %s", part, text)
+			return fmt.Errorf("expected %q in: %.6000s", part, text)
 		}
 	}
 	return nil

@@ -154,8 +154,7 @@ func comesBackAlone(s site) {
 	everything := strings.Replace(rig.LabelPolicy("everything", "", "yes"), "  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: }}\n", "", 1)
 	rig.Must(s.T, s.PutPolicy(s.T.Context(), "everything", everything))
 	s.AwaitClosed("everything")
-	s.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "0")
-	s.awaitDrained()
+	s.stopEveryReplica()
 	rig.Await(s.T, "admission to fail", func() error {
 		return rig.ExpectText(fmt.Sprint(s.Admit(s.T.Context(), shop, injected)), "failed calling webhook")
 	})
@@ -213,8 +212,7 @@ func TestUninstallWithDeadPodsLeavesNothingBlocking(t *testing.T) {
 	s.install()
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	s.AwaitStatus()
-	s.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "0")
-	s.awaitDrained()
+	s.stopEveryReplica()
 	s.kubectl("delete", "-k", "config/default")
 	if err := s.Admit(t.Context(), namespace, "grafted"); !errors.Is(err, rig.ErrUnmutated) || len(s.Configs()) > 0 {
 		t.Errorf("after the uninstall a Pod got: %v", err)

@@ -22,8 +22,7 @@ func TestTheDoctorsAdviceBreaksARealDeadlock(t *testing.T) {
 	entry.Name, entry.NamespaceSelector.MatchLabels["kubernetes.io/metadata.name"], entry.NamespaceSelector.MatchExpressions = "trap.example.com", home, nil
 	s.MustApply(t, `{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "trap"},
 		"webhooks": [`+string(rig.Try(json.Marshal(entry)).Must(t))+`]}`)
-	s.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "0")
-	s.awaitDrained()
+	s.stopEveryReplica()
 	s.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "2")
 	rig.Await(t, "the deadlock", func() error {
 		return rig.ExpectText(s.kubectl("-n", home, "get", "events"), `failed calling webhook "trap.example.com"`)

@@ -108,6 +108,11 @@ func (s site) awaitDrained() {
 	})
 }
 
+func (s site) stopEveryReplica() {
+	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "0")
+	rig.Await(s.T, "every Pod to end", func() error { return rig.Expect(len(s.pods(s.Home, "")) == 0, "some are left") })
+}
+
 func (s site) evictOne() {
 	rig.Await(s.T, "the budget to allow an eviction", func() error {
 		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: s.Home, Name: s.replicas()[0].Name}}

@@ -64,7 +64,11 @@ func TestReadyMadePolicies(t *testing.T) {
 		"the mutating ones work together": mutatingOnesWork, "the corpus is admitted": corpusIsAdmitted, "baseline": baselineWorks,
 		"image-check": imageCheckWorks, "lineage-flux": fluxWorks, "lineage-cozystack": cozystackWorks, "the doctor is content": doctorIsContent,
 	} {
-		t.Run(name, func(t *testing.T) { run(t, newBench(t, in)) })
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, in)
+			b.awaitConfigurationsSeen() // the last case's policies are gone
+			run(t, b)
+		})
 	}
 	rig.Await(t, "the audit annotations", func() error {
 		log, err := os.ReadFile(audit)
