@@ -41,8 +41,8 @@ fuzz: ## Fuzz each parser for FUZZTIME (20s)
 bench: ## Measure the cost of a review beside other webhooks; needs Linux
 	@$(CONTROL_PLANE) $(GO) run ./test/bench
 
-docs: ## Write the CLI reference anew
-	$(GO) test ./cmd/graft -run TestTheCLIReferenceIsCurrent -update
+docs: ## Write the CLI reference, and the output of the docs' examples, anew
+	$(GO) test ./cmd/graft -run TestDocs -update
 
 dist: ## Build a release into dist/; IMG= names its image, PLATFORMS= limits it
 	$(GO) run ./hack/dist -version "$(VERSION)" -image "$(IMG)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")

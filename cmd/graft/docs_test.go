@@ -1,0 +1,167 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/pkg/mutate"
+)
+
+func pages(t *testing.T) []string {
+	return slices.Concat(rig.Try(filepath.Glob(rig.Path(t, "*.md"))).Must(t), rig.Try(filepath.Glob(rig.Path(t, "docs/*.md"))).Must(t))
+}
+
+func read(t *testing.T, path string) string { return string(rig.Try(os.ReadFile(path)).Must(t)) }
+
+// expectCurrent compares a page with what it should be or, with -update, writes that.
+func expectCurrent(t *testing.T, page, want string) {
+	t.Helper()
+	if *update {
+		rig.Must(t, os.WriteFile(page, []byte(want), 0o600))
+	} else if read(t, page) != want {
+		t.Errorf("%s is out of date; run make docs, and read the diff", page)
+	}
+}
+
+func TestDocsHaveTheCurrentCLIReference(t *testing.T) {
+	root := newRootCommand()
+	text := "# Command line\n\n<!-- Written by make docs. -->\n\n" + root.Long +
+		"\n\nFor shell completion, run `graft completion SHELL --help`, with bash, zsh, fish or powershell.\n"
+	for _, cmd := range root.Commands() {
+		text += describe(cmd)
+	}
+	expectCurrent(t, rig.Path(t, "docs/cli.md"), text)
+}
+
+func describe(cmd *cobra.Command) string {
+	text := fmt.Sprintf("\n## %s\n\n%s.\n\n```\n%s\n```\n", cmd.CommandPath(), cmd.Short, cmd.UseLine())
+	if cmd.Long != "" {
+		text += "\n" + cmd.Long + "\n"
+	}
+	if cmd.Example != "" {
+		text += "\n```sh\n" + strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:] + "\n```\n"
+	}
+	if cmd.HasFlags() {
+		text += "\n| Flag | Default | Meaning |\n|---|---|---|\n"
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		kind, usage := pflag.UnquoteUsage(flag)
+		name, value := strings.TrimSpace("--"+flag.Name+" "+kind), ""
+		if flag.Shorthand != "" {
+			name = "-" + flag.Shorthand + ", " + name
+		}
+		if !slices.Contains([]string{"", "[]", "false", "0s"}, flag.DefValue) {
+			value = "`" + flag.DefValue + "`"
+		}
+		escape := strings.NewReplacer("|", `\|`, "*", `\*`).Replace
+		text += fmt.Sprintf("| `%s` | %s | %s |\n", escape(name), value, escape(usage))
+	})
+	return text
+}
+
+var (
+	codeBlock = regexp.MustCompile("(?s)```(yaml|console)\n(.*?)```\n")
+	namedFile = regexp.MustCompile(`^# (\S+\.yaml)\n`)
+	policyKey = regexp.MustCompile(`^(match|rules|lookups|calls):`)
+)
+
+// A block that starts with "# NAME.yaml" is a file, a console block is run on
+// those files, and a part of a policy is completed and run on testdata/app.yaml.
+func TestDocsExamplesDoWhatTheyShow(t *testing.T) {
+	app, ran := rig.Path(t, "cmd/graft/testdata/app.yaml"), 0
+	for _, page := range pages(t) {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			expectCurrent(t, page, codeBlock.ReplaceAllStringFunc(read(t, page), func(block string) string {
+				parts := codeBlock.FindStringSubmatch(block)
+				language, body := parts[1], parts[2]
+				switch name := namedFile.FindStringSubmatch(body); {
+				case language == "console":
+					command, _, _ := strings.Cut(body, "\n")
+					var shown bytes.Buffer
+					if run(t.Context(), strings.Fields(command)[2:], nil, &shown, &shown) == exitUsage {
+						t.Errorf("%s: %s", command, &shown)
+					}
+					block = "```console\n" + command + "\n" + shown.String() + "```\n"
+				case name != nil:
+					rig.Must(t, os.WriteFile(name[1], []byte(body), 0o600))
+				case policyKey.MatchString(body):
+					expectToAct(t, body, app)
+				default:
+					return block
+				}
+				ran++
+				return block
+			}))
+		})
+	}
+	if ran == 0 {
+		t.Error("found no example")
+	}
+}
+
+// expectToAct completes a part of a policy. Each of its rules must change, warn or refuse.
+func expectToAct(t *testing.T, part, app string) {
+	t.Helper()
+	text := "apiVersion: graft.sh/v1\nkind: Policy\nname: p\n" + part
+	if !strings.Contains(part, "match:") {
+		text += "match: [{resources: [pods]}]\n"
+	}
+	if !strings.Contains(part, "rules:") {
+		text += "rules:\n- name: r\n  set: {metadata: {labels: {a: b}}}\n"
+	}
+	args := []string{"preview", "--explain", "-p", "-", app}
+	for name := range rig.Try(mutate.Load("example", []byte(text))).Must(t)[0].Calls {
+		args = append(args, "--call", name+`={"allowed": false}`)
+	}
+	shown := graft(t, text, args...).stdout
+	for _, rule := range regexp.MustCompile(`(?m)^- name: (.*)`).FindAllStringSubmatch(text, -1) {
+		if !regexp.MustCompile(`p/` + rule[1] + `: (.*: )?(changed the object|warned|refused)`).MatchString(shown) {
+			t.Errorf("rule %s does nothing:\n%s", rule[1], shown)
+		}
+	}
+}
+
+func TestDocsLinksLeadSomewhere(t *testing.T) {
+	link, heading, unsafe := regexp.MustCompile(`\]\(([^)#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^a-z0-9 -]`)
+	for _, page := range pages(t) {
+		for _, found := range link.FindAllStringSubmatch(read(t, page), -1) {
+			target := page
+			if found[1] != "" {
+				target = filepath.Join(filepath.Dir(page), found[1])
+			}
+			_, err := os.Stat(target)
+			if err != nil || (found[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(read(t, target), -1), func(h []string) bool {
+				return strings.ReplaceAll(unsafe.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == found[2]
+			})) {
+				t.Errorf("%s has the dead link %s", page, found[0])
+			}
+		}
+	}
+}
+
+func TestDocsNameEveryMetricAlertAndPackage(t *testing.T) {
+	expectNamed := func(page string, found [][]string) {
+		for _, name := range found {
+			if !strings.Contains(rig.Read(t, page), "`"+name[1]+"`") {
+				t.Errorf("%s does not name %s", page, name[1])
+			}
+		}
+	}
+	expectNamed("docs/operations.md", regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rig.Read(t, "config/components/monitoring/monitoring.yaml"), -1))
+	for _, file := range slices.Concat(rig.Try(fs.Glob(os.DirFS("../.."), "pkg/*/*.go")).Must(t), rig.Try(fs.Glob(os.DirFS("../.."), "internal/*/*.go")).Must(t)) {
+		expectNamed("docs/operations.md", regexp.MustCompile(`"(graft_\w+)", (?:Help|")`).FindAllStringSubmatch(rig.Read(t, file), -1))
+		expectNamed("docs/architecture.md", regexp.MustCompile(`^(?:internal/)?(.*)/`).FindAllStringSubmatch(file, -1))
+	}
+}
