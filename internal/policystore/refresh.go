@@ -16,8 +16,12 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-// minRefreshGap bounds the reads that callers of unknown paths can cause.
-const minRefreshGap = 50 * time.Millisecond
+const (
+	// minRefreshGap bounds the reads that callers of unknown paths can cause.
+	minRefreshGap = 50 * time.Millisecond
+	// overlap is how long a request may still have been mutated under a replaced version.
+	overlap = 5 * time.Second
+)
 
 // refresh reads afresh and publishes the result. Caches run until lifetime ends.
 func (s *Store) refresh(ctx, lifetime context.Context) error {
@@ -80,7 +84,7 @@ func (s *Store) compile(files []File) loader {
 func (s *Store) specsInPlay(old *published) []*policy.Spec {
 	specs := Specs(old.policies)
 	for _, r := range old.retired {
-		if time.Now().Before(r.until) {
+		if !r.over() {
 			specs = append(specs, &r.policy.Spec)
 		}
 	}
@@ -92,10 +96,10 @@ func (s *Store) specsInPlay(old *published) []*policy.Spec {
 
 func (s *Store) publish(ctx context.Context, old, next *published, configMaps []corev1.ConfigMap) {
 	log, now := logr.FromContextOrDiscard(ctx), time.Now()
-	next.policies, next.retired = next.Policies(), map[string]retired{}
+	next.policies, next.retired, next.replaced = next.Policies(), map[string]retired{}, map[string][]retired{}
 	var dropped []string
 	for name, r := range old.retired {
-		if _, back := next.InForce[name]; !back && now.Before(r.until) {
+		if _, back := next.InForce[name]; !back && !r.over() {
 			next.retired[name] = r
 		} else if !back {
 			dropped = append(dropped, name)
@@ -108,8 +112,12 @@ func (s *Store) publish(ctx context.Context, old, next *published, configMaps []
 		}
 	}
 	for name, version := range next.InForce {
-		if old.InForce[name].Policy != version.Policy {
+		next.replaced[name] = slices.DeleteFunc(slices.Clone(old.replaced[name]), retired.over)
+		if before := old.InForce[name].Policy; before != version.Policy {
 			log.Info("Policy in force", "policy", name, "file", version.String())
+			if old.refresh > 0 {
+				next.replaced[name] = append(next.replaced[name], retired{before, now.Add(overlap)})
+			}
 		}
 	}
 	for _, problem := range next.Problems {

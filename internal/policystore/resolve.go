@@ -104,7 +104,9 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 			if r.admit(file, p, saved[p.Name], check(&p.Spec)) {
 				claims[p.Name] = append(claims[p.Name], Version{File: file, Policy: p})
 			} else {
-				held[p.Name] = append(held[p.Name], file.String())
+				for _, name := range append(formerNames(file, policies, p, saved), p.Name) {
+					held[name] = append(held[name], file.String())
+				}
 			}
 		}
 	}
@@ -118,6 +120,20 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 		r.award(name, claims[name], saved[name])
 	}
 	return r
+}
+
+// formerNames returns the names that p may have had: if its own is new, those
+// that its file has lost.
+func formerNames(file File, policies []*mutate.Policy, p *mutate.Policy, saved map[string]File) (names []string) {
+	if _, known := saved[p.Name]; known {
+		return nil
+	}
+	for name, last := range saved {
+		if last.String() == file.String() && !slices.ContainsFunc(policies, func(other *mutate.Policy) bool { return other.Name == name }) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // admit reports whether a version may be in force. One that already is stays,

@@ -1,6 +1,7 @@
 package policystore
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,6 +28,7 @@ func load(f File) ([]*mutate.Policy, error) { return mutate.Load(f.String(), f.T
 func TestWhichVersionIsInForce(t *testing.T) {
 	good, edited, broken := file("a", "one"), file("a", "two"), file("a", "NOT A NAME")
 	garbage, rival := File{"a", "p", []byte("{")}, file("b", "rival")
+	renamed := File{"a", "p", bytes.Replace(good.Text, []byte("name: x"), []byte("name: y"), 1)}
 	for name, c := range map[string]struct {
 		files    []File
 		saved    *File
@@ -34,20 +36,21 @@ func TestWhichVersionIsInForce(t *testing.T) {
 		want     *File
 		problems []ProblemKind
 	}{
-		"a new file is taken":                          {files: []File{good}, want: &good},
-		"an edit is taken":                             {files: []File{edited}, saved: &good, want: &edited},
-		"a deleted file goes":                          {saved: &good},
-		"a broken file with no past is left out":       {files: []File{broken}, problems: []ProblemKind{Invalid}},
-		"a broken edit leaves the last good":           {files: []File{broken}, saved: &good, want: &good, problems: []ProblemKind{Invalid}},
-		"so does one with no name left to read":        {files: []File{garbage}, saved: &good, want: &good, problems: []ProblemKind{Invalid}},
-		"the oldest of two new files wins":             {files: []File{rival, good}, want: &rival, problems: []ProblemKind{Waiting}},
-		"the incumbent wins over an older file":        {files: []File{rival, good}, saved: &good, want: &good, problems: []ProblemKind{Waiting}},
-		"a broken incumbent keeps its name":            {files: []File{broken, rival}, saved: &good, want: &good, problems: []ProblemKind{Invalid, Waiting}},
-		"the rival takes over from a deleted file":     {files: []File{rival}, saved: &good, want: &rival},
-		"a new version waits for its caches":           {files: []File{edited}, saved: &good, check: watch.ErrSyncing, want: &good},
-		"so does a renamed one, with no gap":           {files: []File{rival}, saved: &good, check: watch.ErrSyncing, want: &good},
-		"a new policy that cannot run is left out":     {files: []File{good}, check: errors.New("forbidden"), problems: []ProblemKind{CannotRun}},
-		"a policy in force stays though it cannot run": {files: []File{good}, saved: &good, check: errors.New("forbidden"), want: &good, problems: []ProblemKind{CannotRun}},
+		"a new file is taken":                           {files: []File{good}, want: &good},
+		"an edit is taken":                              {files: []File{edited}, saved: &good, want: &edited},
+		"a deleted file goes":                           {saved: &good},
+		"a broken file with no past is left out":        {files: []File{broken}, problems: []ProblemKind{Invalid}},
+		"a broken edit leaves the last good":            {files: []File{broken}, saved: &good, want: &good, problems: []ProblemKind{Invalid}},
+		"so does one with no name left to read":         {files: []File{garbage}, saved: &good, want: &good, problems: []ProblemKind{Invalid}},
+		"the oldest of two new files wins":              {files: []File{rival, good}, want: &rival, problems: []ProblemKind{Waiting}},
+		"the incumbent wins over an older file":         {files: []File{rival, good}, saved: &good, want: &good, problems: []ProblemKind{Waiting}},
+		"a broken incumbent keeps its name":             {files: []File{broken, rival}, saved: &good, want: &good, problems: []ProblemKind{Invalid, Waiting}},
+		"the rival takes over from a deleted file":      {files: []File{rival}, saved: &good, want: &rival},
+		"a new version waits for its caches":            {files: []File{edited}, saved: &good, check: watch.ErrSyncing, want: &good},
+		"so does a renamed one, with no gap":            {files: []File{rival}, saved: &good, check: watch.ErrSyncing, want: &good},
+		"a policy outlasts the loading of its new name": {files: []File{renamed}, saved: &good, check: watch.ErrSyncing, want: &good},
+		"a new policy that cannot run is left out":      {files: []File{good}, check: errors.New("forbidden"), problems: []ProblemKind{CannotRun}},
+		"a policy in force stays though it cannot run":  {files: []File{good}, saved: &good, check: errors.New("forbidden"), want: &good, problems: []ProblemKind{CannotRun}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			saved, want := map[string]File{}, map[string]File{}

@@ -77,6 +77,8 @@ type published struct {
 	Resolution
 	policies []*mutate.Policy
 	retired  map[string]retired
+	// replaced holds, for each name, what it meant until a moment ago.
+	replaced map[string][]retired
 	digest   string
 	// refresh is the number of the refresh that made this.
 	refresh int64
@@ -88,6 +90,8 @@ type retired struct {
 	policy *mutate.Policy
 	until  time.Time
 }
+
+func (r retired) over() bool { return time.Now().After(r.until) }
 
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
@@ -110,7 +114,7 @@ func (s *Store) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { s.watches.Run(ctx) })
 	lingeredEnough := func() bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(s.current.Load().retired)), func(r retired) bool { return time.Now().After(r.until) })
+		return slices.ContainsFunc(slices.Collect(maps.Values(s.current.Load().retired)), retired.over)
 	}
 	s.loop.Run(ctx, time.Second, lingeredEnough, func(step context.Context) error {
 		err := s.refresh(step, ctx)
@@ -150,6 +154,19 @@ func (s *Store) Policy(name string) *mutate.Policy {
 	return current.retired[name].policy
 }
 
+// Recent returns the version of a policy that is in force, and those that were
+// during the last few seconds. Nil stands for a time when there was none.
+func (s *Store) Recent(name string) []*mutate.Policy {
+	current := s.current.Load()
+	versions := []*mutate.Policy{current.InForce[name].Policy}
+	for _, r := range current.replaced[name] {
+		if !r.over() {
+			versions = append(versions, r.policy)
+		}
+	}
+	return versions
+}
+
 // Resolution returns what is in force, and what is not. It must not be changed.
 func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
 
@@ -157,6 +174,10 @@ func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
 func (s *Store) Fresh(ctx context.Context) ([]*policy.Spec, string, error) {
 	err := s.Refresh(ctx)
 	current := s.current.Load()
+	// With no saved version to go by, a policy that is loading may have entries in force.
+	if err == nil && current.Loading != nil && s.Ready() != nil {
+		err = fmt.Errorf("%w for %w", loop.ErrNotYet, current.Loading)
+	}
 	return Specs(current.policies), current.digest, err
 }
 

@@ -100,17 +100,22 @@ func (l *Load) ExpectPerfect() {
 const loadPause = 40 * time.Millisecond
 
 // APILoad creates Pods through the API server, which keeps its connections alive.
-func (in *Install) APILoad() *Load { return StartLoad(in.T, loadPause, in.admit, in.admit) }
+func (in *Install) APILoad() *Load {
+	return StartLoad(in.T, loadPause, in.AdmitLabelled, in.AdmitLabelled)
+}
 
 // Load adds to APILoad a second kind of API server, which sees the entries a
 // second late and makes a fresh connection every time. Each hides faults that
 // the other shows.
 func (in *Install) Load() *Load {
 	lagging := &laggingServer{in: in, lag: time.Second}
-	return StartLoad(in.T, loadPause, in.admit, in.admit, lagging.send)
+	return StartLoad(in.T, loadPause, in.AdmitLabelled, in.AdmitLabelled, lagging.send)
 }
 
-func (in *Install) admit(ctx context.Context) error { return in.Admit(ctx, in.Workloads, "grafted") }
+// AdmitLabelled sends one Pod of a load.
+func (in *Install) AdmitLabelled(ctx context.Context) error {
+	return in.Admit(ctx, in.Workloads, "grafted")
+}
 
 type laggingServer struct {
 	in      *Install

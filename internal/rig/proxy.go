@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -27,6 +28,12 @@ type APIProxy struct {
 	server  *http.Server
 	lag     atomic.Int64
 	fail    atomic.Pointer[string]
+	stall   atomic.Pointer[stall]
+}
+
+type stall struct {
+	path  string
+	until context.Context
 }
 
 func newAPIProxy(in *Install) *APIProxy {
@@ -52,6 +59,9 @@ func newAPIProxy(in *Install) *APIProxy {
 			http.Error(w, "etcd is unwell", http.StatusInternalServerError)
 			return
 		}
+		if stall := p.stall.Load(); stall != nil && r.URL.Path == stall.path {
+			<-stall.until.Done()
+		}
 		proxy.ServeHTTP(w, r)
 	})
 	p.Kubeconfig = TempFile(in.T, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c,
@@ -66,6 +76,13 @@ func (p *APIProxy) Lag(by time.Duration) { p.lag.Store(int64(by)) }
 
 // Fail answers with an error every new request whose path holds part.
 func (p *APIProxy) Fail(part string) { p.fail.Store(&part) }
+
+// Stall holds every request for a path until it is released.
+func (p *APIProxy) Stall(path string) (release func()) {
+	until, release := context.WithCancel(p.t.Context())
+	p.stall.Store(&stall{path, until})
+	return release
+}
 
 // Cut closes every connection and refuses new ones, as a stopped API server does.
 func (p *APIProxy) Cut() { _ = p.server.Close() }

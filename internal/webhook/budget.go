@@ -45,7 +45,6 @@ func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Reques
 		lane = b.large
 	}
 	if lane.Acquire(ctx, size+overhead) != nil {
-		w.Header().Set("Retry-After", "1")
 		return "", nil, failf(http.StatusServiceUnavailable, "too many reviews are in progress")
 	}
 	release = func() { lane.Release(size + overhead) }

@@ -29,6 +29,8 @@ import (
 type Policies interface {
 	// Policy returns nil for a name that is not known.
 	Policy(name string) *mutate.Policy
+	// Recent returns each version of the last few seconds. Nil stands for none.
+	Recent(name string) []*mutate.Policy
 	// Refresh reads the policies afresh.
 	Refresh(context.Context) error
 	Resolution() *policystore.Resolution
@@ -65,6 +67,7 @@ type call struct {
 	// name is the policy that the path names; known is set once it is found.
 	name  string
 	known bool
+	body  string
 	// decide answers the review.
 	decide func(*Handler, context.Context, *call, *mutate.Request) (mutate.Decision, error)
 }
@@ -132,6 +135,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 		return "", err
 	}
 	defer release()
+	c.body = body
 	request, err := mutate.ParseReview(body)
 	if err != nil {
 		return "", statusError{http.StatusBadRequest, err}

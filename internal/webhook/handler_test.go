@@ -38,6 +38,7 @@ func (f *fixture) Policy(name string) *mutate.Policy {
 	return nil
 }
 
+func (f *fixture) Recent(string) []*mutate.Policy      { return nil }
 func (f *fixture) Refresh(context.Context) error       { f.refreshes.Add(1); return nil }
 func (f *fixture) Resolution() *policystore.Resolution { return &policystore.Resolution{} }
 

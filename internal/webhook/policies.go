@@ -42,7 +42,13 @@ func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	return p.Validate(ctx, request, h.Cluster)
+	decision, err := p.Validate(ctx, request, h.Cluster)
+	if !allows(decision, err) {
+		if other, ok := h.judgeAcrossVersions(ctx, c, p); ok {
+			return other, nil
+		}
+	}
+	return decision, err
 }
 
 // warnOfPods warns if a policy would refuse a workload's Pods. Otherwise the

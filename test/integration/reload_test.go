@@ -1,0 +1,96 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"graft.sh/graft/internal/rig"
+)
+
+// putPair stores a policy that sets a label, and requires it.
+func putPair(in *rig.Install, label string) {
+	head, _, _ := strings.Cut(rig.LabelPolicy("pair", in.Workloads, ""), "rules:")
+	rig.Must(in.T, in.PutPolicy(in.T.Context(), "pair", head+fmt.Sprintf(`rules:
+- {name: set, set: {metadata: {labels: {%s: b}}}}
+- {name: require, require: "object.metadata.labels.%[1]s == 'b'"}`, label)))
+}
+
+func TestPoliciesThatSetAndRequireComeAndGoUnderLoad(t *testing.T) {
+	in, replicas, load := underLoad(t)
+	replicas[1].API.Lag(500 * time.Millisecond)
+	hurried := rig.StartLoad(t, 0, in.AdmitLabelled)
+	for range 3 {
+		for _, label := range []string{"one", "two"} {
+			putPair(in, label)
+			in.AwaitStatus()
+			hurried.AwaitMore(20)
+		}
+		in.DeleteConfigMap("pair")
+		in.AwaitStatus()
+	}
+	hurried.ExpectPerfect()
+	expectUnharmed(in, load)
+}
+
+func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
+	in := install(t)
+	putPair(in, "old")
+	replicas := in.Up(2)
+	in.AwaitStatus()
+	ahead, behind := replicas[0], replicas[1]
+	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
+	allows := func(r *rig.Replica, labels string) error {
+		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+"/validate/pair", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
+		return rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true`)
+	}
+
+	behind.API.Lag(time.Hour)
+	putPair(in, "new")
+	rig.Await(t, "the new version", func() error {
+		return rig.Expect(strings.Count(ahead.Log(), "Policy in force") == 2, "it is not in force")
+	})
+	rig.Must(t, allows(ahead, `"old":"b"`))
+	rig.Must(t, allows(behind, `"new":"b"`))
+	if allows(ahead, `"old":"x","new":"x"`) == nil {
+		t.Error("an object that no version allows is allowed")
+	}
+	rig.Await(t, "the old version to stop counting", func() error { return rig.Expect(allows(ahead, `"old":"b"`) != nil, "it still does") })
+}
+
+func TestAColdStartWithNoStateKeepsTheEntriesOfAPolicyThatIsLoading(t *testing.T) {
+	in := install(t)
+	rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", in.Workloads, "${namespaceObject.kind}")))
+	first := in.Up(1)[0]
+	in.AwaitStatus()
+	first.Stop()
+	in.DeleteConfigMap("graft-state-policies")
+	generation := in.Configs()[0].Generation
+
+	var release func()
+	second := in.StartProgram(in.Binary, func(r *rig.Replica) []string {
+		release = r.API.Stall("/api/v1/namespaces")
+		return in.ServeArgs(r)
+	})
+	second.AwaitUnready(`registration: waiting for policy "label"`)
+	release()
+	second.AwaitReady()
+	in.AwaitStatus()
+	if in.Configs()[0].Generation != generation {
+		t.Error("the entries changed")
+	}
+}
+
+func TestANewerRolloutThatNeverGetsReadyHoldsNoEntryAtIgnore(t *testing.T) {
+	in := install(t)
+	in.UpLabelling(1)[0].API.Lag(time.Hour)
+	stuck := in.StartProgram(in.Binary, func(r *rig.Replica) []string {
+		r.API.Fail("/services")
+		return append(in.ServeArgs(r), "--exclude-namespaces", "legacy")
+	})
+	rig.Await(t, "the newer rollout's entries", func() error { return rig.ExpectText(in.Entries()[0].NamespaceSelector.String(), "legacy") })
+	rig.Must(t, in.PutPolicy(t.Context(), "other", rig.LabelPolicy("other", in.Workloads, "yes")))
+	in.AwaitClosed("other")
+	stuck.AwaitUnready("service: cannot watch")
+}
