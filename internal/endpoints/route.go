@@ -16,10 +16,10 @@ type Route struct {
 	watch.Group
 	Endpoints *Watcher
 	// byName says whether the Service is an ExternalName. It is nil for a URL.
-	byName    *watch.Mirror[bool]
-	ready     func() bool
-	settle    time.Duration
-	openSince time.Time
+	byName     *watch.Mirror[bool]
+	ready      func() bool
+	settle     time.Duration
+	some, this streak
 }
 
 // NewRoute returns the Route through a Service or, with byURL, around it. Ready
@@ -35,15 +35,24 @@ func NewRoute(client kubernetes.Interface, namespace, service string, byURL bool
 	return r
 }
 
-// Reachable reports whether the way has been open at every call for the settle
-// time. One goroutine must call it, often.
-func (r *Route) Reachable() bool {
+// Reachable reports whether the way to some replica, and to this one, has been
+// open at every call for the settle time. One goroutine must call it, often.
+func (r *Route) Reachable() (some, this bool) {
 	// Where there are no endpoints to watch, this replica's readiness decides.
-	open := r.ready() && (r.byName == nil || r.Endpoints.AnyReady() || slices.Contains(r.byName.Values(), true))
-	if !open {
-		r.openSince = time.Time{}
-	} else if r.openSince.IsZero() {
-		r.openSince = time.Now()
+	unwatched := r.byName == nil || slices.Contains(r.byName.Values(), true)
+	some = r.byName != nil && r.Endpoints.AnyReady()
+	return r.some.note(some, r.settle), r.this.note(r.ready() && (some || unwatched), r.settle)
+}
+
+// A streak is how long something has been true.
+type streak struct{ since time.Time }
+
+// note takes the latest value, and reports whether the streak has lasted long enough.
+func (s *streak) note(holds bool, enough time.Duration) bool {
+	if !holds {
+		s.since = time.Time{}
+	} else if s.since.IsZero() {
+		s.since = time.Now()
 	}
-	return open && time.Since(r.openSince) >= r.settle
+	return holds && time.Since(s.since) >= enough
 }

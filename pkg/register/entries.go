@@ -113,6 +113,7 @@ func (s Settings) ownEntries() []webhookconfig.Entry {
 func (s Settings) entry(name, path string, match policy.Match) webhookconfig.Entry {
 	entry := webhookconfig.Entry{
 		Name:                    name,
+		ClientConfig:            s.address(path),
 		AdmissionReviewVersions: []string{"v1"},
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		MatchPolicy:             new(admissionregistrationv1.Equivalent),
@@ -121,15 +122,19 @@ func (s Settings) entry(name, path string, match policy.Match) webhookconfig.Ent
 		NamespaceSelector:       match.NamespaceSelector.DeepCopy(),
 		ObjectSelector:          match.ObjectSelector.DeepCopy(),
 	}
-	if s.URL != "" {
-		entry.ClientConfig.URL = new(strings.TrimSuffix(s.URL, "/") + path)
-	} else {
-		entry.ClientConfig.Service = &admissionregistrationv1.ServiceReference{Namespace: s.Namespace, Name: s.Service, Port: &s.Port, Path: &path}
-	}
 	for _, target := range match.Targets {
 		entry.Rules = append(entry.Rules, ruleFor(target))
 	}
 	return entry
+}
+
+func (s Settings) address(path string) admissionregistrationv1.WebhookClientConfig {
+	if s.URL != "" {
+		return admissionregistrationv1.WebhookClientConfig{URL: new(strings.TrimSuffix(s.URL, "/") + path)}
+	}
+	return admissionregistrationv1.WebhookClientConfig{
+		Service: &admissionregistrationv1.ServiceReference{Namespace: s.Namespace, Name: s.Service, Port: &s.Port, Path: &path},
+	}
 }
 
 func ruleFor(target policy.Target) admissionregistrationv1.RuleWithOperations {

@@ -46,19 +46,30 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 
 // holdBack keeps an entry from depending on a Service that may not work yet, and
 // reports whether it had to. It never weakens an entry that is in force.
-func holdBack(entry, old *webhookconfig.Entry) bool {
-	if !webhookconfig.FailsClosed(entry) {
-		return false
+func holdBack(entry, old *webhookconfig.Entry) (held bool) {
+	if webhookconfig.FailsClosed(entry) && (old == nil || !webhookconfig.FailsClosed(old)) {
+		entry.FailurePolicy, held = new(admissionregistrationv1.Ignore), true
 	}
-	if old == nil || !webhookconfig.FailsClosed(old) {
-		entry.FailurePolicy = new(admissionregistrationv1.Ignore)
-		return true
+	if old != nil {
+		address := old.ClientConfig
+		address.CABundle = nil
+		held = held || !equality.Semantic.DeepEqual(entry.ClientConfig, address)
+		entry.ClientConfig = address
 	}
-	address := old.ClientConfig
-	address.CABundle = nil
-	moving := !equality.Semantic.DeepEqual(entry.ClientConfig, address)
-	entry.ClientConfig = address
-	return moving
+	return held
+}
+
+// moves reports whether some entry points elsewhere than the settings say.
+func (s Settings) moves(configs []*webhookconfig.Config) bool {
+	for _, config := range configs {
+		for _, entry := range config.Entries {
+			entry.ClientConfig.CABundle = nil
+			if !equality.Semantic.DeepEqual(entry.ClientConfig, s.address(webhookconfig.Path(entry))) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // keepForeignTerms keeps what a platform added to the selector, as AKS does.

@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	tick = 100 * time.Millisecond
+	tick = 250 * time.Millisecond
 	// While a newer rollout has the entries, it is checked on every recheck, and
 	// has patience to act on a change before it is taken for gone.
 	recheck, patience = 2 * time.Second, 10 * time.Second
@@ -50,8 +50,9 @@ type Options struct {
 	Policies func(context.Context) ([]*policy.Spec, string, error)
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
-	// Reachable reports whether the API server can be counted on to get through.
-	Reachable func() bool
+	// Reachable reports whether the API server can be counted on to get through
+	// to some replica, and to this one.
+	Reachable func() (some, this bool)
 	Events    events.EventRecorder
 }
 
@@ -69,6 +70,7 @@ type Registrar struct {
 	repairs     *rate.Limiter
 	inPlace     map[webhookconfig.Kind]string // a digest of the last plan that was met
 	provisional bool
+	moving      bool      // some entry is yet to get this replica's address
 	deferredAt  time.Time // of the last look, if a newer rollout has the entries
 	neglectedAt time.Time // when that rollout was first seen to be behind
 }
@@ -93,7 +95,7 @@ func (r *Registrar) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { r.watches.Run(ctx) })
 	due := func() bool {
-		return (r.options.Reachable() && r.provisional) || (!r.deferredAt.IsZero() && time.Since(r.deferredAt) > recheck)
+		return (r.reachable() && r.provisional) || (!r.deferredAt.IsZero() && time.Since(r.deferredAt) > recheck)
 	}
 	r.loop.Run(ctx, tick, due, func(ctx context.Context) error {
 		err := r.sync(ctx)
@@ -101,6 +103,12 @@ func (r *Registrar) Run(ctx context.Context) {
 		return err
 	})
 	running.Wait()
+}
+
+// reachable takes other replicas' word only for the address that they know.
+func (r *Registrar) reachable() bool {
+	some, this := r.options.Reachable()
+	return this || (some && !r.moving)
 }
 
 func (r *Registrar) sync(ctx context.Context) error {
@@ -114,8 +122,8 @@ func (r *Registrar) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.provisional, r.deferredAt = false, time.Time{}
-	reachable := r.options.Reachable()
+	r.provisional, r.moving, r.deferredAt = false, r.options.moves(configs), time.Time{}
+	reachable := r.reachable()
 	plans := map[webhookconfig.Kind]plan{}
 	for _, config := range configs {
 		plans[config.Kind] = newPlan(config, r.options.entries(config.Kind, policies), reachable)

@@ -77,9 +77,10 @@ func TestAWipedConfigurationIsRepairedByReplicasThatStayReady(t *testing.T) {
 	}
 }
 
+// An overlay can move Graft, and leave the guard with the wrong name for its service account.
 func TestTheGuardRefusesAWipeAndNothingElse(t *testing.T) {
 	in, _, load := underLoad(t)
-	rig.Must(t, in.Apply(t.Context(), in.Rename(strings.NewReplacer("[graft]", "["+in.Configurations+"]", "graft-guard", in.Home).
+	rig.Must(t, in.Apply(t.Context(), in.Rename(strings.NewReplacer("[graft]", "["+in.Configurations+"]", "graft-guard", in.Home, ":graft'", ":moved'").
 		Replace(rig.Read(t, "config/components/guard/guard.yaml")))...))
 	rig.Await(t, "the guard", func() error {
 		config := rig.Try(in.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), in.Configurations, metav1.GetOptions{})).Must(t)

@@ -19,6 +19,11 @@ spec:
   matchConditions:
   - name: not-graft
     expression: request.userInfo.username != 'system:serviceaccount:graft-system:graft'
+  # Graft under another name is known by the new stamp that goes with new entries.
+  - name: not-stamped
+    expression: >-
+      object.metadata.?annotations[?'graft.sh/entries'].orValue('') in
+      ['', oldObject.metadata.?annotations[?'graft.sh/entries'].orValue('')]
   - name: has-entries
     expression: has(oldObject.webhooks) && !has(oldObject.metadata.deletionTimestamp)
   validations:

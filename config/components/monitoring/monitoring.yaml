@@ -1,4 +1,4 @@
-# Needs the Prometheus Operator.
+# Needs the Prometheus Operator. If an overlay moves Graft, change the namespace in each expr.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
