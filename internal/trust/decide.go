@@ -45,7 +45,7 @@ type View struct {
 	Offered *Leaf
 	// Serving is this replica's leaf, or nil while it starts.
 	Serving *Leaf
-	// Revoked is from the last ledger seen, in case that is lost.
+	// Revoked is from every ledger seen, in case that is lost or an older one restored.
 	Revoked     []string
 	OthersReady bool
 }
@@ -107,10 +107,15 @@ func (r Rules) mustReclaim(entry *Entry, now time.Time) bool {
 // Advance returns the ledger as it should be now.
 func (r Rules) Advance(v *View, now time.Time) *Ledger {
 	now = now.UTC().Truncate(time.Millisecond)
-	next := &Ledger{Revoked: slices.Clone(v.Revoked)}
+	next := &Ledger{}
 	if v.Ledger != nil {
 		next = &Ledger{CAs: slices.Clone(v.Ledger.CAs), Revoked: slices.Clone(v.Ledger.Revoked)}
 	}
+	for _, fingerprint := range v.Revoked {
+		next.Revoke(fingerprint)
+	}
+	// A revoked CA stays only until its successor is served, and never comes back.
+	next.CAs = slices.DeleteFunc(next.CAs, func(e Entry) bool { return next.IsRevoked(e.Fingerprint) && !v.Trusts(e.Fingerprint) })
 	next.adopt(v)
 	var current *Entry
 	if v.Offered != nil {

@@ -69,7 +69,7 @@ func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 		r.view.Revoked = last.view.Revoked
 	}
 	if r.view.Ledger != nil {
-		r.view.Revoked = r.view.Ledger.Revoked
+		r.view.Revoked = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.view.Revoked, r.view.Ledger.Revoked))))
 	}
 	return r, nil
 }

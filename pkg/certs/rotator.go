@@ -78,7 +78,7 @@ func makeCertDir() (dir string, err error) {
 }
 
 func (k *Keeper) startRotator(ctx context.Context, certDir string) error {
-	host, minter := &rotatorHost{Manager: k.manager, keeper: k}, k.newRotator(k.options.Names)
+	host, minter := &rotatorHost{Manager: k.manager, keeper: k, log: logr.FromContextOrDiscard(ctx)}, k.newRotator(k.options.Names)
 	minter.CertDir = certDir
 	if err := rotator.AddRotator(host, minter); err != nil {
 		return fmt.Errorf("setting up the rotator: %w", err)
@@ -97,6 +97,7 @@ func (k *Keeper) startRotator(ctx context.Context, certDir string) error {
 type rotatorHost struct {
 	manager.Manager
 	keeper    *Keeper
+	log       logr.Logger
 	runnables []manager.Runnable
 }
 
@@ -105,15 +106,19 @@ func (h *rotatorHost) Add(runnable manager.Runnable) error {
 	return nil
 }
 
-func (h *rotatorHost) GetClient() client.Client { return secretWriter{h.Manager.GetClient(), h.keeper} }
+func (h *rotatorHost) GetClient() client.Client {
+	return secretWriter{h.Manager.GetClient(), h.keeper, h.log}
+}
 
 // A secretWriter takes the rotator's writes of the Secret.
 type secretWriter struct {
 	client.Client
 	keeper *Keeper
+	log    logr.Logger
 }
 
-// Update adds the names that the rotator cannot know of before it writes.
+// Update adds the names that the rotator cannot know of before it writes. It hides
+// failures, on which the rotator would stop: each restart leaves metrics behind.
 func (w secretWriter) Update(ctx context.Context, object client.Object, _ ...client.UpdateOption) error {
 	k := w.keeper
 	secret, ok := object.(*corev1.Secret)
@@ -130,9 +135,9 @@ func (w secretWriter) Update(ctx context.Context, object client.Object, _ ...cli
 			_, err = k.secrets().Update(ctx, secret, metav1.UpdateOptions{})
 		}
 	}
-	// Whoever came first sends the rotator an event, and it looks again.
-	if loop.LostRace(err) || apierrors.IsNotFound(err) {
-		return nil
+	// The rotator looks again at its next check, or when whoever came first sends it an event.
+	if err != nil && !loop.LostRace(err) && !apierrors.IsNotFound(err) {
+		w.log.Error(err, "Cannot write a new certificate; will keep trying", "secret", secret.Name)
 	}
-	return err
+	return nil
 }

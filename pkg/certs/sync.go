@@ -135,9 +135,7 @@ func (k *Keeper) inject(ctx context.Context, r *reading, bundle []byte) error {
 }
 
 // isRefusal reports whether trying again will not help.
-func isRefusal(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || errors.Is(err, errContested)
-}
+func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
 
 // report logs a change and records it as an Event on the Secret.
 func (k *Keeper) report(ctx context.Context, r *reading, eventType, reason, format string, args ...any) {

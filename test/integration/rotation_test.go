@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
 )
@@ -163,11 +166,16 @@ func TestARevokedCAIsDroppedAtOnceAndNeverReturns(t *testing.T) {
 	in := install(t, "--ca-settle", "1h", "--ca-grace", "1h")
 	in.UpLabelling(2)
 	leaked, leakedPair, load := rig.Try(in.Secret()).Must(t).Data, rig.Try(in.Pair()).Must(t), in.APILoad()
+	backup := &corev1.ConfigMap{}
+	rig.Must(t, in.Objects.Get(t.Context(), client.ObjectKey{Namespace: in.Home, Name: "graft-state-ca"}, backup))
 	rig.Try(in.CLI("rotate", "--now")).Must(t)
 	in.AwaitConverged()
 	load.Stop()
 	t.Log("through rotate --now:", load)
 
+	t.Log("a backup brings back the state and the Secret")
+	backup.ResourceVersion = ""
+	rig.Must(t, in.Objects.Update(t.Context(), backup))
 	in.ReplaceSecret(leaked)
 	in.AwaitNewCA(leakedPair.CA.Fingerprint)
 	awaitEvent(in, "its CA was revoked")
