@@ -2,6 +2,8 @@ package watch
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -66,6 +68,10 @@ func (s *source[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (
 
 func (s *source[V]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 	events, err := s.watch(ctx, s.filter(options))
+	// For a timeout or a cut connection, client-go gives an empty watch and no error.
+	if reflect.TypeOf(events) == reflect.TypeOf(apiwatch.NewEmptyWatch()) {
+		events, err = nil, errors.New("the API server does not answer")
+	}
 	s.note(ctx, err)
 	return events, err
 }

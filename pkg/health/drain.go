@@ -19,6 +19,8 @@ func (s *Server) serveWebhook(w http.ResponseWriter, r *http.Request) {
 		s.finished.Add(1)
 		s.active.Add(-1)
 	}()
+	// For a connection's first request, net/http counts from when it was accepted.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(requestTimeout)) // if it is closed, reading says so
 	if s.draining.Load() {
 		// Unlike closing the connection, this cannot race with the next request.
 		w.Header().Set("Connection", "close")

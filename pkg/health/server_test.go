@@ -1,0 +1,72 @@
+package health
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr/testr"
+)
+
+// The drain and readiness are tested in test/integration, against a real API server.
+
+// A pipeListener needs no network, so that a test's clock can jump.
+type pipeListener struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (l pipeListener) Close() error { close(l.conns); return nil }
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, open := <-l.conns; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
+	donor := httptest.NewTLSServer(nil)
+	donor.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(donor.Certificate())
+
+	synctest.Test(t, func(t *testing.T) {
+		s, listener := NewServer(Options{Logger: testr.New(t)}), pipeListener{conns: make(chan net.Conn, 1)}
+		s.Register("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, err := io.ReadAll(r.Body); err != nil {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+		}))
+		go func() { _ = s.serve(t.Context(), tlsListener{listener, donor.TLS}, http.HandlerFunc(s.serveWebhook)) }()
+
+		near, far := net.Pipe()
+		defer func() { _ = near.Close() }()
+		listener.conns <- far
+		conn := tls.Client(near, &tls.Config{RootCAs: roots, ServerName: "example.com"})
+		if err := conn.HandshakeContext(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		for answers, i := bufio.NewReader(conn), 0; i < 2; i++ {
+			time.Sleep(89 * time.Second)
+			go func() {
+				_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n")
+				_, _ = io.WriteString(conn, "{}")
+			}()
+			response, err := http.ReadResponse(answers, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+				t.Fatalf("request %d got %s", i, response.Status)
+			}
+		}
+	})
+}
