@@ -12,6 +12,9 @@ resources:
   requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 256Mi}
 
+# Keep it at least 5 above --drain-timeout, which is 20s unless extraArgs change it.
+terminationGracePeriodSeconds: 30
+
 # A system-* class also gets the ResourceQuota that GKE demands for it.
 priorityClassName: system-cluster-critical
 nodeSelector:

@@ -83,7 +83,10 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	if old := s.helm("template", "graft", "config/chart", "--kube-version", "1.29.0", "--set", "trafficDistribution=PreferClose"); strings.Contains(old, "trafficDistribution") {
 		t.Error("a cluster that lacks trafficDistribution is given it")
 	}
-	for _, values := range []string{"replicaCount=3", "certificates.caLifetime=1y", "certificates.externalSecret=s,certificates.caLifetime=1h"} {
+	for _, values := range []string{
+		"replicaCount=3", "certificates.caLifetime=1y", "certificates.caSettle=0s", "certificates.externalSecret=s,certificates.caLifetime=1h",
+		"ports.probes=8080", "excludeNamespaces={a-}",
+	} {
 		if _, err := rig.Run(t, "helm", "template", "config/chart", "--set", values); err == nil {
 			t.Errorf("the chart takes %s", values)
 		}

@@ -32,6 +32,7 @@ labels:
 {{- define "graft.args" -}}
 {{- $args := concat (list "serve") (include "graft.nameFlags" . | splitList " " | compact) }}
 {{- with .Values.ports }}
+{{- if ne (list (int .webhook) (int .probes) (int .metrics) | uniq | len) 3 }}{{ fail "the three ports must differ" }}{{ end }}
 {{- if ne (int .webhook) 9443 }}{{ $args = append $args (printf "--port=%d" (int .webhook)) }}{{ end }}
 {{- if ne (int .probes) 8081 }}{{ $args = append $args (printf "--probe-port=%d" (int .probes)) }}{{ end }}
 {{- if ne (int .metrics) 8080 }}{{ $args = append $args (printf "--metrics-port=%d" (int .metrics)) }}{{ end }}
