@@ -105,6 +105,20 @@ func TestPreviewWarnsOfWhatItCannotKnowOrRepeat(t *testing.T) {
 	runPreview(t, calling, cleanPod, "--call", "d=1").expect(t, exitUsage, `no policy has a call named "d"`)
 }
 
+func TestRulesSeeTheServersDefaultsAndTheOutputHasNone(t *testing.T) {
+	injecting := policyHeader + `rules: [{name: s, sidecar: {container: {name: s, image: s, resources: {limits: {cpu: 1}}}}},
+		{name: r, each: spec.initContainers, require: "item.imagePullPolicy == 'Always' && has(item.resources.requests.cpu)"}]`
+	shown := runPreview(t, injecting, cleanPod, "-o", "yaml").expect(t, exitFine, "restartPolicy: Always").stdout
+	if strings.Contains(shown, "imagePullPolicy") || strings.Contains(shown, "requests") {
+		t.Errorf("the output has defaults:\n%s", shown)
+	}
+	copying := strings.Replace(policyHeader, "pods", "secrets", 1) + `rules: [{name: r, set: {data: {b: "${object.data.a}"}}}]`
+	runPreview(t, copying, "{apiVersion: v1, kind: Secret, stringData: {a: x}}", "-o", "yaml").expect(t, exitFine, "data:\n  a: eA==\n  b: eA==\n")
+	runPreview(t, cleanPolicy, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db},
+		spec: {template: {spec: {containers: [{name: a}]}}, volumeClaimTemplates: [{metadata: {name: data}}]}}`, "-o", "yaml").
+		expect(t, exitFine, "name: db-0", "claimName: data-db-0")
+}
+
 func TestTheDoctorsFlagsDecideItsExitCode(t *testing.T) {
 	const slow = `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: c},
 		webhooks: [{name: w.example, clientConfig: {url: "https://w.example"}, sideEffects: None, timeoutSeconds: 30}]}`
@@ -117,6 +131,7 @@ func TestTheDoctorsFlagsDecideItsExitCode(t *testing.T) {
 			t.Errorf("%q gives colour to a pipe", flags)
 		}
 	}
+	graft(t, strings.Replace(slow, "sideEffects", "failurePolicy: fail, sideEffects", 1), "doctor", "-f", "-").expect(t, exitUsage, "must be Fail or Ignore")
 }
 
 // Whatever a file holds, the commands that read manifests end with an answer.

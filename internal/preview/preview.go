@@ -130,9 +130,15 @@ func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defa
 			item.Warnings = append(item.Warnings, fmt.Sprintf("a second pass would change it again, by %s: a rule reads what it or a later rule writes",
 				strings.Join(again.ChangedBy, ", ")))
 		}
-		after := jsontree.Literal(result.Object)
-		dropDefaults(after, jsontree.Literal(defaulted), jsontree.Literal(written))
-		item.After = after.JSON()
+		before, after := jsontree.Literal(written), jsontree.Literal(result.Object)
+		if key.of == resource.Secrets {
+			simulate.FoldStringData(before)
+		}
+		for _, step := range slices.Backward(result.Defaultings) {
+			dropDefaults(after, jsontree.Literal(step.After), jsontree.Literal(step.Before))
+		}
+		dropDefaults(after, jsontree.Literal(defaulted), before)
+		item.Before, item.After = before.JSON(), after.JSON()
 	}
 	return item, result.Object
 }

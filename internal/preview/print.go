@@ -2,6 +2,7 @@ package preview
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -48,7 +49,8 @@ func Diff(items []Item, explain bool) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			body += udiff.Unified("as written", "as changed by "+strings.Join(item.ChangedBy, ", "), string(before), string(after))
+			rules := strings.Join(item.ChangedBy, ", ")
+			body += cmp.Or(udiff.Unified("as written", "as changed by "+rules, string(before), string(after)), "  only the API server's defaults are changed, by "+rules+"\n")
 		}
 		if body != "" {
 			text.WriteString(item.Heading() + body + "\n")

@@ -1,6 +1,8 @@
 package simulate
 
 import (
+	"encoding/base64"
+
 	"graft.sh/graft/internal/image"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/pod"
@@ -12,8 +14,13 @@ import (
 // as that does not depend on the cluster.
 func Default(of resource.Name, object *jsontree.Node) {
 	shape.Of(of).FillDefaults(object)
-	if of == resource.Namespaces {
+	switch of.String() {
+	case "namespaces":
 		object.Ensure("metadata", "labels").Set("kubernetes.io/metadata.name", object.At("metadata", "name"))
+	case "secrets":
+		FoldStringData(object)
+	case "services":
+		defaultService(object.Ensure("spec"))
 	}
 	spec := pod.Spec(object)
 	if _, builtin := of.Builtin(); !builtin || spec == nil {
@@ -32,6 +39,29 @@ func Default(of resource.Name, object *jsontree.Node) {
 		}
 		fill(spec, "serviceAccountName", account)
 		fill(spec, "enableServiceLinks", jsontree.Literal("true"))
+	}
+}
+
+// FoldStringData moves a Secret's stringData into its data.
+func FoldStringData(secret *jsontree.Node) {
+	for _, value := range secret.Get("stringData").Children() {
+		secret.Ensure("data").Set(value.Key(), jsontree.Text(base64.StdEncoding.EncodeToString([]byte(value.Str()))))
+	}
+	secret.Get("stringData").Remove()
+}
+
+func defaultService(spec *jsontree.Node) {
+	for _, port := range spec.Get("ports").Items() {
+		if port.Get("port").Exists() {
+			fill(port, "targetPort", port.Get("port"))
+		}
+	}
+	switch spec.Get("type").Str() {
+	case "NodePort", "LoadBalancer":
+		fill(spec, "externalTrafficPolicy", jsontree.Text("Cluster"))
+		fallthrough
+	case "ClusterIP":
+		fill(spec, "internalTrafficPolicy", jsontree.Text("Cluster"))
 	}
 }
 
@@ -79,6 +109,17 @@ func PodOf(object *jsontree.Node, namespace string) *jsontree.Node {
 			metadata.Set(key, value)
 		}
 	}
-	created.Set("spec", template.Get("spec"))
+	spec := created.Set("spec", template.Get("spec"))
+	if object.Get("kind").Str() == "StatefulSet" {
+		name := object.At("metadata", "name").Str() + "-0"
+		metadata.Set("name", jsontree.Text(name))
+		for _, claim := range object.At("spec", "volumeClaimTemplates").Items() {
+			volume := claim.At("metadata", "name").Str()
+			spec.Get("volumes").Find("name", volume).Remove()
+			added := spec.Append("volumes", jsontree.Literal("{}"))
+			added.Set("name", jsontree.Text(volume))
+			added.Ensure("persistentVolumeClaim").Set("claimName", jsontree.Text(volume+"-"+name))
+		}
+	}
 	return created
 }

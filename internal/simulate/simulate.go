@@ -38,7 +38,12 @@ type Result struct {
 	Refusals []string
 	// Faults are those faults again, and the ones that failurePolicy ignored.
 	Faults []string
+	// Defaultings are those that followed each patch, in order.
+	Defaultings []Defaulting
 }
+
+// A Defaulting is an object before and after [Default].
+type Defaulting struct{ Before, After string }
 
 // Admit mutates and then validates. The policies are sorted by name.
 func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
@@ -98,7 +103,7 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	if matched && err == nil {
 		decision, err = s.run(ctx, p, validating)
 	} else if s.Explain != nil && err == nil && (!validating || !p.Mutates) {
-		s.Explain(p.Name, "", "no match")
+		s.Explain(p.Name, "", "no match: "+s.whyNoMatch(p))
 	}
 	r := &s.result
 	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
@@ -147,6 +152,13 @@ func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, clos
 	return matched, closed, nil
 }
 
+func (s *simulation) whyNoMatch(p *mutate.Policy) string {
+	if slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.Covers(s.Resource, s.operation()) }) {
+		return "its selectors leave this object out"
+	}
+	return fmt.Sprintf("it does not cover a %s of %s", s.operation(), s.Resource)
+}
+
 func labelsOf(object string) labels.Set {
 	set := labels.Set{}
 	if object != "" {
@@ -180,7 +192,10 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	}
 	patched, err := patch.Apply([]byte(s.result.Object))
 	if err == nil {
-		s.result.Object = string(patched)
+		object := jsontree.Literal(string(patched))
+		Default(s.Resource, object)
+		s.result.Object = object.JSON()
+		s.result.Defaultings = append(s.result.Defaultings, Defaulting{string(patched), s.result.Object})
 	}
 	return decision, err
 }

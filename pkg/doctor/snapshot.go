@@ -80,7 +80,7 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 	case mutatingConfigurations + ".admissionregistration.k8s.io", validatingConfigurations + ".admissionregistration.k8s.io":
 		config := &webhookconfig.Config{Kind: webhookconfig.Kind(kind.Kind)}
 		if err = json.Unmarshal(object, config); err == nil {
-			s.addConfig(config, kind.Version == "v1beta1")
+			err = s.addConfig(config, kind.Version == "v1beta1")
 		}
 	case namespaces:
 		var meta metav1.PartialObjectMetadata

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -20,7 +21,7 @@ type webhook struct {
 }
 
 // addConfig adds a configuration's entries. The beta API had other defaults.
-func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) {
+func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 	failure, match, timeout := admissionregistrationv1.Fail, admissionregistrationv1.Equivalent, int32(10)
 	if beta {
 		failure, match, timeout = admissionregistrationv1.Ignore, admissionregistrationv1.Exact, 30
@@ -28,6 +29,9 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) {
 	for i, entry := range config.Entries {
 		w := &webhook{Entry: entry, config: config.Ref(), index: i}
 		orDefault(&w.FailurePolicy, failure)
+		if !w.closed() && *w.FailurePolicy != admissionregistrationv1.Ignore {
+			return fmt.Errorf("webhook %q: failurePolicy must be Fail or Ignore, not %q", w.Name, *w.FailurePolicy)
+		}
 		orDefault(&w.MatchPolicy, match)
 		orDefault(&w.TimeoutSeconds, timeout)
 		orDefault(&w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
@@ -42,6 +46,7 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) {
 		}
 		s.webhooks = append(s.webhooks, w)
 	}
+	return nil
 }
 
 func orDefault[T any](field **T, value T) {
