@@ -5,7 +5,6 @@ package expr
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -30,9 +29,7 @@ type Expr struct {
 	source  string
 	program cel.Program
 	result  *cel.Type
-	uses    []string
-	// ownerPaths are the parts of owner that it reads, each with all below it.
-	ownerPaths [][]string
+	reads   map[string][][]string
 }
 
 // Compile checks and compiles source.
@@ -47,7 +44,7 @@ func Compile(source string, scope Scope) (*Expr, error) {
 		message := strings.TrimSuffix(first.Message, " (in container '')")
 		return nil, fmt.Errorf("invalid expression, at column %d: %s", first.Location.Column()+1, message)
 	}
-	e := &Expr{source: source, result: checked.OutputType()}
+	e := &Expr{source: source, result: checked.OutputType(), reads: map[string][][]string{}}
 	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
 		if err := e.note(node, scope); err != nil {
 			return nil, err
@@ -75,10 +72,10 @@ func CompileCondition(source string, scope Scope) (*Expr, error) {
 func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), " ") }
 
 // Uses reports whether the expression reads a variable. A nil Expr reads none.
-func (e *Expr) Uses(variable string) bool { return e != nil && slices.Contains(e.uses, variable) }
+func (e *Expr) Uses(variable string) bool { return e != nil && e.reads[variable] != nil }
 
-// OwnerPaths returns the parts of owner that the expression may read.
-func (e *Expr) OwnerPaths() [][]string { return e.ownerPaths }
+// Reads returns the parts of a variable that the expression may read, each with all below it.
+func (e *Expr) Reads(variable string) [][]string { return e.reads[variable] }
 
 func (e *Expr) eval(vars *Vars) (ref.Val, error) {
 	value, _, err := e.program.Eval((*activation)(vars))

@@ -19,10 +19,7 @@ func (e *Expr) note(node ast.NavigableExpr, scope Scope) error {
 		if needs, scoped := scopedVariables[name]; scoped && !slices.Contains(scope.Variables, name) {
 			return fmt.Errorf("%s exists only %s", name, needs)
 		}
-		e.uses = append(e.uses, name)
-		if name == Owner {
-			e.ownerPaths = append(e.ownerPaths, pathRead(node))
-		}
+		e.reads[name] = append(e.reads[name], pathRead(node))
 	}
 	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "call"}, node.AsCall().FunctionName()) {
 		return nil
@@ -38,6 +35,9 @@ func (e *Expr) note(node ast.NavigableExpr, scope Scope) error {
 		}
 		return nil
 	}
+	if isComparedWithNull(node) {
+		return errors.New("lookup gives an optional, which is never null; use .hasValue()")
+	}
 	looked, err := resource.Parse(string(name))
 	if err == nil && !slices.Contains(scope.Lookups, looked) {
 		err = errors.New("add it to the policy's lookups")
@@ -46,6 +46,16 @@ func (e *Expr) note(node ast.NavigableExpr, scope Scope) error {
 		return fmt.Errorf("lookup(%q): %w", string(name), err)
 	}
 	return nil
+}
+
+func isComparedWithNull(node ast.NavigableExpr) bool {
+	parent, ok := node.Parent()
+	if !ok || parent.Kind() != ast.CallKind {
+		return false
+	}
+	call := parent.AsCall()
+	return (call.FunctionName() == operators.Equals || call.FunctionName() == operators.NotEquals) &&
+		slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return arg.AsLiteral() == types.NullValue })
 }
 
 func isLoopVariable(ident ast.NavigableExpr) bool {

@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
@@ -14,6 +15,8 @@ type Text struct {
 	literals []string
 	exprs    []*Expr
 }
+
+var shellVariable = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*(:|$)`)
 
 // ParseText splits source, and hands each expression in it to compile.
 func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error) {
@@ -33,6 +36,9 @@ func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error
 			return nil, errors.New("${ is never closed; write $${ for a literal ${")
 		}
 		e, err := compile(after[:end])
+		if err != nil && shellVariable.MatchString(after[:end]) {
+			err = fmt.Errorf("%w; write $${ for a literal ${", err)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("${%.60s}: %w", after[:end], err)
 		}

@@ -58,6 +58,9 @@ func (p *Path) extend(text string) (int, error) {
 		if err := p.Shape.Accepts(jsontree.Array); err != nil {
 			return 0, err
 		}
+		if strings.Contains(m[4], "*") {
+			return 0, errors.New("a value is compared whole; for a pattern, use each and when")
+		}
 		p.steps, p.Shape = append(p.steps, step{items: true, key: m[1], value: m[2] + m[3] + m[4]}), p.Shape.Item()
 		if m[1] == "" {
 			return len(m[0]), nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -65,7 +66,7 @@ func (c Compiler) compile(node *yaml.Node, s *shape.Shape, path string) (*Fragme
 	varies := slices.ContainsFunc(f.kids, func(kid *Fragment) bool { return kid.constant == nil }) ||
 		slices.ContainsFunc(f.keys, func(key *expr.Text) bool { _, constant := key.Constant(); return !constant })
 	if f.brackets != "" && !varies {
-		text, err := f.appendJSON(nil, nil)
+		text, _, err := f.appendJSON(nil, nil)
 		return &Fragment{constant: jsontree.Literal(string(text))}, err
 	}
 	return f, nil
@@ -86,6 +87,12 @@ func (c Compiler) compileMap(f *Fragment, node *yaml.Node) error {
 			field, err = f.shape.Member(name)
 		} else if field == nil {
 			err = fmt.Errorf("the name of a field of %s cannot be an expression", f.shape.Type)
+		}
+		for _, rival := range f.shape.OneOf {
+			// Where one is an expression, it may come out empty.
+			if other := yamldoc.Get(node, rival); other != nil && other != value && slices.Contains(f.shape.OneOf, keyNode.Value) && !strings.Contains(value.Value+other.Value, "${") {
+				err = fmt.Errorf("%s and %s exclude each other", keyNode.Value, rival)
+			}
 		}
 		if err != nil {
 			return yamldoc.Errorf(keyNode, "%w", f.at(err))

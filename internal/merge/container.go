@@ -82,6 +82,12 @@ func (d *draft) fitContainerDefaults(spec *jsontree.Node) {
 }
 
 func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
+	// A container's setting would override the Pod's.
+	for _, inherited := range spec.Get(securityContext).Children() {
+		if wanted := d.fragment.At(securityContext, inherited.Key()); !jsontree.Equal(wanted, inherited) {
+			d.drop(securityContext, inherited.Key())
+		}
+	}
 	own := d.target.Get(securityContext)
 	switch {
 	case own.Get("privileged").True() || addsSysAdmin(own):

@@ -13,12 +13,16 @@ func insertVariable(env, variable *jsontree.Node) {
 	name := variable.Get("name").Str()
 	at := slices.IndexFunc(env.Items(), func(other *jsontree.Node) bool { return refersTo(other, name) })
 	if at < 0 {
-		env.Insert(len(env.Items()), variable)
-		return
+		at = len(env.Items())
 	}
-	// Variables added earlier went to the end. Those that this one needs, at any
-	// remove, move up with it. The user's own keep their order.
-	moving := []*jsontree.Node{variable}
+	env.Insert(at, variable)
+	hoistNeeded(env, at)
+}
+
+// hoistNeeded moves before the variable at a position those that it needs, at any
+// remove, if rules added them. The user's own keep their order.
+func hoistNeeded(env *jsontree.Node, at int) {
+	moving := []*jsontree.Node{env.Items()[at]}
 	for _, other := range slices.Backward(slices.Clone(env.Items()[at+1:])) {
 		needed := func(mover *jsontree.Node) bool { return refersTo(mover, other.Get("name").Str()) }
 		if other.Added() && slices.ContainsFunc(moving, needed) {
@@ -26,7 +30,7 @@ func insertVariable(env, variable *jsontree.Node) {
 			other.Remove()
 		}
 	}
-	for _, mover := range moving {
+	for _, mover := range moving[1:] {
 		env.Insert(at, mover)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/pod"
 	"graft.sh/graft/internal/shape"
 )
 
@@ -26,24 +27,30 @@ func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
 		if l.positions == nil && i < len(wanted.Items())-1 {
 			l.index()
 		}
-		found := false
+		found, replaced := false, -1
 		// A key can repeat, as in env, where the last one counts. So visit them all.
 		for at := range l.candidates(item) {
 			if s.SameItem(l.items()[at], item) {
 				found = true
-				m.mergeItem(&l, at, item)
+				if m.mergeItem(&l, at, item) {
+					replaced = at
+				}
 			}
 		}
-		if !found {
-			l.add(item)
+		switch {
+		case !found:
+			m.addItem(&l, item)
+		case replaced >= 0 && l.field == "env" && references(item) != nil:
+			hoistNeeded(parent.Get(l.field), replaced)
+			l.positions, l.referred = nil, nil
 		}
 	}
 }
 
-func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) {
+func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replaced bool) {
 	stored, s := l.items()[at], l.shape.Item()
 	// A custom resource's variables and volumes are known by name alone.
-	whole := s.Whole || (l.shape.Kind == shape.Any && l.field != "containers" && l.field != "initContainers")
+	whole := s.Whole || (l.shape.Kind == shape.Any && !l.holdsContainers())
 	switch {
 	case l.shape.ByValue:
 	case !whole && stored.Kind() == jsontree.Object:
@@ -52,15 +59,24 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) {
 		stored.Remove()
 		l.parent.Get(l.field).Insert(at, wanted)
 		l.note(wanted, at)
+		return true
 	}
+	return false
+}
+
+func (l *keyedList) holdsContainers() bool {
+	return l.field == pod.Regular || l.field == pod.Init || l.field == pod.Ephemeral
 }
 
 func (l *keyedList) items() []*jsontree.Node { return l.parent.Get(l.field).Items() }
 
-func (l *keyedList) add(item *jsontree.Node) {
+func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 	switch {
-	case l.shape.Item().Type == "Container" && !item.Get("image").Exists():
+	case l.holdsContainers() && !item.Get("image").Exists():
 		// The fragment amends a container that this Pod does not have.
+	case l.holdsContainers(): // merging fits it to its place
+		m.Merge(l.parent.Append(l.field, jsontree.Literal("{}")), item, l.shape.Item())
+		l.note(item, len(l.items())-1)
 	case l.field == "env" && len(l.items()) > 0 && (l.referred == nil || l.referred[item.Get("name").Str()]):
 		insertVariable(l.parent.Get(l.field), item)
 		l.positions, l.referred = nil, nil

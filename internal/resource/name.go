@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"graft.sh/graft/internal/spelling"
 )
 
 // A Name identifies a resource, or one of its subresources, in any version.
@@ -78,11 +80,11 @@ func ForKind(kind schema.GroupKind) Name {
 
 // Parse reads a name. A built-in resource may be given by its plural, singular,
 // kind or abbreviation, in any case; any other needs its plural and its group.
-func Parse(spelling string) (Name, error) {
-	if strings.Contains(spelling, "*") {
+func Parse(text string) (Name, error) {
+	if strings.Contains(text, "*") {
 		return Name{}, errors.New("a wildcard would also catch the requests that keep the cluster alive; name each resource")
 	}
-	qualified, subresource, hasSubresource := strings.Cut(strings.ToLower(spelling), "/")
+	qualified, subresource, hasSubresource := strings.Cut(strings.ToLower(text), "/")
 	resource, group, _ := strings.Cut(qualified, ".")
 	for _, t := range builtins {
 		if !t.answersTo(resource, group) {
@@ -97,6 +99,16 @@ func Parse(spelling string) (Name, error) {
 	if !strings.Contains(group, ".") || len(validation.IsDNS1123Subdomain(qualified)) > 0 ||
 		(hasSubresource && len(validation.IsDNS1123Label(subresource)) > 0) {
 		return Name{}, errors.New("not a built-in resource; write a custom one as plural.group, such as certificates.cert-manager.io")
+	}
+	// Kubernetes may add resources to its groups, but not ones that look like typos.
+	var near []string
+	for _, t := range builtins {
+		if t.Group == group || (group == "k8s.io" && t.Group != "") {
+			near = append(near, t.Resource)
+		}
+	}
+	if hint := spelling.Hint(resource, near); hint != "" {
+		return Name{}, fmt.Errorf("the group %s has no such resource%s", group, hint)
 	}
 	return Name{group, resource, subresource}, nil
 }

@@ -65,8 +65,10 @@ func build(t reflect.Type) *Shape {
 		return &Shape{Kind: IntOrString}
 	case t.Implements(reflect.TypeFor[json.Marshaler]()): // times and embedded objects
 		return &Shape{}
-	case t.Kind() == reflect.String, t == reflect.TypeFor[[]byte]():
-		return &Shape{Kind: String}
+	case t == reflect.TypeFor[[]byte]():
+		return &Shape{Kind: String, checkValue: checkBase64}
+	case t.Kind() == reflect.String:
+		return &Shape{Kind: String, checkValue: checkWords(words[t.Name()])}
 	case t.Kind() == reflect.Bool:
 		return &Shape{Kind: Bool}
 	case t.Kind() == reflect.Int32, t.Kind() == reflect.Int64:
@@ -100,6 +102,11 @@ func (s *Shape) addFields(t reflect.Type) {
 		field, id := build(goField.Type), s.Type+"."+name
 		field.OmitsZero = strings.Contains(options, "omitempty") && goField.Type.Kind() != reflect.Pointer
 		field.Default, field.Filled = serverDefaults[id]
+		for inner, shape := range field.fields {
+			if value, ok := serverDefaults[id+"."+inner]; ok {
+				shape.Default, shape.Filled = value, true
+			}
+		}
 		field.ByValue = listsByValue[id]
 		if key := goField.Tag.Get("patchMergeKey"); key != "" && field.Keys == nil {
 			field.Keys = []string{key}
@@ -109,6 +116,8 @@ func (s *Shape) addFields(t reflect.Type) {
 			field.checkKey, field.Elem.checkValue = validation.IsQualifiedName, validation.IsValidLabelValue
 		case "ObjectMeta.annotations":
 			field.checkKey = func(key string) []string { return validation.IsQualifiedName(strings.ToLower(key)) }
+		case "ResourceRequirements.requests", "ResourceRequirements.limits":
+			field.checkKey = checkResourceName
 		case "Container.name", "Volume.name":
 			field.checkValue = validation.IsDNS1123Label
 		}

@@ -7,7 +7,7 @@ package shape
 var listKeys = map[string][]string{
 	"ContainerPort":            {"containerPort", "protocol"},
 	"ServicePort":              {"port", "protocol"},
-	"Toleration":               {"key", "effect"},
+	"Toleration":               {"key", "effect", "value"},
 	"TopologySpreadConstraint": {"topologyKey", "whenUnsatisfiable"},
 	"Sysctl":                   {"name"},
 	"PodDNSConfigOption":       {"name"},
@@ -24,7 +24,7 @@ var customListKeys = map[string][]string{
 	"volumes":          {"name"},
 	"imagePullSecrets": {"name"},
 	"volumeMounts":     {"mountPath"},
-	"tolerations":      {"key", "effect"},
+	"tolerations":      {"key", "effect", "value"},
 }
 
 var listsByValue = map[string]bool{
@@ -49,10 +49,21 @@ var oneOf = map[string][]string{
 	"LifecycleHandler": {"exec", "httpGet", "tcpSocket", "sleep"},
 }
 
+// words lists the values of some string types, by type. Only those that no
+// release is likely to extend are here.
+var words = map[string][]string{
+	"PullPolicy":         {"Always", "IfNotPresent", "Never"},
+	"Protocol":           {"TCP", "UDP", "SCTP"},
+	"DNSPolicy":          {"ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"},
+	"TaintEffect":        {"NoSchedule", "PreferNoSchedule", "NoExecute"},
+	"SeccompProfileType": {"RuntimeDefault", "Localhost", "Unconfined"},
+}
+
 // varies stands for a default that depends on the object or the cluster.
 const varies = ""
 
-// serverDefaults are in place before any webhook is called.
+// serverDefaults are in place before any webhook is called. Type.field.inner is
+// for a default that a type gets in only one place.
 var serverDefaults = map[string]string{
 	"PodSpec.dnsPolicy":                               `"ClusterFirst"`,
 	"PodSpec.restartPolicy":                           `"Always"`,
@@ -86,6 +97,16 @@ var serverDefaults = map[string]string{
 	"ServiceSpec.type":                                `"ClusterIP"`,
 	"ServiceSpec.sessionAffinity":                     `"None"`,
 	"ServicePort.protocol":                            `"TCP"`,
+	"ServicePort.targetPort":                          varies,
+	"ServiceSpec.internalTrafficPolicy":               varies,
+	"ServiceSpec.externalTrafficPolicy":               varies,
+	"Job.spec.parallelism":                            `1`,
+	"Job.spec.backoffLimit":                           `6`,
+	"Job.spec.completionMode":                         `"NonIndexed"`,
+	"Job.spec.suspend":                                `false`,
+	"DeploymentSpec.strategy":                         `{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":"25%","maxSurge":"25%"}}`,
+	"DaemonSetSpec.updateStrategy":                    `{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":1,"maxSurge":0}}`,
+	"StatefulSetSpec.updateStrategy":                  `{"type":"RollingUpdate","rollingUpdate":{"partition":0}}`,
 	"Secret.type":                                     `"Opaque"`,
 	"DeploymentSpec.replicas":                         `1`,
 	"DeploymentSpec.revisionHistoryLimit":             `10`,

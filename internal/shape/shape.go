@@ -89,3 +89,15 @@ func (s *Shape) Item() *Shape {
 
 // FieldNames returns the names of a Struct's fields, sorted.
 func (s *Shape) FieldNames() []string { return slices.Sorted(maps.Keys(s.fields)) }
+
+// CheckPath says which key of a path cannot exist, if one is known not to.
+func (s *Shape) CheckPath(path []string) error {
+	if len(path) == 0 || s.Kind == List || s.Kind == Map {
+		return nil
+	}
+	field, err := s.Member(path[0])
+	if err != nil {
+		return err
+	}
+	return field.CheckPath(path[1:])
+}

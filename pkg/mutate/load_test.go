@@ -26,34 +26,42 @@ func TestABadRuleIsAnErrorWithLineAndCause(t *testing.T) {
 		`set: {spec: {volumes: [{}]}}`:   `each item needs its name`,
 		`set: {spec: {nodeName: "${x"}}`: `${ is never closed`,
 
-		`set: {metadata: {labels: {a: "not legal"}}}`:                     `"not legal" is not a legal value`,
-		`set: {metadata: {labels: {"a b": c}}}`:                           `"a b" is not a legal key`,
-		`set: {spec: {nodeName: "${HOME}"}}`:                              `undeclared reference to 'HOME'`,
-		`each: containers, set: {env: [{name: A}, {name: A}]}`:            `an earlier item has the same name`,
-		`each: containers, set: {resources: {limits: {memory: 1 GB}}}`:    `"1 GB" is not a quantity`,
-		`each: spec.nodeName, set: {}`:                                    `spec.nodeName is text`,
-		`when: "1 +", set: {}`:                                            `invalid expression`,
-		`when: "1 + 1", set: {}`:                                          `the condition gives int`,
-		`when: "${true}", set: {}`:                                        `write it without ${...}`,
-		`when: !has(object.spec) , set: {}`:                               `must be in quotes`,
-		`when: "container.name == ''", set: {}`:                           `container exists only in a rule with each: containers`,
-		`when: "owner == null", set: {}`:                                  `owner exists only in a lineage rule`,
-		`require: "lookup('secrets', 'a', 'b').hasValue()"`:               `add it to the policy's lookups`,
-		`require: "lookup(object.kind, 'a', 'b').hasValue()"`:             `must be a name in quotes`,
-		`require: "call('x', {}) == 1"`:                                   `the policy's calls do not define it`,
-		`require: "true", action: Block`:                                  `expected Deny or Warn`,
-		`remove: [.]`:                                                     `the rule has no each`,
-		`remove: ["spec.containers[0]"]`:                                  `choose items with [name=value]`,
-		`remove: [spec.containers.image]`:                                 `image is inside the items of a list`,
-		`remove: [/metadata/labels]`:                                      `is not a path`,
-		`sidecar: {container: {name: a}}`:                                 `needs a name and an image`,
-		`sidecar: {container: {name: A_, image: b}}`:                      `"A_" is not a legal value`,
-		`sidecar: {container: {name: a, image: b, restartPolicy: Never}}`: `native decides it`,
-		`images: {redis: reg.lan/x}`:                                      `"redis" is not a registry`,
-		`images: {docker.io: "https://reg.lan"}`:                          `is not a registry`,
-		`images: {a.io: b.io, b.io: c.io}`:                                `do not map a mirror onward`,
-		`each: containers, lineage: {}`:                                   `takes no each`,
-		`lineage: {through: [widgets]}`:                                   `write a custom one as plural.group`,
+		`set: {metadata: {labels: {a: "not legal"}}}`:                        `"not legal" is not a legal value`,
+		`set: {metadata: {labels: {"a b": c}}}`:                              `"a b" is not a legal key`,
+		`set: {spec: {nodeName: "${HOME}"}}`:                                 `undeclared reference to 'HOME'; write $${`,
+		`each: containers, set: {env: [{name: A}, {name: A}]}`:               `an earlier item has the same name`,
+		`each: containers, set: {resources: {limits: {memory: 1 GB}}}`:       `"1 GB" is not a quantity`,
+		`each: spec.nodeName, set: {}`:                                       `spec.nodeName is text`,
+		`require: ! has(object.spec)`:                                        `must be in quotes`,
+		`set: {spec: {hostname: "é", nodeName: ! a}}`:                        `must be in quotes`,
+		`each: containers, set: {imagePullPolicy: always}`:                   `expected Always or IfNotPresent or Never`,
+		`each: containers, set: {resources: {requests: {mem: 1}}}`:           `expected cpu, memory`,
+		`each: containers, set: {env: [{name: A, value: a, valueFrom: {}}]}`: `value and valueFrom exclude each other`,
+		`each: metadata.finalizers, set: "${item + 'x'}"`:                    `each item is text`,
+		`remove: ["spec.containers[name=a*]"]`:                               `compared whole`,
+		`require: "lookup('secrets', 'a', 'b') != null"`:                     `use .hasValue()`,
+		`when: "1 +", set: {}`:                                               `invalid expression`,
+		`when: "1 + 1", set: {}`:                                             `the condition gives int`,
+		`when: "${true}", set: {}`:                                           `write it without ${...}`,
+		`when: !has(object.spec) , set: {}`:                                  `must be in quotes`,
+		`when: "container.name == ''", set: {}`:                              `container exists only in a rule with each: containers`,
+		`when: "owner == null", set: {}`:                                     `owner exists only in a lineage rule`,
+		`require: "lookup('secrets', 'a', 'b').hasValue()"`:                  `add it to the policy's lookups`,
+		`require: "lookup(object.kind, 'a', 'b').hasValue()"`:                `must be a name in quotes`,
+		`require: "call('x', {}) == 1"`:                                      `the policy's calls do not define it`,
+		`require: "true", action: Block`:                                     `expected Deny or Warn`,
+		`remove: [.]`:                                                        `the rule has no each`,
+		`remove: ["spec.containers[0]"]`:                                     `choose items with [name=value]`,
+		`remove: [spec.containers.image]`:                                    `image is inside the items of a list`,
+		`remove: [/metadata/labels]`:                                         `is not a path`,
+		`sidecar: {container: {name: a}}`:                                    `needs a name and an image`,
+		`sidecar: {container: {name: A_, image: b}}`:                         `"A_" is not a legal value`,
+		`sidecar: {container: {name: a, image: b, restartPolicy: Never}}`:    `native decides it`,
+		`images: {redis: reg.lan/x}`:                                         `"redis" is not a registry`,
+		`images: {docker.io: "https://reg.lan"}`:                             `is not a registry`,
+		`images: {a.io: b.io, b.io: c.io}`:                                   `do not map a mirror onward`,
+		`each: containers, lineage: {}`:                                      `takes no each`,
+		`lineage: {through: [widgets]}`:                                      `write a custom one as plural.group`,
 	} {
 		_, err := mutate.Load("p.yaml", []byte(header+"match: [{resources: [pods]}]\nrules:\n- {name: r, "+rule+"}"))
 		expectText(t, fmt.Sprint(err), `p.yaml:6: rule "r": `, want)
@@ -73,6 +81,8 @@ func TestABadMatchIsAnErrorWithLineAndCause(t *testing.T) {
 		`resources: [clusterrolebindings]`:           "block an upgrade",
 		`resources: [mutatingwebhookconfigurations]`: "never sends",
 		`resources: [podz]`:                          "not a built-in resource",
+		`resources: [ingresess.networking.k8s.io]`:   `did you mean "ingresses"?`,
+		`resources: [ingress.k8s.io]`:                `did you mean "ingresses"?`,
 		`resources: [pods/logs]`:                     `no subresource "logs"`,
 		`resources: pods`:                            `expected a list, not "pods"`,
 		`resources: [pods], operations: [PATCH]`:     "expected CREATE or UPDATE",
@@ -116,16 +126,31 @@ func TestResourcesMayBeSpelledAsKubectlTakesThem(t *testing.T) {
 }
 
 func TestRulesThatCannotDoWhatWasMeantGetAWarning(t *testing.T) {
-	p := load(t, "pods, services", `
-- {name: pull, each: containers, when: "true", default: {imagePullPolicy: Always}}
-- {name: dns, default: {spec: {dnsPolicy: Default}}}
-- {name: fine, each: containers, when: "true", default: {ports: [{containerPort: 53, protocol: UDP}]}}`)
-	if len(p.Warnings) != 3 {
-		t.Fatalf("got %q", p.Warnings)
+	for _, c := range []struct{ resources, rule, want string }{
+		{"pods", `each: containers, default: {imagePullPolicy: Always}`, "fills in imagePullPolicy before any webhook runs, so this default never applies; use set"},
+		{"pods", `default: {spec: {dnsPolicy: Default}}`, "fills in dnsPolicy"},
+		{"pods", `each: containers, default: {livenessProbe: {timeoutSeconds: 5}}`, "fills in timeoutSeconds"},
+		{"pods", `each: containers, default: {livenessProbe: {timeoutSeconds: 5, tcpSocket: {port: 1}}}`, ""},
+		{"pods", `each: containers, default: {ports: [{containerPort: 53, protocol: UDP}]}`, ""},
+		{"jobs", `default: {spec: {backoffLimit: 2}}`, "fills in backoffLimit"},
+		{"cronjobs", `default: {spec: {jobTemplate: {spec: {backoffLimit: 2}}}}`, ""},
+		{"pods, services", `when: "true", set: {spec: {nodeName: a}}`, "does not fit services"},
+		{"pods, services", `when: "object.kind == 'Pod'", set: {spec: {nodeName: a}}`, ""},
+		{"pods, services", `when: "request.resource.resource == 'pods'", set: {spec: {nodeName: a}}`, ""},
+		{"pods", `require: "!has(object.spec.hostNetwrok)"`, `did you mean "hostNetwork"?`},
+		{"pods", `each: containers, require: "!container.?securityContext.?priviledged.orValue(false)"`, `did you mean "privileged"?`},
+		{"pods", `each: spec.volumes, require: "!('hostpath' in item)"`, `did you mean "hostPath"?`},
+		{"pods", `each: containers, require: "has(container.targetContainerName) || 'a b' in object.metadata.labels"`, ""},
+		{"services, pods", `require: "!has(object.spec.hostNetwork)"`, ""},
+		{"widgets.example.com", `require: "has(object.spec.anything)"`, ""},
+	} {
+		switch warnings := load(t, c.resources, "- {name: r, "+c.rule+"}").Warnings; {
+		case len(warnings) != min(len(c.want), 1):
+			t.Errorf("%s gets the warnings %q", c.rule, warnings)
+		case c.want != "":
+			expectText(t, warnings[0], `p.yaml:6: rule "r"`, c.want)
+		}
 	}
-	expectText(t, p.Warnings[0], `p.yaml:7: rule "pull"`, "imagePullPolicy", "use set")
-	expectText(t, p.Warnings[1], "dnsPolicy", "use set")
-	expectText(t, p.Warnings[2], `rule "dns" does not fit services`)
 }
 
 func TestOwnersAreTrimmedToWhatRulesRead(t *testing.T) {

@@ -104,7 +104,7 @@ func (c *compiler) addRule(source *ruleSource) error {
 	var misfit error
 	var left []string
 	fits := false
-	c.exprs, c.lineageOfRule = map[string]*expr.Expr{}, nil
+	c.exprs, c.reads, c.lineageOfRule = map[string]*expr.Expr{}, fieldReads{}, nil
 	for _, name := range c.policy.Resources() {
 		if !source.action.validates && !c.policy.writes(name) {
 			continue
@@ -127,7 +127,8 @@ func (c *compiler) addRule(source *ruleSource) error {
 	default:
 		c.policy.Mutates = true
 	}
-	if misfit != nil && source.when == nil {
+	c.reads.warn(c, source.name, source.node)
+	if misfit != nil && !c.reads.tellKindsApart(c) {
 		c.warnf(source.node, "rule %q does not fit %s, and leaves them alone: %v", source.name, strings.Join(left, ", "), errors.Unwrap(misfit))
 	}
 	if c.lineageOfRule != nil {

@@ -110,6 +110,7 @@ type compiler struct {
 	lineage, lineageOfRule *lineage.Walker
 
 	exprs    map[string]*expr.Expr // this rule's, shared between resources
+	reads    fieldReads
 	resource resource.Name
 	shape    *shape.Shape // of the action's target
 }
@@ -182,6 +183,7 @@ func (c *compiler) readCondition(into **expr.Expr) yamldoc.Reader {
 // remember compiles an expression once, and notes what it needs of the cluster.
 func (c *compiler) remember(key string, compile func() (*expr.Expr, error)) (*expr.Expr, error) {
 	if e, ok := c.exprs[key]; ok {
+		c.reads.note(c, e)
 		return e, nil
 	}
 	e, err := compile()
@@ -189,9 +191,10 @@ func (c *compiler) remember(key string, compile func() (*expr.Expr, error)) (*ex
 		return nil, err
 	}
 	c.exprs[key] = e
+	c.reads.note(c, e)
 	needs := &c.policy.Needs
 	needs.Namespaces = needs.Namespaces || e.Uses(expr.NamespaceObject)
-	for _, path := range e.OwnerPaths() {
+	for _, path := range e.Reads(expr.Owner) {
 		needs.OwnerKeys.AddPath(path)
 	}
 	return e, nil

@@ -47,6 +47,33 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			rule: `set: {spec: {priority: "${1 + 1}", nodeName: "${object.?nope}", nodeSelector: "${object.metadata.labels}", subdomain: "${2}"}}`, object: `{metadata: {labels: {a: b}}, spec: {}}`,
 			patch: `[{op: add, path: /spec/priority, value: 2}, {op: add, path: /spec/nodeSelector, value: {a: b}}, {op: add, path: /spec/subdomain, value: "2"}]`,
 		},
+		"an empty optional takes with it what would change its meaning": {
+			rule: `set: {spec: {tolerations: [{key: "${object.?a}", operator: Exists}], imagePullSecrets: [{name: "${object.?a}"}], nodeSelector: {a: "${object.?a}"},
+				containers: [{name: c, workingDir: "${object.?a}", args: [x, "${object.?a}"], env: [{name: A, value: "${object.?a}"}]}]}}`,
+			object: `{spec: {containers: [{name: c, env: [{name: A, value: own}]}]}}`,
+			patch:  `[{op: add, path: /spec/containers/0/args, value: [x]}]`,
+		},
+		"a variable that is replaced comes after the new ones that it needs": {
+			rule: `each: containers, set: {env: [{name: IP, value: a}, {name: URL, value: $(IP)}]}`, object: `{spec: {containers: [{env: [{name: URL}]}]}}`,
+			patch: `[{op: remove, path: /spec/containers/0/env/0},
+				{op: add, path: /spec/containers/0/env/0, value: {name: IP, value: a}}, {op: add, path: /spec/containers/0/env/1, value: {name: URL, value: $(IP)}}]`,
+		},
+		"a container's default does not override the Pod's setting": {
+			rule:   `each: containers, default: {securityContext: {runAsUser: 1000, runAsGroup: 1000, seccompProfile: {type: RuntimeDefault}}}`,
+			object: `{spec: {securityContext: {runAsUser: 999, seccompProfile: {type: Unconfined}}, containers: [{}]}}`,
+			patch:  `[{op: add, path: /spec/containers/0/securityContext, value: {runAsGroup: 1000}}]`,
+		},
+		"a toleration of another value is another toleration": {
+			rule: `set: {spec: {tolerations: [{key: pool, value: a, operator: Equal}, {key: pool, value: b}]}}`, object: `{spec: {tolerations: [{key: pool, value: a, operator: Equal}]}}`,
+			patch: `[{op: add, path: /spec/tolerations/1, value: {key: pool, value: b}}]`,
+		},
+		"a new container is fitted to its list": {
+			rule: `set: {spec: {initContainers: [{name: a, image: a, livenessProbe: {exec: {}}}]}}`, object: `{spec: {}}`,
+			patch: `[{op: add, path: /spec/initContainers, value: [{name: a, image: a}]}]`,
+		},
+		"a custom workload gains no container without an image": {
+			resource: "rollouts.argoproj.io", rule: `set: {spec: {containers: [{name: a, tty: true}]}}`, object: `{spec: {containers: []}}`,
+		},
 		"text from the object stays text": {
 			rule: `set: {metadata: {annotations: {b: "${object.metadata.annotations.a}", "${'c'}": "$${x} ${'}'}"}}}`, object: `{metadata: {annotations: {a: "\"}]\n${1}: [x"}}}`,
 			patch: `[{op: add, path: /metadata/annotations/b, value: "\"}]\n${1}: [x"}, {op: add, path: /metadata/annotations/c, value: "${x} }"}]`,

@@ -29,6 +29,9 @@ func compileMerge(c *compiler, source *ruleSource, overwrite bool) (step, error)
 	if source.body.Kind != yaml.MappingNode && !strings.Contains(source.body.Value, "${") {
 		return step{}, yamldoc.Errorf(source.body, "expected a map, shaped like the object")
 	}
+	if s.Accepts(jsontree.Object) != nil {
+		return step{}, yamldoc.Errorf(source.body, "each item is %s, which has no fields; set the whole list instead", s.Kind)
+	}
 	template, err := c.compileFragment(source.body, s)
 	if err != nil {
 		return step{}, err
@@ -67,7 +70,8 @@ func warnOfFilledFields(c *compiler, rule string, node *yaml.Node, s *shape.Shap
 		case field == nil:
 		case field.Filled:
 			c.warnf(key, "rule %q: the API server fills in %s before any webhook runs, so this default never applies; use set", rule, key.Value)
-		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value):
+		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value),
+			field.Type == "Probe" && !slices.ContainsFunc(field.OneOf, func(handler string) bool { return yamldoc.Get(value, handler) != nil }):
 			warnOfFilledFields(c, rule, value, field)
 		}
 	}
