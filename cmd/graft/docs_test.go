@@ -72,7 +72,7 @@ func describe(cmd *cobra.Command) string {
 
 var (
 	codeBlock = regexp.MustCompile("(?s)```(yaml|console)\n(.*?)```\n")
-	namedFile = regexp.MustCompile(`^# (\S+\.yaml)\n`)
+	namedFile = regexp.MustCompile(`^# (\w+\.yaml)\n`)
 	policyKey = regexp.MustCompile(`^(match|rules|lookups|calls):`)
 )
 
