@@ -34,7 +34,7 @@ func TestACallCarriesItsTokenAndMarksDryRuns(t *testing.T) {
 	var calls atomic.Int64
 	call, _ := endpointOf(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		_, _ = fmt.Fprintf(w, `[%d,%q,%q,%s]`, calls.Add(1), r.Header.Get("Authorization"), r.Header.Get(DryRunHeader), body) //nolint:gosec // JSON for this test
+		_, _ = fmt.Fprintf(w, `[%d,%q,%q,%s]`, calls.Add(1), r.Header.Get("Authorization"), r.Header.Get(DryRunHeader), body)
 	})
 	call.CacheFor = time.Hour
 	caller := newCaller()

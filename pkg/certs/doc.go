@@ -6,7 +6,7 @@
 // from memory. When the CA changes, the bundle holds both, and replicas go on
 // serving the old leaf until every API server has had time to see the new CA.
 //
-// Package health has the server to go with it, and an example of both.
+// Package health has the server to go with it, and examples/webhook uses both.
 //
 // A Keeper needs these permissions:
 //

@@ -82,12 +82,22 @@ func (s Settings) policyEntry(name, path string, match policy.Match) webhookconf
 	entry.NamespaceSelector.MatchExpressions = append(entry.NamespaceSelector.MatchExpressions,
 		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: names})
 	// A selector cannot say "starts with". The API server evaluates this itself,
-	// so it holds while Graft is down.
-	if len(prefixes) > 0 {
+	// so it holds while Graft is down. That costs it a conversion of each object.
+	if len(prefixes) > 0 && !s.namesOnlyOthers(match.NamespaceSelector) {
 		expression := "!has(request.namespace) || !(request.namespace.startsWith('" + strings.Join(prefixes, "') || request.namespace.startsWith('") + "'))"
 		entry.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "not-an-excluded-namespace", Expression: expression}}
 	}
 	return entry
+}
+
+// namesOnlyOthers reports whether a selector lists its namespaces, none of them excluded.
+func (s Settings) namesOnlyOthers(selector metav1.LabelSelector) bool {
+	if name, ok := selector.MatchLabels[corev1.LabelMetadataName]; ok {
+		return !s.Exclude.Has(name)
+	}
+	return slices.ContainsFunc(selector.MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
+		return term.Key == corev1.LabelMetadataName && term.Operator == metav1.LabelSelectorOpIn && !slices.ContainsFunc(term.Values, s.Exclude.Has)
+	})
 }
 
 // ownEntries look into Graft's namespace. Neither can block its recovery: one is

@@ -63,8 +63,7 @@ type Registrar struct {
 	loop     *loop.Loop
 	watches  watch.Group
 	failure  atomic.Pointer[error]
-	// Ready fails until the entries have been in place once.
-	Ready func() error
+	ready    func() error
 
 	// These belong to the loop.
 	repairs     *rate.Limiter
@@ -83,9 +82,12 @@ func New(options Options) *Registrar {
 	}
 	r.watches = webhookconfig.Watch(options.Client, webhookconfig.Pair(options.Name), r.loop.Poke)
 	r.failure.Store(new(errors.New("the entries are not written yet")))
-	r.Ready = loop.Latch(func() error { return cmp.Or(*r.failure.Load(), r.watches.Err()) })
+	r.ready = loop.Latch(func() error { return cmp.Or(*r.failure.Load(), r.watches.Err()) })
 	return r
 }
+
+// Ready fails until the entries have been in place once.
+func (r *Registrar) Ready() error { return r.ready() }
 
 // Poke says that the policies have changed.
 func (r *Registrar) Poke() { r.loop.Poke() }

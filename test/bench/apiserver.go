@@ -10,9 +10,14 @@ import (
 	"graft.sh/graft/internal/rig"
 )
 
-// throughAPIServer creates the review's Pod in three namespaces, in turn.
-func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
+// throughAPIServer creates the review's Pod in one namespace for each way, in turn.
+func throughAPIServer(t rig.T, in *rig.Install, review string) {
+	cluster := in.Cluster
 	cluster.MustApply(t, testdata(t, "builtin-policy.yaml"))
+	// A selector that does not name its namespaces needs a matchCondition, for excluded prefixes.
+	byLabel := strings.NewReplacer("kubernetes.io/metadata.name: shop", "way: labelled", "name: shop", "name: labelled")
+	rig.Must(t, in.PutPolicy(t.Context(), "labelled", byLabel.Replace(testdata(t, "policy.yaml"))))
+	defer in.DeleteConfigMap("labelled")
 	pod := jsontree.Literal(review).At("request", "object").Clone()
 	pod.At("metadata", "namespace").Remove()
 	pod.At("metadata", "managedFields").Remove()
@@ -24,9 +29,12 @@ func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
 	ways := []*struct {
 		name, namespace string
 		latencies       []time.Duration
-	}{{name: "no webhook", namespace: "plain"}, {name: "MutatingAdmissionPolicy", namespace: "builtin"}, {name: "graft", namespace: "shop"}}
+	}{
+		{name: "no webhook", namespace: "plain"}, {name: "MutatingAdmissionPolicy", namespace: "builtin"},
+		{name: "graft", namespace: "shop"}, {name: "graft, selecting by label", namespace: "labelled"},
+	}
 	for i, way := range ways {
-		if cluster.EnsureNamespace(t, way.namespace, nil); i > 0 {
+		if cluster.EnsureNamespace(t, way.namespace, map[string]string{"way": way.namespace}); i > 0 {
 			rig.Await(t, way.name, func() error { return didTheJob(strings.TrimSpace(create(way.namespace))) })
 		}
 	}

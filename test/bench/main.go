@@ -30,7 +30,7 @@ func bench(t rig.T) {
 	plain := graftTarget("graft", in, replica, "/mutate/shop", review, didTheJob)
 
 	t.Logf("A dry-run create through the API server, one at a time\n")
-	throughAPIServer(t, cluster, review)
+	throughAPIServer(t, in, review)
 
 	fullIn, fullReplica := startGraft(t, cluster, "full-policy.yaml")
 	crowdedIn, crowdedReplica := startGraft(t, cluster, "policy.yaml")
