@@ -6,6 +6,8 @@ IMG ?= graft:$(VERSION)
 GO := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" go
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+# Debug information and a second vet would add minutes to a first run.
+TEST = GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w" go test $(RACE) -vet=off
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test lint e2e soak fuzz bench docs dist clean
@@ -20,7 +22,8 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 	@$(CONTROL_PLANE) $(GO) run ./test/demo
 
 test: ## Run the unit and integration tests
-	$(CONTROL_PLANE) go test $(RACE) -p 1 -parallel 4 -timeout 30m ./...
+	$(CONTROL_PLANE) $(TEST) ./cmd/... ./internal/... ./pkg/...
+	$(CONTROL_PLANE) $(TEST) -parallel 6 -timeout 30m ./test/integration
 
 lint: ## Build, vet and lint everything; needs golangci-lint
 	$(GO) build ./...
@@ -30,7 +33,7 @@ lint: ## Build, vet and lint everything; needs golangci-lint
 e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
 	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip Soak ./test/e2e
 
-soak: ## Like e2e, but 20 minutes of faults under load
+soak: ## Like e2e, but half an hour of faults under load
 	$(GO) test -tags e2e -count 1 -v -timeout 90m -run Soak ./test/e2e
 
 fuzz: ## Fuzz each parser for FUZZTIME (20s)
