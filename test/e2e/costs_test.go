@@ -4,11 +4,14 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/webhookconfig"
@@ -57,21 +60,30 @@ func TestSoakCosts(t *testing.T) {
 	}
 }
 
-// signalOne signals the process of the busiest replica from a Pod on its node,
+// signalOne signals the process of a replica in use, from a Pod on its node,
 // and waits until the kubelet has restarted it.
 func (s site) signalOne(namespace, signal string) {
-	reviews := func(pod string) float64 {
-		return rig.Metric(s.metrics(pod), `graft_reviews_total{outcome="patched",policy="label",webhook="mutate"}`)
-	}
-	replicas := s.replicas()
-	victim := replicas[0]
-	if reviews(replicas[1].Name) > reviews(victim.Name) {
-		victim = replicas[1]
-	}
+	victim := s.replicaInUse()
 	_, container, _ := strings.Cut(victim.Status.ContainerStatuses[0].ContainerID, "://")
 	script := fmt.Sprintf("kill -%s $(grep -l %s /proc/[0-9]*/cgroup | cut -d/ -f3)", signal, container)
 	s.MustApply(s.T, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: signal-%.12s}, spec: {nodeName: %s, hostPID: true, restartPolicy: Never,
 		containers: [{name: a, image: %q, securityContext: {privileged: true}, command: [sh, -c, %q]}]}}`, namespace, container, victim.Spec.NodeName, busybox, script))
 	s.kubectl("-n", home, "wait", "pod/"+victim.Name, "--timeout", "3m", "--for",
 		fmt.Sprintf("jsonpath={.status.containerStatuses[0].restartCount}=%d", victim.Status.ContainerStatuses[0].RestartCount+1))
+}
+
+// replicaInUse returns one that the API server has a connection to.
+func (s site) replicaInUse() (found corev1.Pod) {
+	before := map[string]float64{}
+	rig.Await(s.T, "a replica to answer", func() error {
+		for _, found = range s.replicas() {
+			reviews := rig.Metric(s.metrics(found.Name), `graft_reviews_total{outcome="patched",policy="label",webhook="mutate"}`)
+			if earlier, seen := before[found.Name]; seen && reviews > earlier {
+				return nil
+			}
+			before[found.Name] = reviews
+		}
+		return errors.New("none does")
+	})
+	return found
 }
