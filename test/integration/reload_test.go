@@ -46,6 +46,13 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 		return rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true`)
 	}
 
+	awaitRefusal := func(r *rig.Replica, labels string) {
+		rig.Await(t, "the earlier version to stop counting", func() error { return rig.Expect(allows(r, labels) != nil, "it still does") })
+	}
+	// Before its first version there was no policy, which allows everything.
+	awaitRefusal(ahead, "")
+	awaitRefusal(behind, "")
+
 	behind.API.Lag(time.Hour)
 	putPair(in, "new")
 	rig.Await(t, "the new version", func() error {
@@ -56,7 +63,7 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 	if allows(ahead, `"old":"x","new":"x"`) == nil {
 		t.Error("an object that no version allows is allowed")
 	}
-	rig.Await(t, "the old version to stop counting", func() error { return rig.Expect(allows(ahead, `"old":"b"`) != nil, "it still does") })
+	awaitRefusal(ahead, `"old":"b"`)
 }
 
 func TestAColdStartWithNoStateKeepsTheEntriesOfAPolicyThatIsLoading(t *testing.T) {
