@@ -17,7 +17,7 @@ const refreshPatience = time.Second
 // judgeAcrossVersions is for a review that p does not allow. It returns the
 // decision of another version that does, if that may be the one that mutated.
 func (h *Handler) judgeAcrossVersions(ctx context.Context, c *call, p *mutate.Policy) (mutate.Decision, bool) {
-	if !h.wouldMend(ctx, c, p) {
+	if !p.Mutates || !h.wouldMend(ctx, c, p) {
 		return mutate.Decision{}, false
 	}
 	patience, cancel := context.WithTimeout(ctx, refreshPatience)
@@ -28,7 +28,10 @@ func (h *Handler) judgeAcrossVersions(ctx context.Context, c *call, p *mutate.Po
 		if version == nil {
 			return mutate.Decision{}, true
 		}
-		if request, err := mutate.ParseReview(c.body); err == nil && version != p {
+		if version == p {
+			continue
+		}
+		if request, err := mutate.ParseReview(c.body); err == nil {
 			if decision, err := version.Validate(ctx, request, h.Cluster); allows(decision, err) {
 				return decision, true
 			}
@@ -40,7 +43,7 @@ func (h *Handler) judgeAcrossVersions(ctx context.Context, c *call, p *mutate.Po
 // wouldMend reports whether p's own mutations would make it allow the object.
 func (h *Handler) wouldMend(ctx context.Context, c *call, p *mutate.Policy) bool {
 	request, err := mutate.ParseReview(c.body)
-	if err != nil || !p.Mutates {
+	if err != nil {
 		return false
 	}
 	decision, err := p.Mutate(ctx, request, h.Cluster)
