@@ -57,7 +57,7 @@ func TestAppliance(t *testing.T) {
 }
 
 // awaitFirstLabel does not wait for one attempt before it makes the next. One that
-// comes just before kube-proxy has the endpoint can hang for seconds.
+// comes just before kube-proxy has the endpoint may hang for seconds.
 func (s site) awaitFirstLabel() {
 	var labelled atomic.Bool
 	var attempts sync.WaitGroup
