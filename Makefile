@@ -8,6 +8,9 @@ GO := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" go
 RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 # Debug information and a second vet would add minutes to a first run.
 TEST = GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w" go test $(RACE) -vet=off
+# The linter's cache holds absolute paths. Shared between checkouts, it gives findings
+# under the other's path, where the exclusions of .golangci.yml do not match.
+LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test lint e2e soak fuzz bench docs dist clean
@@ -28,7 +31,7 @@ test: ## Run the unit and integration tests
 lint: ## Build, vet and lint everything; needs golangci-lint
 	$(GO) build ./...
 	$(GO) vet -tags e2e ./...
-	CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" golangci-lint run
+	$(LINT) run
 
 e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
 	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip Soak ./test/e2e
