@@ -163,6 +163,7 @@ func (a *appliance) addRegistration(store *policystore.Store) {
 		Version:   version(),
 		Rollout:   rollout.New(a.client.AppsV1().ReplicaSets(a.namespace), os.Getenv("POD_NAME")),
 		Policies:  store.Fresh,
+		Behind:    store.Hold,
 		Bundle:    a.keeper.Bundle,
 		Reachable: a.route.Reachable,
 		Events:    a.certs.Events,

@@ -84,7 +84,7 @@ func (s *Store) compile(files []File) loader {
 func (s *Store) specsInPlay(old *published) []*policy.Spec {
 	specs := Specs(old.policies)
 	for _, r := range old.retired {
-		if !r.over() {
+		if !s.mayDrop(r) {
 			specs = append(specs, &r.policy.Spec)
 		}
 	}
@@ -99,7 +99,7 @@ func (s *Store) publish(ctx context.Context, old, next *published, configMaps []
 	next.policies, next.retired, next.replaced = next.Policies(), map[string]retired{}, map[string][]retired{}
 	var dropped []string
 	for name, r := range old.retired {
-		if _, back := next.InForce[name]; !back && !r.over() {
+		if _, back := next.InForce[name]; !back && !s.mayDrop(r) {
 			next.retired[name] = r
 		} else if !back {
 			dropped = append(dropped, name)

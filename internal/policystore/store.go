@@ -60,6 +60,8 @@ type Store struct {
 
 	// refreshes counts those begun.
 	refreshes atomic.Int64
+	// heldAt is the time of the last Hold.
+	heldAt atomic.Pointer[time.Time]
 
 	// These belong to the loop.
 	compiled  map[string]compiled
@@ -97,6 +99,7 @@ func (r retired) over() bool { return time.Now().After(r.until) }
 func New(options Options) *Store {
 	s := &Store{options: options, loop: loop.New(), changed: func() {}}
 	s.current.Store(&published{next: make(chan struct{})})
+	s.heldAt.Store(&time.Time{})
 	s.Ready = loop.Latch(s.ready)
 	options.Caches.OnChange(s.loop.Poke)
 	s.watches = watch.Group{
@@ -114,7 +117,7 @@ func (s *Store) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { s.watches.Run(ctx) })
 	lingeredEnough := func() bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(s.current.Load().retired)), retired.over)
+		return slices.ContainsFunc(slices.Collect(maps.Values(s.current.Load().retired)), s.mayDrop)
 	}
 	s.loop.Run(ctx, time.Second, lingeredEnough, func(step context.Context) error {
 		err := s.refresh(step, ctx)
@@ -122,6 +125,13 @@ func (s *Store) Run(ctx context.Context) {
 		return err
 	})
 	running.Wait()
+}
+
+// Hold says that entries may still call deleted policies, which then linger anew.
+func (s *Store) Hold() { s.heldAt.Store(new(time.Now())) }
+
+func (s *Store) mayDrop(r retired) bool {
+	return r.over() && time.Since(*s.heldAt.Load()) > s.options.Linger
 }
 
 // Refresh waits for a reading of the policies that began after the call.

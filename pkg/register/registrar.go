@@ -48,6 +48,8 @@ type Options struct {
 	Rollout *rollout.Rollout
 	// Policies reads the policies afresh, with a digest of their files.
 	Policies func(context.Context) ([]*policy.Spec, string, error)
+	// Behind is called after each failure to bring the entries up to date.
+	Behind func()
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
 	// Reachable reports whether the API server can be counted on to get through
@@ -101,7 +103,9 @@ func (r *Registrar) Run(ctx context.Context) {
 	}
 	r.loop.Run(ctx, tick, due, func(ctx context.Context) error {
 		err := r.sync(ctx)
-		r.failure.Store(&err)
+		if r.failure.Store(&err); err != nil {
+			r.options.Behind()
+		}
 		return err
 	})
 	running.Wait()

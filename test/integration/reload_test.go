@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/pkg/certs"
 )
 
 // putPair stores a policy that sets a label, and requires it.
@@ -100,4 +101,18 @@ func TestANewerRolloutThatNeverGetsReadyHoldsNoEntryAtIgnore(t *testing.T) {
 	rig.Must(t, in.PutPolicy(t.Context(), "other", rig.LabelPolicy("other", in.Workloads, "yes")))
 	in.AwaitClosed("other")
 	stuck.AwaitUnready("service: cannot watch")
+}
+
+func TestADeletedPolicyIsAnsweredForAsLongAsItsEntryCannotBeRemoved(t *testing.T) {
+	in := install(t)
+	replica := in.UpLabelling(1)[0]
+	grant := withhold(in, "patch", "mutatingwebhookconfigurations")
+	in.DeleteConfigMap("label")
+	rig.Await(t, "the policy to be retired", func() error { return rig.ExpectText(replica.Log(), "Policy retired", "cannot patch") })
+
+	load, retired := rig.StartLoad(t, 250*time.Millisecond, in.AdmitLabelled), time.Now()
+	rig.Await(t, "the usual time to pass", func() error { return rig.Expect(time.Since(retired) > certs.DefaultSettle, "it has not") })
+	load.ExpectPerfect()
+	grant()
+	rig.Await(t, "the entry to go", func() error { return rig.Expect(len(in.Configs()[0].Entries) == 0, "it is there") })
 }
