@@ -168,6 +168,26 @@ func TestAWriterThatKeepsUndoingTheEntriesGetsNoFight(t *testing.T) {
 	in.Balancer.ExpectSteadyReadiness()
 }
 
+// The other writer meets every replica alike, so going unready would empty the Service.
+func TestAWriterThatKeepsWipingTheBundleGetsNoFightFromAReplicaThatStaysReady(t *testing.T) {
+	in := install(t)
+	replica := in.UpLabelling(1)[0]
+	rig.Await(t, "Graft to back off", func() error {
+		if config := in.Configs()[0]; len(config.Entries[0].ClientConfig.CABundle) > 0 {
+			// Losing a race only means another turn.
+			_ = webhookconfig.Patch(t.Context(), in.Cluster, config, webhookconfig.Change{Path: "/webhooks/0/clientConfig/caBundle", Value: ""})
+		}
+		return rig.ExpectText(replica.Log(), "another writer keeps changing the caBundle")
+	})
+	rig.Must(t, replica.Ready())
+	if repairs := sumOf(`graft_certificate_repairs_total{object="bundle"}`, replica); repairs > 45 {
+		t.Errorf("Graft wrote %.0f times before it backed off", repairs)
+	}
+	rig.Await(t, "a later repair", in.OneCA)
+	in.AwaitLabel()
+	in.Balancer.ExpectSteadyReadiness()
+}
+
 func TestAMissingPermissionIsNamedAndAGrantHeals(t *testing.T) {
 	t.Parallel()
 	for _, verb := range []string{"patch", "list"} {

@@ -9,6 +9,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/rig"
 )
@@ -54,17 +55,25 @@ func serviceName(in *rig.Install) string { return "graft." + in.Home + ".svc" }
 // withhold takes a verb on a resource out of the replicas' ClusterRole, and
 // returns the function that grants it again.
 func withhold(in *rig.Install, verb, resource string) (grant func()) {
-	t, roles := in.T, in.RbacV1().ClusterRoles()
-	role := rig.Try(roles.Get(t.Context(), in.Configurations, metav1.GetOptions{})).Must(t)
-	whole := role.DeepCopy().Rules
-	rule := &role.Rules[slices.IndexFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, resource) })]
-	rule.Verbs = slices.DeleteFunc(rule.Verbs, func(v string) bool { return v == verb })
-	role = rig.Try(roles.Update(t.Context(), role, metav1.UpdateOptions{})).Must(t)
-	in.AwaitPermission(false, authorizationv1.ResourceAttributes{Verb: verb, Group: rule.APIGroups[0], Resource: resource, Name: in.Configurations})
-	return func() {
-		role.Rules = whole
-		rig.Try(roles.Update(t.Context(), role, metav1.UpdateOptions{})).Must(t)
+	role := rig.Try(in.RbacV1().ClusterRoles().Get(in.T.Context(), in.Configurations, metav1.GetOptions{})).Must(in.T)
+	return withholdFrom(in, role, &role.Rules, authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Name: in.Configurations})
+}
+
+// withholdFrom is withhold for any role. Rules points into it.
+func withholdFrom(in *rig.Install, role client.Object, rules *[]rbacv1.PolicyRule, what authorizationv1.ResourceAttributes) (grant func()) {
+	at := slices.IndexFunc(*rules, func(r rbacv1.PolicyRule) bool {
+		return slices.Contains(r.Resources, what.Resource) && slices.Contains(r.Verbs, what.Verb)
+	})
+	setVerbs := func(verbs []string) {
+		(*rules)[at].Verbs = verbs
+		rig.Must(in.T, in.Objects.Update(in.T.Context(), role))
 	}
+	whole := slices.Clone((*rules)[at].Verbs)
+	// A rule must keep some verb, and this one means nothing.
+	setVerbs(append(slices.DeleteFunc(slices.Clone(whole), func(v string) bool { return v == what.Verb }), "none"))
+	what.Group = (*rules)[at].APIGroups[0]
+	in.AwaitPermission(false, what)
+	return func() { setVerbs(whole) }
 }
 
 // sumOf adds up one series over some replicas.

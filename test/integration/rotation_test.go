@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/rig"
@@ -149,6 +151,20 @@ func TestAnExpiredCertificateMakesAReplicaUnreadyUntilItIsReissued(t *testing.T)
 	replica.AwaitUnready("the served certificate is valid only from")
 	replica.API.Restore()
 	rig.Await(t, "readiness", replica.Ready)
+	in.AwaitLabel()
+}
+
+func TestARenewalThatMayNotBeWrittenIsLoggedAndAGrantHeals(t *testing.T) {
+	in := install(t, "--cert-lifetime", "8s", "--ca-settle", "1s")
+	replica := in.UpLabelling(1)[0]
+	role := rig.Try(in.RbacV1().Roles(in.Home).Get(t.Context(), "graft", metav1.GetOptions{})).Must(t)
+	grant := withholdFrom(in, role, &role.Rules, authorizationv1.ResourceAttributes{Verb: "update", Resource: "secrets", Namespace: in.Home, Name: "graft-tls"})
+	rig.Await(t, "a complaint", func() error {
+		return rig.ExpectText(replica.Log(), "Cannot write a new certificate", "cannot update resource")
+	})
+	stuck := replica.Leaf()
+	grant()
+	rig.Await(t, "a new leaf", func() error { return rig.Expect(replica.Leaf() != stuck, "it serves the old one") })
 	in.AwaitLabel()
 }
 
