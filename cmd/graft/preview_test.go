@@ -105,6 +105,43 @@ func TestPreviewWarnsOfWhatItCannotKnowOrRepeat(t *testing.T) {
 	runPreview(t, calling, cleanPod, "--call", "d=1").expect(t, exitUsage, `no policy has a call named "d"`)
 }
 
+func TestPreviewWarnsOfAMountThatThePoliciesLeaveWithoutAVolume(t *testing.T) {
+	const warning = `a mount of volume "logs", and no such volume`
+	sidecar := policyHeader + "rules: [{name: r, sidecar: {container: {name: s, image: s, volumeMounts: [{name: logs, mountPath: /l}]}}}]"
+	withVolume := cleanPod + "  volumes: [{name: logs, emptyDir: {}}]\n"
+	mounting := strings.NewReplacer("image: a", "image: a, volumeMounts: [{name: logs, mountPath: /l}]").Replace
+	withClaim := `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a},
+  spec: {volumeClaimTemplates: [{metadata: {name: logs}}], template: {spec: {containers: [{name: a, image: a}]}}}}`
+	for name, test := range map[string]struct {
+		policy, manifest string
+		warns            bool
+	}{
+		"a sidecar's mount":         {sidecar, cleanPod, true},
+		"a removed volume":          {policyHeader + "rules: [{name: r, remove: [spec.volumes]}]", mounting(withVolume), true},
+		"the Pod's own volume":      {sidecar, withVolume, false},
+		"a StatefulSet's claim":     {strings.Replace(sidecar, "[pods]", "[pods, statefulsets]", 1), withClaim, false},
+		"the manifest's own defect": {cleanPolicy, mounting(cleanPod), false},
+	} {
+		if got := runPreview(t, test.policy, test.manifest).expect(t, exitFine); strings.Contains(got.stdout, warning) != test.warns {
+			t.Errorf("%s gives:\n%s", name, got.stdout)
+		}
+	}
+}
+
+func TestPreviewWarnsOfAPodThatItsWorkloadWouldNotFind(t *testing.T) {
+	const template = "template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}"
+	for _, workload := range []string{
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}}, " + template + "}}",
+		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {selector: {app: a}, " + template + "}}",
+	} {
+		for rule, warns := range map[string]bool{"set: {metadata: {labels: {app: b}}}": true, "remove: [metadata.labels]": true, "set: {metadata: {labels: {more: b}}}": false} {
+			if got := runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, exitFine); strings.Contains(got.stdout, "Pods without end") != warns {
+				t.Errorf("%s gives:\n%s", rule, got.stdout)
+			}
+		}
+	}
+}
+
 func TestRulesSeeTheServersDefaultsAndTheOutputHasNone(t *testing.T) {
 	injecting := policyHeader + `rules: [{name: s, sidecar: {container: {name: s, image: s, resources: {limits: {cpu: 1}}}}},
 		{name: r, each: spec.initContainers, require: "item.imagePullPolicy == 'Always' && has(item.resources.requests.cpu)"}]`

@@ -46,6 +46,21 @@ func Container(spec *jsontree.Node, name string) *jsontree.Node {
 	return nil
 }
 
+// MissingVolumes names the volumes that an object's containers mount and its Pods lack.
+func MissingVolumes(object *jsontree.Node) (names []string) {
+	spec, claims := Spec(object), object.At("spec", "volumeClaimTemplates").Items()
+	for _, container := range Containers(spec) {
+		for _, mount := range container.Get("volumeMounts").Items() {
+			name := mount.Get("name").Str()
+			claimed := slices.ContainsFunc(claims, func(claim *jsontree.Node) bool { return claim.At("metadata", "name").Str() == name })
+			if !claimed && spec.Get("volumes").Find("name", name) == nil && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // IsWindows reports whether a spec asks for a Windows node.
 func IsWindows(spec *jsontree.Node) bool {
 	if name := spec.At("os", "name"); name.Exists() {

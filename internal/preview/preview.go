@@ -10,6 +10,7 @@ import (
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/manifest"
+	"graft.sh/graft/internal/pod"
 	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/internal/resource"
 	"graft.sh/graft/internal/simulate"
@@ -76,19 +77,22 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 		return []Item{item}
 	}
 	in.store(key, stored)
-	pod := simulate.PodOf(jsontree.Literal(item.After), key.namespace)
-	if !in.options.Pods || pod == nil || key.of.Resource == "podtemplates" {
+	created := simulate.PodOf(jsontree.Literal(item.After), key.namespace)
+	if !in.options.Pods || created == nil || key.of.Resource == "podtemplates" {
 		return []Item{item}
 	}
-	podKey, before := objectKey{of: resource.Pods, namespace: key.namespace}, pod.JSON()
-	pod.Get("metadata").Append("ownerReferences", in.controllerOf(key, jsontree.Literal(stored), pod))
-	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, before, withDefaults(podKey, pod.JSON()))
+	podKey, before := objectKey{of: resource.Pods, namespace: key.namespace}, created.JSON()
+	created.Get("metadata").Append("ownerReferences", in.controllerOf(key, jsontree.Literal(stored), created))
+	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, before, withDefaults(podKey, created.JSON()))
+	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created), pod.Labels(jsontree.Literal(podItem.After))) {
+		podItem.Warnings = append(podItem.Warnings, "the policies change a label that its workload selects by, so the workload would create Pods without end")
+	}
 	return []Item{item, podItem}
 }
 
 // controllerOf returns a reference to what would create a workload's Pod. Where
 // that is a ReplicaSet or Job in between, it makes one up.
-func (in *inputs) controllerOf(key objectKey, workload, pod *jsontree.Node) *jsontree.Node {
+func (in *inputs) controllerOf(key objectKey, workload, created *jsontree.Node) *jsontree.Node {
 	reference := func(owner *jsontree.Node) *jsontree.Node {
 		return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"name":%s,"uid":"","controller":true}`,
 			owner.Get("apiVersion").JSON(), owner.Get("kind").JSON(), jsontree.Text(owner.At("metadata", "name").Str()).JSON()))
@@ -105,7 +109,7 @@ func (in *inputs) controllerOf(key objectKey, workload, pod *jsontree.Node) *jso
 	key.name += "-preview"
 	metadata := between.Ensure("metadata")
 	metadata.Set("name", jsontree.Text(key.name))
-	metadata.Set("labels", pod.At("metadata", "labels"))
+	metadata.Set("labels", created.At("metadata", "labels"))
 	metadata.Append("ownerReferences", reference(workload))
 	in.store(key, between.JSON())
 	return reference(between)
@@ -131,6 +135,11 @@ func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defa
 				strings.Join(again.ChangedBy, ", ")))
 		}
 		before, after := jsontree.Literal(written), jsontree.Literal(result.Object)
+		for _, name := range pod.MissingVolumes(after) {
+			if !slices.Contains(pod.MissingVolumes(before), name) {
+				item.Warnings = append(item.Warnings, fmt.Sprintf("the policies leave a mount of volume %q, and no such volume; the API server would refuse the Pod", name))
+			}
+		}
 		if key.of == resource.Secrets {
 			simulate.FoldStringData(before)
 		}
