@@ -33,6 +33,17 @@ func (c *connection) bindClient(flags *pflag.FlagSet) {
 	flags.StringVar(&c.overrides.Timeout, "request-timeout", "30s", "how long to wait for one API request")
 }
 
+// kubectlFlags make kubectl reach the same cluster.
+func (c *connection) kubectlFlags() (flags []string) {
+	if c.kubeconfig != "" {
+		flags = append(flags, "--kubeconfig", c.kubeconfig)
+	}
+	if c.overrides.CurrentContext != "" {
+		flags = append(flags, "--context", c.overrides.CurrentContext)
+	}
+	return flags
+}
+
 func (c *connection) config() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
@@ -57,6 +68,8 @@ func (c *connection) client() (*rest.Config, kubernetes.Interface, error) {
 	return config, client, err
 }
 
+const defaultNamespace = "graft-system"
+
 // names are the names of one installation's objects.
 type names struct {
 	namespace, name                 string
@@ -73,7 +86,7 @@ func (n *names) bind(flags *pflag.FlagSet) {
 
 // complete fills in the defaults, and refuses what cannot be a name.
 func (n *names) complete() error {
-	n.namespace = cmp.Or(n.namespace, os.Getenv("POD_NAMESPACE"), "graft-system")
+	n.namespace = cmp.Or(n.namespace, os.Getenv("POD_NAMESPACE"), defaultNamespace)
 	n.service, n.secret, n.configurations = cmp.Or(n.service, n.name), cmp.Or(n.secret, n.name+"-tls"), cmp.Or(n.configurations, n.name)
 	for _, name := range []struct {
 		flag, value string

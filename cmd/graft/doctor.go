@@ -59,9 +59,7 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report := doctor.Examine(snapshot, time.Now())
-	report.NotChecked = slices.DeleteFunc(report.NotChecked, func(gap doctor.Gap) bool { return f.ignores(gap.ID, gap.Webhook) })
-	report.Findings = slices.DeleteFunc(report.Findings, func(found doctor.Finding) bool { return f.ignores(found.ID, found.Webhook, found.Configuration) })
+	report := doctor.Examine(snapshot, doctor.Options{Now: time.Now(), Ignore: f.ignored, KubectlFlags: f.kubectlFlags()})
 	all := len(report.Findings)
 	if !f.info && f.failOn != "info" {
 		report.Findings = slices.DeleteFunc(report.Findings, func(found doctor.Finding) bool { return found.Severity == doctor.Info })
@@ -76,10 +74,6 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 		return cmp.Or(err, failed(errors.New("some webhooks need attention")))
 	}
 	return err
-}
-
-func (f *doctorFlags) ignores(id string, names ...string) bool {
-	return slices.Contains(f.ignored, id) || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(f.ignored, id+":"+name) })
 }
 
 func (f *doctorFlags) snapshot(cmd *cobra.Command) (*doctor.Snapshot, error) {

@@ -168,7 +168,7 @@ func TestTheDoctorsFlagsDecideItsExitCode(t *testing.T) {
 			t.Errorf("%q gives colour to a pipe", flags)
 		}
 	}
-	graft(t, strings.Replace(slow, "sideEffects", "failurePolicy: fail, sideEffects", 1), "doctor", "-f", "-").expect(t, exitUsage, "must be Fail or Ignore")
+	graft(t, strings.Replace(slow, "sideEffects", "failurePolicy: fail, sideEffects", 1), "doctor", "-f", "-").expect(t, exitUsage, "failurePolicy must be one of [Fail Ignore]")
 }
 
 // Whatever a file holds, the commands that read manifests end with an answer.

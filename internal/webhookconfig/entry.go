@@ -18,12 +18,13 @@ func FailsClosed(entry *Entry) bool {
 }
 
 // Host returns the name or address that the API server expects a certificate for.
-func Host(entry Entry) string { return address(entry).Hostname() }
+func Host(entry Entry) string { return Address(entry).Hostname() }
 
 // Path returns the path that the API server calls.
-func Path(entry Entry) string { return address(entry).Path }
+func Path(entry Entry) string { return Address(entry).Path }
 
-func address(entry Entry) *url.URL {
+// Address returns the host and path of a Service reference, or the URL.
+func Address(entry Entry) *url.URL {
 	target := &url.URL{}
 	if service := entry.ClientConfig.Service; service != nil {
 		if target.Host = service.Name + "." + service.Namespace + ".svc"; service.Path != nil {

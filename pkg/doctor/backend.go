@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/endpoints"
@@ -19,7 +21,7 @@ type backend struct {
 	slices    []discoveryv1.EndpointSlice
 	ready     []discoveryv1.Endpoint
 	workloads []workload
-	// templates are the workloads' and, for Pods of no known workload, their own.
+	// templates are a Pod of each workload, and the Pods of no known workload.
 	templates []corev1.PodTemplateSpec
 	// These say why the Service, its endpoints or its Pods are not known.
 	noService, noEndpoints, noPods string
@@ -76,8 +78,8 @@ func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 		return len(b.service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(b.service.Spec.Selector).Matches(set)
 	}
 	for _, w := range s.workloads {
-		if w.Namespace == b.namespace && selects(w.Spec.Template.Labels) {
-			b.workloads, b.templates = append(b.workloads, w), append(b.templates, w.Spec.Template)
+		if pod := w.firstPod(); w.Namespace == b.namespace && selects(pod.Labels) {
+			b.workloads, b.templates = append(b.workloads, w), append(b.templates, pod)
 		}
 	}
 	for _, pod := range s.pods {
@@ -92,4 +94,24 @@ func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 	if b.templates == nil && (len(b.service.Spec.Selector) > 0 || len(all) == 0) {
 		b.noPods = cmp.Or(s.whyUnread(deployments, b.namespace), s.whyUnread(pods, b.namespace), "the Service has no Pod or workload")
 	}
+}
+
+// firstPod adds to a workload's template what its controller would.
+func (w workload) firstPod() corev1.PodTemplateSpec {
+	const hash = "5d4f8c7b9"
+	pod := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Annotations: w.Spec.Template.Annotations}, Spec: w.Spec.Template.Spec}
+	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name, Controller: new(true), BlockOwnerDeletion: new(true)}
+	var added labels.Set
+	switch w.Kind {
+	case statefulSets:
+		pod.Name = w.Name + "-0"
+		added = labels.Set{appsv1.ControllerRevisionHashLabelKey: w.Name + "-" + hash, appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: "0"}
+	case daemonSets:
+		added = labels.Set{appsv1.ControllerRevisionHashLabelKey: hash, "pod-template-generation": "1"}
+	default:
+		owner.Kind, owner.Name = "ReplicaSet", w.Name+"-"+hash
+		added = labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
+	}
+	pod.GenerateName, pod.OwnerReferences, pod.Labels = owner.Name+"-", []metav1.OwnerReference{owner}, labels.Merge(w.Spec.Template.Labels, added)
+	return pod
 }

@@ -68,10 +68,20 @@ func IDs() []string {
 	return ids
 }
 
+// Options configure an examination.
+type Options struct {
+	// Now is the time by which certificates are judged.
+	Now time.Time
+	// Ignore leaves out rules: ID, or ID:NAME for one webhook or configuration.
+	Ignore []string
+	// KubectlFlags make the findings' commands reach the cluster that was examined.
+	KubectlFlags []string
+}
+
 // An exam is one examination in progress.
 type exam struct {
 	*Snapshot
-	now time.Time
+	Options
 	// These are worked out once, on first use.
 	backends map[string]*backend
 	gates    map[gate]answer
@@ -79,8 +89,8 @@ type exam struct {
 }
 
 // Examine applies every rule to every webhook. The worst findings come first.
-func Examine(snapshot *Snapshot, now time.Time) *Report {
-	e := &exam{Snapshot: snapshot, now: now, backends: map[string]*backend{}, gates: map[gate]answer{}}
+func Examine(snapshot *Snapshot, options Options) *Report {
+	e := &exam{Snapshot: snapshot, Options: options, backends: map[string]*backend{}, gates: map[gate]answer{}}
 	report := &Report{Webhooks: len(e.webhooks), Findings: []Finding{}, NotChecked: []Gap{}}
 	for _, kind := range []string{mutatingConfigurations, validatingConfigurations} {
 		if reason := e.unread[listing{kind: kind}]; reason != "" {
@@ -105,13 +115,38 @@ func Examine(snapshot *Snapshot, now time.Time) *Report {
 }
 
 func (e *exam) examine(w *webhook, report *Report) {
-	narrowed := w.withoutCatchAll()
+	verdicts := e.judge(w)
+	excludeTogether(w, verdicts)
+	for _, v := range verdicts {
+		if v.notChecked != "" {
+			report.NotChecked = append(report.NotChecked, Gap{v.id, w.Name, v.notChecked})
+			continue
+		}
+		report.Findings = append(report.Findings, Finding{
+			ID: v.id, Severity: v.severity, Kind: string(w.config.Kind), Configuration: w.config.Name, Webhook: w.Name,
+			Evidence: v.evidence, Fix: v.fix, Commands: e.commandLines(v), Now: v.now,
+		})
+	}
+}
+
+func (e *exam) ignores(id string, w *webhook) bool {
+	return slices.ContainsFunc(e.Ignore, func(ignored string) bool {
+		return ignored == id || ignored == id+":"+w.Name || ignored == id+":"+w.config.Name
+	})
+}
+
+// judge applies the rules. What a wildcard alone causes becomes part of the
+// catch-all's finding, where that is reported and is no less certain.
+func (e *exam) judge(w *webhook) (verdicts []*verdict) {
+	root, narrowed := catchAll(e, w), w.withoutCatchAll()
 	var folded []string
 	for _, r := range rules {
+		if e.ignores(r.id, w) {
+			continue
+		}
 		v := r.check(e, w)
-		// What the wildcard alone causes is part of the catch-all's finding. A
-		// deadlock that is happening cannot wait for that to be read.
-		if r.foldable && narrowed != w && v != nil && !v.now {
+		// A deadlock that is happening cannot wait for another finding to be read.
+		if r.foldable && v != nil && !v.now && root != nil && !e.ignores(catchAllID, w) && (v.uncertain || !root.uncertain) {
 			if rest := r.check(e, narrowed); rest == nil || rest.notChecked != "" {
 				if v.notChecked == "" {
 					folded = append(folded, r.id)
@@ -119,21 +154,13 @@ func (e *exam) examine(w *webhook, report *Report) {
 				v = rest
 			}
 		}
-		switch {
-		case v == nil:
-		case v.notChecked != "":
-			report.NotChecked = append(report.NotChecked, Gap{r.id, w.Name, v.notChecked})
-		default:
-			if r.id == catchAllID && folded != nil {
-				v.evidence += " That also causes " + strings.Join(folded, ", ") + "."
-			}
-			if !e.live {
-				v.commands = nil // the manifest is what must change
-			}
-			report.Findings = append(report.Findings, Finding{
-				ID: r.id, Severity: v.severity, Kind: string(w.config.Kind), Configuration: w.config.Name, Webhook: w.Name,
-				Evidence: v.evidence, Fix: v.fix, Commands: v.commands, Now: v.now,
-			})
+		if v == nil {
+			continue
 		}
+		if v.id = r.id; r.id == catchAllID && folded != nil {
+			v.evidence += " That also causes " + strings.Join(folded, ", ") + "."
+		}
+		verdicts = append(verdicts, v)
 	}
+	return verdicts
 }

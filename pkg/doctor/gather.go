@@ -53,7 +53,10 @@ func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
 		homes = []string{""}
 	}
 	// A URL's address could be that of any Service.
-	allServices := slices.ContainsFunc(s.webhooks, func(w *webhook) bool { return net.ParseIP(webhookconfig.Host(w.Entry)) != nil })
+	allServices := slices.ContainsFunc(s.webhooks, func(w *webhook) bool {
+		host := webhookconfig.Host(w.Entry)
+		return net.ParseIP(host) != nil || strings.Contains(host, ".svc.")
+	})
 	if allServices {
 		s.list(ctx, client, listing{kind: services})
 	}

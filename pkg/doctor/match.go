@@ -30,7 +30,8 @@ type probe struct {
 	labels                map[string]string
 	// object, if set, is the whole object. Otherwise only its metadata is known.
 	object string
-	// anywhere passes over both selectors: some namespace and object will meet them.
+	// anywhere says that name and namespace are only examples. It passes over both
+	// selectors: some namespace and object will meet them.
 	anywhere bool
 }
 
@@ -166,15 +167,31 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 			continue
 		}
 		switch holds, err := condition.Holds(vars); {
-		case p.object == "" && (condition.Uses(expr.Object) || condition.Uses(expr.OldObject)):
+		case p.object == "" && !readsOnly(condition, [][]string{{"metadata", "name"}, {"metadata", "namespace"}}):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
 		case err != nil:
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q fails on such a request", name)}
+		case !holds && p.anywhere && readsIdentity(condition):
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object's name or namespace", name)}
 		case !holds:
 			return answer{}
 		}
 	}
 	return result
+}
+
+// readsOnly reports whether a condition reads nothing of the object but some fields.
+func readsOnly(condition *expr.Expr, fields [][]string) bool {
+	return !slices.ContainsFunc(slices.Concat(condition.Reads(expr.Object), condition.Reads(expr.OldObject)), func(path []string) bool {
+		return !slices.ContainsFunc(fields, func(field []string) bool { return slices.Equal(path, field) })
+	})
+}
+
+// readsIdentity reports whether a condition tells one object from another.
+func readsIdentity(condition *expr.Expr) bool {
+	return !readsOnly(condition, nil) || slices.ContainsFunc(condition.Reads(expr.Request), func(path []string) bool {
+		return len(path) == 0 || path[0] == "namespace" || path[0] == "name"
+	})
 }
 
 func (p probe) review(t resource.Type) string {

@@ -52,11 +52,9 @@ func (t *textWriter) findings(same []Finding) {
 	var webhooks, commands []string
 	for _, each := range same {
 		webhooks = append(webhooks, each.Webhook)
-		for _, command := range each.Commands {
-			if !slices.Contains(commands, command) {
-				commands = append(commands, command)
-			}
-		}
+		// A command that several share, such as a restart, goes after all their patches.
+		commands = slices.DeleteFunc(commands, func(command string) bool { return slices.Contains(each.Commands, command) })
+		commands = append(commands, each.Commands...)
 	}
 	t.row("webhook", strings.Join(webhooks, ", "))
 	t.row("in", f.Kind+" "+f.Configuration)
@@ -64,7 +62,7 @@ func (t *textWriter) findings(same []Finding) {
 	t.row("fix", f.Fix)
 	for _, command := range commands {
 		// Breaking before the patch keeps the rest of the command in view.
-		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=json -p ", " \\\n           --type=json -p ", 1))
+		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=", " \\\n           --type=", 1))
 	}
 	t.WriteString("\n")
 }

@@ -15,6 +15,7 @@ import (
 const (
 	system  = metav1.NamespaceSystem
 	kubelet = "system:node:node"
+	admin   = "admin"
 )
 
 func controller(name string) string {
@@ -28,6 +29,11 @@ var (
 	writes  = []policy.Operation{policy.Create, policy.Update}
 	changes = []policy.Operation{policy.Create, policy.Update, policy.Delete}
 )
+
+// anywhere is the model of a user's request that could be about any object.
+func anywhere(user string) probe {
+	return probe{namespace: metav1.NamespaceDefault, name: "app", user: user, anywhere: true}
+}
 
 // each returns a probe like model for each resource and operation.
 func each(model probe, operations []policy.Operation, spellings ...string) (probes []probe) {
@@ -82,14 +88,11 @@ func bootstrapRBAC() []probe {
 }
 
 func recoveryRequests() []probe {
-	by := func(user string) probe {
-		return probe{namespace: metav1.NamespaceDefault, name: "app", user: user, anywhere: true}
-	}
 	return slices.Concat(
-		each(by(kubelet), writes[1:], "pods/status"),
-		each(by("system:kube-scheduler"), creates, "pods/binding"),
-		each(by("admin"), creates, "pods/eviction"),
-		each(by(controller("endpointslice")), writes, "endpointslices"))
+		each(anywhere(kubelet), writes[1:], "pods/status"),
+		each(anywhere("system:kube-scheduler"), creates, "pods/binding"),
+		each(anywhere(admin), creates, "pods/eviction"),
+		each(anywhere(controller("endpointslice")), writes, "endpointslices"))
 }
 
 // resources names what an answer's probes are about.

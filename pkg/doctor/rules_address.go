@@ -20,10 +20,6 @@ import (
 
 // These rules are about whether the API server can reach and trust a webhook.
 
-func (w *webhook) deleteCommand() string {
-	return fmt.Sprintf("kubectl delete %s %s", strings.ToLower(string(w.config.Kind)), shellQuote(w.config.Name))
-}
-
 func (b *backend) port(w *webhook) *corev1.ServicePort {
 	if i := slices.IndexFunc(b.service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == *w.ClientConfig.Service.Port }); i >= 0 {
 		return &b.service.Spec.Ports[i]
@@ -50,8 +46,11 @@ func serviceMissing(e *exam, w *webhook) *verdict {
 	if _, exists := e.namespaces[b.namespace]; !exists && e.whyUnread(namespaces, "") == "" {
 		missing = "The namespace of Service " + b.String()
 	}
-	return found(w.ifClosed(Error), "%s does not exist, so requests %s.", missing, w.consequence()).
-		fixed("Reinstall the webhook's server or, if it was removed on purpose, delete its configuration.", w.deleteCommand())
+	v := found(w.ifClosed(Error), "%s does not exist, so requests %s.", missing, w.consequence())
+	if slices.ContainsFunc(e.webhooks, func(other *webhook) bool { return other.config == w.config && e.backendOf(other) != b }) {
+		return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, remove the webhook from its configuration.", w.removeCommand())
+	}
+	return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, delete its configuration.", w.command("delete"))
 }
 
 func noEndpoints(e *exam, w *webhook) *verdict {
@@ -66,36 +65,39 @@ func noEndpoints(e *exam, w *webhook) *verdict {
 		if !w.closed() {
 			return v.fixed("Get its Pods ready or, if it was removed on purpose, delete its configuration.")
 		}
-		return v.fixed("Get its Pods ready. To let requests through until then, unchecked, set failurePolicy: Ignore.", w.patchCommand("add", "failurePolicy", `"Ignore"`))
+		return v.fixed("Get its Pods ready. To let requests through until then, unchecked, set failurePolicy: Ignore.", w.patchCommand("failurePolicy", `"Ignore"`))
 	})(e, w)
 }
 
-// serviceAt returns the Service that a URL's host stands for, or "".
-func (s *Snapshot) serviceAt(host string) (namespace, name string) {
-	if parts := strings.Split(strings.TrimSuffix(host, "."), "."); len(parts) >= 3 && parts[2] == "svc" && (len(parts) == 3 || parts[len(parts)-1] == "local") {
-		return parts[1], parts[0]
+// serviceAt returns the Service that a URL's host stands for. The answer is no
+// for a host outside the cluster.
+func (s *Snapshot) serviceAt(host string) (namespace, name string, inside answer) {
+	parts := strings.Split(strings.TrimSuffix(host, "."), ".")
+	named := len(parts) >= 3 && parts[2] == "svc"
+	if named && (len(parts) == 3 || parts[len(parts)-1] == "local") {
+		return parts[1], parts[0], answer{certainty: yes}
 	}
 	for _, service := range s.services {
-		if service.Spec.ClusterIP == host || slices.Contains(service.Spec.ClusterIPs, host) {
-			return service.Namespace, service.Name
+		// A cluster may have any domain, so a name under another counts if there is such a Service.
+		if service.Spec.ClusterIP == host || slices.Contains(service.Spec.ClusterIPs, host) || (named && service.Name == parts[0] && service.Namespace == parts[1]) {
+			return service.Namespace, service.Name, answer{certainty: yes}
 		}
 	}
-	return "", ""
+	if ip, reason := net.ParseIP(host), s.whyUnread(services, ""); ip != nil && !ip.IsLoopback() && reason != "" {
+		return "", "", answer{certainty: unknown, why: reason}
+	}
+	return "", "", answer{}
 }
 
 func urlInCluster(e *exam, w *webhook) *verdict {
-	host := webhookconfig.Host(w.Entry)
 	if w.ClientConfig.URL == nil {
 		return nil
 	}
-	if namespace, name := e.serviceAt(host); name != "" {
-		return found(Warning, "Its URL points to %s, inside the cluster, where an API server often has no DNS and no route.", host).
-			fixed(fmt.Sprintf("Replace clientConfig.url by clientConfig.service: {namespace: %s, name: %s, path: %s}.", namespace, name, cmp.Or(webhookconfig.Path(w.Entry), "/")))
-	}
-	if ip, reason := net.ParseIP(host), e.whyUnread(services, ""); ip != nil && !ip.IsLoopback() && reason != "" {
-		return notChecked(reason)
-	}
-	return nil
+	address := webhookconfig.Address(w.Entry)
+	namespace, name, inside := e.serviceAt(address.Hostname())
+	return inside.finding(Warning, "Its URL points to %s, inside the cluster, where an API server often has no DNS and no route.", address.Hostname()).
+		fixed(fmt.Sprintf("Replace clientConfig.url by clientConfig.service: {namespace: %s, name: %s, port: %s, path: %s}.",
+			namespace, name, cmp.Or(address.Port(), "443"), cmp.Or(address.Path, "/")))
 }
 
 func firewallPort(e *exam, w *webhook) *verdict {
@@ -135,7 +137,7 @@ func caInvalid(e *exam, w *webhook) *verdict {
 		problem = "is empty"
 	case len(cas) == 0:
 		problem = "holds no PEM certificate"
-	case !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !e.now.Before(ca.NotBefore) && !e.now.After(ca.NotAfter) }):
+	case !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !e.Now.Before(ca.NotBefore) && !e.Now.After(ca.NotAfter) }):
 		last := lastToEnd(cas)
 		problem = fmt.Sprintf("has no certificate in date (the last is valid from %s to %s)", last.NotBefore.Format(time.DateOnly), last.NotAfter.Format(time.DateOnly))
 	default:
@@ -155,7 +157,7 @@ func caExpiring(e *exam, w *webhook) *verdict {
 		return nil
 	}
 	last := lastToEnd(cas)
-	if left := last.NotAfter.Sub(e.now); left < 0 || left > min(30*24*time.Hour, last.NotAfter.Sub(last.NotBefore)/10) {
+	if left := last.NotAfter.Sub(e.Now); left < 0 || left > min(30*24*time.Hour, last.NotAfter.Sub(last.NotBefore)/10) {
 		return nil
 	}
 	return found(Warning, "The last CA in its caBundle expires at %s.", last.NotAfter.Format(time.RFC3339)).

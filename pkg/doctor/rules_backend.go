@@ -1,9 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -42,11 +42,14 @@ func singleReplica(e *exam, w *webhook, b *backend) *verdict {
 	if replicas != 1 {
 		return nil
 	}
-	v := found(w.ifClosed(Warning), "Service %s has one replica. Whenever that is down, requests %s.", b, w.consequence()).fixed("Run at least 2 replicas.")
-	if len(b.workloads) == 1 && b.workloads[0].Kind != daemonSets {
-		v.commands = []string{b.kubectl("scale", b.workloads[0]) + " --replicas=2"}
+	v := found(w.ifClosed(Warning), "Service %s has one ready replica. Whenever that is down, requests %s.", b, w.consequence())
+	if len(b.workloads) != 1 || b.workloads[0].Kind == daemonSets {
+		return v.fixed("Run at least 2 replicas.")
 	}
-	return v
+	if wanted := e.leastReplicas(b.workloads[0]); wanted > 1 {
+		return v.fixed(fmt.Sprintf("Get the rest of its %d replicas ready.", wanted))
+	}
+	return v.fixed("Run at least 2 replicas.", b.workloads[0].command("scale")+" --replicas=2")
 }
 
 func (s *Snapshot) leastReplicas(w workload) int32 {
@@ -56,10 +59,6 @@ func (s *Snapshot) leastReplicas(w workload) int32 {
 		}
 	}
 	return ptr.Deref(w.Spec.Replicas, 1)
-}
-
-func (b *backend) kubectl(verb string, w workload) string {
-	return fmt.Sprintf("kubectl -n %s %s %s", shellQuote(b.namespace), verb, shellQuote(strings.ToLower(w.Kind)+"/"+w.Name))
 }
 
 func oneNode(e *exam, w *webhook, b *backend) *verdict {
@@ -93,7 +92,7 @@ func (b *backend) onTemplates(lacks func(corev1.PodTemplateSpec) bool, v *verdic
 
 func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 	v := found(w.ifClosed(Warning), "No PodDisruptionBudget covers the Pods of Service %s, so a drain can evict them all at once.", b).
-		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", fmt.Sprintf("kubectl -n %s create pdb %s --max-unavailable=1 --selector=%s",
+		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", fmt.Sprintf("-n %s create pdb %s --max-unavailable=1 --selector=%s",
 			shellQuote(b.namespace), shellQuote(b.name), shellQuote(labels.Set(b.service.Spec.Selector).String())))
 	if reason := e.whyUnread(budgets, b.namespace); reason != "" {
 		v = notChecked(reason)
@@ -111,9 +110,25 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 
 func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
 	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
-		return !slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
+		return !slices.ContainsFunc(servers(t.Spec.Containers, b.port(w)), func(c corev1.Container) bool { return c.ReadinessProbe != nil })
 	}, found(w.ifClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
 		fixed("Add a readinessProbe to the container that serves the webhook."))
+}
+
+// servers returns the container that declares a Service port's target or, if none does, all.
+func servers(containers []corev1.Container, port *corev1.ServicePort) []corev1.Container {
+	isTarget := func(declared corev1.ContainerPort) bool {
+		if port.TargetPort.StrVal != "" {
+			return declared.Name == port.TargetPort.StrVal
+		}
+		return declared.ContainerPort == cmp.Or(port.TargetPort.IntVal, port.Port)
+	}
+	for i, container := range containers {
+		if port != nil && slices.ContainsFunc(container.Ports, isTarget) {
+			return containers[i : i+1]
+		}
+	}
+	return containers
 }
 
 func noRequests(_ *exam, _ *webhook, b *backend) *verdict {

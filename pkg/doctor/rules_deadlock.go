@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/policy"
@@ -15,23 +16,28 @@ import (
 
 // creations returns the requests that would bring a backend's Pods back.
 func (b *backend) creations() (probes []probe) {
-	user := replicaSetController
-	if len(b.workloads) > 0 && b.workloads[0].Kind != deployments {
-		user = controller(map[string]string{statefulSets: "statefulset", daemonSets: "daemon-set"}[b.workloads[0].Kind])
-	}
 	for _, t := range b.templates {
 		if _, static := t.Annotations[corev1.MirrorPodAnnotationKey]; static {
 			continue // its kubelet runs it regardless
 		}
-		object := jsontree.Literal(toJSON(corev1.Pod{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: pods},
-			ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, GenerateName: b.name + "-", Labels: t.Labels, Annotations: t.Annotations},
-			Spec:       t.Spec,
-		}))
+		object := jsontree.Literal(toJSON(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: pods}, ObjectMeta: t.ObjectMeta, Spec: t.Spec}))
 		simulate.Default(resource.Pods, object)
-		probes = append(probes, probe{resource: resource.Pods, operation: policy.Create, namespace: b.namespace, user: user, labels: t.Labels, object: object.JSON()})
+		probes = append(probes, probe{
+			resource: resource.Pods, operation: policy.Create, namespace: b.namespace, name: t.Name, user: creatorOf(&t), labels: t.Labels, object: object.JSON(),
+		})
 	}
 	return probes
+}
+
+func creatorOf(pod metav1.Object) string {
+	switch ptr.Deref(metav1.GetControllerOf(pod), metav1.OwnerReference{}).Kind {
+	case statefulSets:
+		return controller("statefulset")
+	case daemonSets:
+		return controller("daemon-set")
+	default:
+		return replicaSetController
+	}
 }
 
 // gatesPods says whether the Pods of b cannot be created while w is down.
@@ -64,14 +70,18 @@ type gate struct {
 }
 
 // breaks adds the fix that lets the Pods of b be created.
-func (v *verdict) breaks(w *webhook, b *backend, now bool) *verdict {
-	if v = v.fixedByExcluding(w, b.namespace); v == nil || v.notChecked != "" || !now {
+func (v *verdict) breaks(b *backend, now bool) *verdict {
+	if v = v.fixedByExcluding(b.namespace); v == nil || v.notChecked != "" || !now {
 		return v
 	}
 	v.now, v.evidence = true, "It is deadlocked now. "+v.evidence
 	// After many failures a controller waits for minutes before it tries again.
 	for _, workload := range b.workloads {
-		v.commands = append(v.commands, b.kubectl("rollout restart", workload))
+		if ptr.Deref(workload.Spec.Replicas, 1) == 0 {
+			v.commands = append(v.commands, workload.command("scale")+" --replicas=1")
+		} else {
+			v.commands = append(v.commands, workload.command("rollout restart"))
+		}
 	}
 	return v
 }
@@ -83,7 +93,7 @@ func selfDeadlock(e *exam, w *webhook) *verdict {
 		return nil
 	}
 	return a.finding(Error, "It fails closed, and is asked about the creation of its own Pods, behind Service %s. With none running, none can start.", b).
-		breaks(w, b, b.down() && a.certainty == yes)
+		breaks(b, b.down() && a.certainty == yes)
 }
 
 func mutualDeadlock(e *exam, w *webhook) *verdict {
@@ -105,7 +115,7 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 			names = append(names, step.Name)
 		}
 		return search.weakest.finding(Error, "Each of these fails closed and is asked about the Pods of the next: %s, and back. With all down, none can start.",
-			strings.Join(names, ", ")).breaks(w, search.first, search.down)
+			strings.Join(names, ", ")).breaks(search.first, search.down)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/internal/webhookconfig"
@@ -22,12 +21,11 @@ func systemNamespace(e *exam, w *webhook) *verdict {
 		a := e.askAny(w, systemObjects())
 		v = cmp.Or(a.finding(Warning, "It fails closed, and is asked about %s in kube-system.", a.resources()), v)
 	}
-	return v.fixedByExcluding(w, policy.SystemNamespaces()...)
+	return v.fixedByExcluding(policy.SystemNamespaces()...)
 }
 
 func platformNamespace(e *exam, w *webhook) *verdict {
-	model := probe{user: replicaSetController, namespace: metav1.NamespaceDefault, anywhere: true}
-	if !w.closed() || e.askAny(w, each(model, changes, "pods")).certainty == no {
+	if !w.closed() || e.askAny(w, each(anywhere(replicaSetController), changes, "pods")).certainty == no {
 		return nil
 	}
 	var probes []probe
@@ -41,7 +39,7 @@ func platformNamespace(e *exam, w *webhook) *verdict {
 		return notChecked(reason)
 	}
 	return a.finding(Warning, "It fails closed, and is asked about Pods in %s, which the platform needs.", list(a.namespaces())).
-		fixedByExcluding(w, a.namespaces()...)
+		fixedByExcluding(a.namespaces()...)
 }
 
 func leases(e *exam, w *webhook) *verdict {
@@ -50,7 +48,7 @@ func leases(e *exam, w *webhook) *verdict {
 	}
 	a := e.askAny(w, leaseWrites())
 	return a.finding(w.ifClosed(Error), "It is asked about Leases in %s. While it is down, leader election and node heartbeats %s.",
-		list(a.namespaces()), w.consequence()).fixedByExcluding(w, policy.SystemNamespaces()...)
+		list(a.namespaces()), w.consequence()).fixedByExcluding(policy.SystemNamespaces()...)
 }
 
 func criticalResource(e *exam, w *webhook) *verdict {
@@ -75,24 +73,26 @@ func recoveryPath(e *exam, w *webhook) *verdict {
 		fixedByDropping(a, ", or set failurePolicy: Ignore")
 }
 
-func catchAll(_ *exam, w *webhook) *verdict {
-	if !slices.ContainsFunc(w.Rules, isCatchAll) {
-		return nil
-	}
+func catchAll(e *exam, w *webhook) *verdict {
 	severity := Info
 	if w.closed() {
 		severity = Error
 	}
-	return found(severity, "It matches every resource of every group. While it is down, those writes %s.", w.consequence()).
+	return e.askAny(w.onlyCatchAll(), each(anywhere(admin), changes, "pods", "configmaps", "deployments", "nodes", "things.example.com")).
+		finding(severity, "It matches every resource of every group. While it is down, those writes %s.", w.consequence()).
 		fixed("Replace the wildcards in its rules by the groups and resources that it acts on.")
 }
 
 func secretsExposed(e *exam, w *webhook) *verdict {
 	host := webhookconfig.Host(w.Entry)
-	if _, inside := e.serviceAt(host); w.ClientConfig.URL == nil || inside != "" || host == "localhost" || net.ParseIP(host).IsLoopback() {
+	_, _, inside := e.serviceAt(host)
+	if w.ClientConfig.URL == nil || inside.certainty == yes || host == "localhost" || net.ParseIP(host).IsLoopback() {
 		return nil
 	}
-	a := e.askAny(w, each(probe{namespace: metav1.NamespaceDefault, name: "app", user: "admin", anywhere: true}, changes, "secrets"))
+	a := e.askAny(w, each(anywhere(admin), changes, "secrets"))
+	if a.certainty != no && inside.certainty == unknown {
+		return notChecked(inside.why)
+	}
 	return a.finding(Warning, "Secrets, with their data, are sent to %s, outside the cluster.", host).fixedByDropping(a, "")
 }
 
@@ -100,9 +100,7 @@ func ownedObjects(e *exam, w *webhook) *verdict {
 	if w.config.Kind != webhookconfig.Mutating {
 		return nil
 	}
-	by := func(owner string) probe {
-		return probe{namespace: metav1.NamespaceDefault, name: "app", user: controller(owner), anywhere: true}
-	}
+	by := func(owner string) probe { return anywhere(controller(owner)) }
 	a := e.askAny(w, slices.Concat(each(by("deployment"), writes, "replicasets"), each(by("statefulset"), writes, "controllerrevisions")))
 	return a.finding(Warning, "It may change %s. Their owner replaces one that differs from its template, without end.", a.resources()).
 		fixedByDropping(a, "; change the Pods or their top workload instead")

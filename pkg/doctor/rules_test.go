@@ -106,6 +106,7 @@ type doctorCase struct {
 	others  []edit
 	extra   string
 	prepare func(*Snapshot)
+	options Options
 	// want is the first webhook's findings, as id:severity.
 	want string
 }
@@ -130,7 +131,8 @@ func (c doctorCase) examine(t *testing.T) *Report {
 	if c.prepare != nil {
 		c.prepare(s)
 	}
-	return Examine(s, now)
+	c.options.Now = now
+	return Examine(s, c.options)
 }
 
 func offline(s *Snapshot) { s.live, s.version, s.nodes, s.slices = false, nil, 0, nil }
@@ -139,8 +141,12 @@ func onGKE(s *Snapshot)   { s.gke = true }
 const calico = "{apiVersion: v1, kind: Namespace, metadata: {name: calico-system}}"
 
 var (
-	notEachOther = edit{"[hook, ", "[hook, other0, other1, other2, "}
-	three        = []edit{open, open, open}
+	notEachOther    = edit{"[hook, ", "[hook, other0, other1, other2, "}
+	everything      = matching("*", "*").and("Mutating", "Validating")
+	oneReady        = edit{"two, conditions: {ready: true", "two, conditions: {ready: false"}
+	deleting        = open.and("CREATE, UPDATE", "DELETE")
+	secondContainer = edit{"containers: [", "containers: [{name: d, resources: {limits: {cpu: 1, memory: 1}}}, "}
+	three           = []edit{open, open, open}
 )
 
 // cases has, for each rule, cases that trigger it and near misses that do not.
@@ -159,6 +165,7 @@ var cases = map[string][]doctorCase{
 	"url-in-cluster": {
 		{edit: byURL("hook.hook.svc"), want: "url-in-cluster:warning"},
 		{edit: byURL("10.0.0.9"), want: "url-in-cluster:warning"},
+		{edit: byURL("hook.hook.svc.corp.example"), want: "url-in-cluster:warning"},
 		{edit: byURL("10.0.0.10")},
 		{edit: byURL("a.b.svc.example.com")},
 	},
@@ -182,6 +189,11 @@ var cases = map[string][]doctorCase{
 		{edit: seesItself, prepare: offline, want: "self-deadlock:error"},
 		{edit: seesItself.and(down...), want: "self-deadlock:error:now no-endpoints:error"},
 		{edit: seesItself.and(condition("authorizer.group('').resource('pods').check('get').allowed()")...), want: "self-deadlock:warning"},
+		{edit: seesItself.and(condition("object.metadata.ownerReferences[0].kind == 'ReplicaSet'")...), want: "self-deadlock:error"},
+		{edit: seesItself.and(with("objectSelector: {matchExpressions: [{key: pod-template-hash, operator: Exists}]}")...), want: "self-deadlock:error"},
+		{edit: seesItself.and(condition("!has(object.metadata.ownerReferences)")...)},
+		{edit: seesItself.and("Deployment", "StatefulSet").and(with("objectSelector: {matchExpressions: [{key: statefulset.kubernetes.io/pod-name, operator: DoesNotExist}]}")...)},
+		{edit: seesItself.and("Deployment", "DaemonSet").and(condition("!request.userInfo.username.endsWith('daemon-set-controller')")...)},
 		{edit: seesItself.and(open...)},
 		{edit: seesItself.and("CREATE, ", "")},
 		{edit: seesItself.and(with("objectSelector: {matchExpressions: [{key: app, operator: NotIn, values: [hook]}]}")...)},
@@ -203,6 +215,7 @@ var cases = map[string][]doctorCase{
 		{edit: seesSystem.and(matching("example.com", "*")...)},
 		{edit: seesSystem.and(with("objectSelector: {matchLabels: {inject: 'true'}}")...)},
 		{edit: seesSystem.and(condition("request.namespace != 'kube-system'")...)},
+		{edit: seesSystem.and(condition("object.metadata.namespace != 'kube-system'")...)},
 	},
 	"platform-namespace": {{extra: calico, want: "platform-namespace:warning"}, {edit: open, extra: calico}, {}},
 	"leases": {
@@ -223,6 +236,7 @@ var cases = map[string][]doctorCase{
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles"), want: "system-rbac:error"},
 		{edit: matching("rbac.authorization.k8s.io", "clusterrolebindings").and(open...), want: "system-rbac:warning"},
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!request.name.startsWith('system:')")...)},
+		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!object.metadata.name.startsWith('system:')")...)},
 		{edit: matching("rbac.authorization.k8s.io", "roles")},
 	},
 	"recovery-path": {
@@ -231,6 +245,8 @@ var cases = map[string][]doctorCase{
 		{edit: matching("", "pods/eviction"), want: "recovery-path:warning"},
 		{edit: matching("discovery.k8s.io", "endpointslices"), want: "recovery-path:warning"},
 		{edit: matching("", "pods/eviction").and(open...)},
+		{edit: matching("", "pods/eviction").and(condition("request.namespace != 'default'")...), want: "recovery-path:info"},
+		{edit: matching("", "pods/eviction").and(condition("request.operation == 'DELETE'")...)},
 		{edit: matching("", "pods/exec")},
 	},
 	"catch-all": {
@@ -239,10 +255,17 @@ var cases = map[string][]doctorCase{
 		{edit: seesItself.and(down...).and(matching("*", "*")...).and("Mutating", "Validating"), want: "self-deadlock:error:now no-endpoints:error catch-all:error"},
 		{edit: edit{"rules: [", `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*"]}, `, "[pods]", "[nodes]", "Mutating", "Validating"},
 			want: "critical-resource:error catch-all:error"},
+		{edit: everything, options: Options{Ignore: []string{"catch-all:hook"}}, want: "critical-resource:error system-rbac:error recovery-path:warning"},
+		{edit: everything.and(condition("authorizer.path('/').check('get').allowed()")...), want: "catch-all:warning"},
+		{edit: everything.and(condition("request.name == 'node'")...), want: "critical-resource:error catch-all:warning"},
+		{edit: everything.and(condition("false")...)},
+		{edit: everything.and("CREATE, UPDATE", "CONNECT")},
 		{edit: matching("*", "pods")},
 	},
 	"secrets-exposed": {
 		{edit: byURL("example.com").and(matching("", "secrets")...), want: "secrets-exposed:warning"},
+		{edit: byURL("example.com").and(matching("", "secrets")...).and(condition("request.namespace == 'prod'")...), want: "secrets-exposed:info"},
+		{edit: byURL("10.0.0.10").and(matching("", "secrets")...), prepare: offline},
 		{edit: matching("", "secrets")},
 		{edit: byURL("127.0.0.1").and(matching("", "secrets")...)},
 	},
@@ -263,11 +286,13 @@ var cases = map[string][]doctorCase{
 	"chain-budget": {
 		{edit: open, others: three, want: "chain-budget:warning"},
 		{others: three, want: "chain-budget:info"},
+		{edit: open.and(condition("has(object.spec.priority)")...), others: three, want: "chain-budget:info"},
+		{edit: deleting, others: []edit{deleting, deleting, deleting}, want: "chain-budget:warning"},
 		{edit: open, others: []edit{three[0], three[1], three[2].and(timeout(3)...)}},
 		{edit: open, others: []edit{three[0], three[1].and("Mutating", "Validating"), three[2].and("Mutating", "Validating")}},
 	},
 	"single-replica": {
-		{edit: edit{"two, conditions: {ready: true", "two, conditions: {ready: false"}, want: "single-replica:warning"},
+		{edit: oneReady, want: "single-replica:warning"},
 		{edit: open.and("replicas: 2, ", ""), prepare: offline, want: "single-replica:info"},
 		{edit: edit{"replicas: 2, ", ""}, prepare: offline, extra: `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler,
 			metadata: {namespace: hook, name: a}, spec: {minReplicas: 2, scaleTargetRef: {kind: Deployment, name: hook}}}`},
@@ -278,9 +303,14 @@ var cases = map[string][]doctorCase{
 		{edit: edit{"matchLabels: {app: hook}", ""}},
 		{edit: edit{"kind: PodDisruptionBudget", "kind: Else"}, prepare: offline},
 	},
-	"no-readiness-probe": {{edit: edit{"readinessProbe", "livenessProbe"}, want: "no-readiness-probe:warning"}, {edit: edit{"containers: [", "containers: [{name: d, resources: {limits: {cpu: 1, memory: 1}}}, "}}},
-	"no-requests":        {{edit: edit{", memory: 1", ""}, want: "no-requests:info"}, {edit: edit{"requests", "limits"}}},
-	"no-priority":        {{edit: edit{"priorityClassName: high, ", ""}, want: "no-priority:info"}, {}},
+	"no-readiness-probe": {
+		{edit: edit{"readinessProbe", "livenessProbe"}, want: "no-readiness-probe:warning"},
+		{edit: secondContainer.and("{name: d, ", "{name: d, ports: [{containerPort: 443}], "), want: "no-readiness-probe:warning"},
+		{edit: secondContainer.and("{name: d, ", "{name: d, ports: [{name: w, containerPort: 1}], ", "[{port: 443}]", "[{port: 443, targetPort: w}]"), want: "no-readiness-probe:warning"},
+		{edit: secondContainer},
+	},
+	"no-requests": {{edit: edit{", memory: 1", ""}, want: "no-requests:info"}, {edit: edit{"requests", "limits"}}},
+	"no-priority": {{edit: edit{"priorityClassName: high, ", ""}, want: "no-priority:info"}, {}},
 }
 
 func TestEachRuleHasItsCasesAndItsNearMisses(t *testing.T) {
@@ -313,6 +343,7 @@ func TestWhatCannotBeReadIsNotCheckedAndNeverPassed(t *testing.T) {
 		{"service-missing", "hook.example.com", "forbidden"}:                                                                             {prepare: func(s *Snapshot) { s.services, s.unread[listing{services, "hook"}] = nil, "forbidden" }},
 		{"self-deadlock", "hook.example.com", "the Deployment is not in the input"}:                                                      {edit: seesItself.and("kind: Deployment", "kind: Else"), prepare: offline},
 		{"system-namespace", "hook.example.com", "it depends on the labels of namespace kube-system: the Namespace is not in the input"}: {edit: byLabel, prepare: offline},
+		{"chain-budget", "hook.example.com", "it depends on the labels of namespace default: the Namespace is not in the input"}:         {edit: byLabel.and(open...), others: three, prepare: offline},
 	} {
 		if report := c.examine(t); len(report.Findings) > 0 || !slices.Contains(report.NotChecked, want) {
 			t.Errorf("got %+v, want only gaps, and %+v among them", report, want)
@@ -325,7 +356,7 @@ func TestTheTableFitsEightyColumnsAndKeepsTextAsText(t *testing.T) {
 		for _, c := range all {
 			c.edit = c.edit.and("hook.example.com", `"hook\e[2J.example.com"`)
 			for line := range strings.Lines(c.examine(t).Text(false, 0)) {
-				if isCommand := strings.Contains(line, "kubectl ") || strings.Contains(line, "--type=json"); (len(line) > 81 && !isCommand) || strings.Contains(line, "\x1b") {
+				if isCommand := strings.Contains(line, "kubectl ") || strings.Contains(line, "--type="); (len(line) > 81 && !isCommand) || strings.Contains(line, "\x1b") {
 					t.Errorf("%q", line)
 				}
 			}

@@ -47,51 +47,61 @@ func (c chain) seconds() (total int32) {
 func chainBudget(e *exam, w *webhook) *verdict {
 	if e.chains == nil {
 		e.chains = map[*webhook]*verdict{}
+		// Webhooks that fail open are meant to cost nothing when they hang.
+		open := slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).closed)
 		for _, p := range e.chainProbes() {
-			// Webhooks that fail open are meant to cost nothing when they hang.
-			if !e.blame(p, Warning, slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).closed)) {
-				e.blame(p, Info, e.webhooks)
+			for _, least := range []certainty{yes, maybe, unknown} {
+				if e.blame(p, Warning, open, least) || e.blame(p, Info, e.webhooks, least) {
+					break
+				}
 			}
 		}
 	}
 	return e.chains[w]
 }
 
-func (e *exam) blame(p probe, severity Severity, among []*webhook) bool {
-	c := e.chainFor(p, among)
+func (e *exam) blame(p probe, severity Severity, among []*webhook, least certainty) bool {
+	c, weakest := e.chainFor(p, among, least)
 	if c.seconds() < writeBudget {
 		return false
-	}
-	slowest := slices.MaxFunc(c, func(a, b *webhook) int { return int(*a.TimeoutSeconds - *b.TimeoutSeconds) })
-	if earlier := e.chains[slowest]; earlier != nil && earlier.severity >= severity {
-		return true
 	}
 	var names []string
 	for _, w := range c {
 		names = append(names, fmt.Sprintf("%s (%d s)", w.Name, *w.TimeoutSeconds))
 	}
 	p.complete()
-	e.chains[slowest] = found(severity, "A %s of %s can wait %d s for %s. The API server gives up after %d s, whatever their failurePolicy.",
+	v := weakest.finding(severity, "A %s of %s can wait %d s for %s. The API server gives up after %d s, whatever their failurePolicy.",
 		p.operation, strings.TrimSuffix(p.resource.String()+" in "+p.namespace, " in "), c.seconds(), list(names), writeBudget).
 		fixed(fmt.Sprintf("Lower their timeoutSeconds by %d in all.", c.seconds()-writeBudget+1))
+	slowest := slices.MaxFunc(c, func(a, b *webhook) int { return int(*a.TimeoutSeconds - *b.TimeoutSeconds) })
+	if earlier := e.chains[slowest]; earlier == nil || v.severity > earlier.severity || (earlier.notChecked != "" && v.notChecked == "") {
+		e.chains[slowest] = v
+	}
 	return true
 }
 
-func (e *exam) chainFor(p probe, among []*webhook) (c chain) {
+// chainFor returns the chain of those whose answer is least or more, and the weakest of those answers.
+func (e *exam) chainFor(p probe, among []*webhook, least certainty) (c chain, weakest answer) {
 	var validating *webhook
+	weakest.certainty = yes
 	for _, w := range among {
+		a := e.ask(w, p)
 		switch {
-		case e.ask(w, p).certainty != yes:
+		case a.certainty < least:
+			continue
 		case w.config.Kind == webhookconfig.Mutating:
 			c = append(c, w)
 		case validating == nil || *w.TimeoutSeconds > *validating.TimeoutSeconds:
 			validating = w
 		}
+		if a.certainty < weakest.certainty {
+			weakest = a
+		}
 	}
 	if validating != nil {
 		c = append(c, validating)
 	}
-	return c
+	return c, weakest
 }
 
 // chainProbes returns writes of every resource that could have a long chain, in
@@ -115,9 +125,9 @@ func (e *exam) chainProbes() (probes []probe) {
 	}
 	where := append([]string{metav1.NamespaceDefault}, slices.Sorted(maps.Keys(e.namespaces))...)
 	for _, name := range names {
-		for _, operation := range writes {
-			p := probe{resource: name, operation: operation, name: "app", user: "admin"}
-			bound := e.chainFor(probe{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks))
+		for _, operation := range changes {
+			p := probe{resource: name, operation: operation, name: "app", user: admin}
+			bound, _ := e.chainFor(probe{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks), yes)
 			for i := 0; i < len(where) && bound.seconds() >= writeBudget; i++ {
 				p.namespace = where[i]
 				probes = append(probes, p)

@@ -1,11 +1,14 @@
 package doctor
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"graft.sh/graft/internal/expr"
 	"graft.sh/graft/internal/webhookconfig"
@@ -29,9 +32,6 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 	for i, entry := range config.Entries {
 		w := &webhook{Entry: entry, config: config.Ref(), index: i}
 		orDefault(&w.FailurePolicy, failure)
-		if !w.closed() && *w.FailurePolicy != admissionregistrationv1.Ignore {
-			return fmt.Errorf("webhook %q: failurePolicy must be Fail or Ignore, not %q", w.Name, *w.FailurePolicy)
-		}
 		orDefault(&w.MatchPolicy, match)
 		orDefault(&w.TimeoutSeconds, timeout)
 		orDefault(&w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
@@ -40,11 +40,50 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 		if service := w.ClientConfig.Service; service != nil {
 			orDefault(&service.Port, 443)
 		}
+		if err := w.validate(); err != nil && !s.live {
+			return fmt.Errorf("webhook %q: %w", w.Name, err)
+		}
 		for _, condition := range w.MatchConditions {
 			compiled, _ := expr.CompileCondition(condition.Expression, expr.Scope{}) // as with authorizer
 			w.conditions = append(w.conditions, compiled)
 		}
 		s.webhooks = append(s.webhooks, w)
+	}
+	return nil
+}
+
+// validate finds the slips in a manifest that would otherwise pass for a webhook
+// that matches nothing.
+func (w *webhook) validate() error {
+	errs := []error{
+		oneOf("failurePolicy", *w.FailurePolicy, admissionregistrationv1.Fail, admissionregistrationv1.Ignore),
+		oneOf("matchPolicy", *w.MatchPolicy, admissionregistrationv1.Equivalent, admissionregistrationv1.Exact),
+		validSelector("namespaceSelector", w.NamespaceSelector),
+		validSelector("objectSelector", w.ObjectSelector),
+	}
+	for _, rule := range w.Rules {
+		errs = append(errs, oneOf("scope", ptr.Deref(rule.Scope, "*"), "Cluster", "Namespaced", "*"))
+		for _, operation := range rule.Operations {
+			errs = append(errs, oneOf("an operation", operation, "CREATE", "UPDATE", "DELETE", "CONNECT", "*"))
+		}
+	}
+	// An entry with no rules may be a kustomize patch.
+	if len(w.Rules) > 0 && (w.ClientConfig.URL == nil) == (w.ClientConfig.Service == nil) {
+		errs = append(errs, errors.New("clientConfig needs either url or service"))
+	}
+	return cmp.Or(errs...)
+}
+
+func oneOf[T ~string](field string, value T, allowed ...T) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s must be one of %s, not %q", field, allowed, value)
+}
+
+func validSelector(field string, selector *metav1.LabelSelector) error {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
 	}
 	return nil
 }
@@ -77,11 +116,13 @@ func isCatchAll(rule admissionregistrationv1.RuleWithOperations) bool {
 	return slices.Contains(rule.APIGroups, "*") && (slices.Contains(rule.Resources, "*") || slices.Contains(rule.Resources, "*/*"))
 }
 
-// withoutCatchAll returns w itself if it has no such rule.
+func (w *webhook) onlyCatchAll() *webhook {
+	wide := *w
+	wide.Rules = slices.DeleteFunc(slices.Clone(w.Rules), func(rule admissionregistrationv1.RuleWithOperations) bool { return !isCatchAll(rule) })
+	return &wide
+}
+
 func (w *webhook) withoutCatchAll() *webhook {
-	if !slices.ContainsFunc(w.Rules, isCatchAll) {
-		return w
-	}
 	narrowed := *w
 	narrowed.Rules = nil
 	for _, rule := range w.Rules {
