@@ -31,8 +31,10 @@ const (
 	maxAnswer = 256 << 10
 	// The cache is shared by all endpoints, and holds at most 16 MiB.
 	maxCached, maxCachedAnswer = 2048, 8 << 10
-	// maxWaiting bounds the requests that one slow endpoint can hold up.
-	maxWaiting = 64
+	// maxWaiting bounds the requests that one slow endpoint can hold up. It lets in
+	// a burst of Pods, and at their usual size takes under half the memory for reviews.
+	maxWaiting     = 256
+	maxConnections = 64
 )
 
 // A Caller calls endpoints.
@@ -105,7 +107,7 @@ func (c *Caller) endpoint(call *policy.Call) *endpoint {
 	e := &endpoint{waiting: semaphore.NewWeighted(maxWaiting), client: &http.Client{
 		Transport: &http.Transport{
 			TLSClientConfig: config, TLSHandshakeTimeout: call.Timeout, MaxResponseHeaderBytes: 32 << 10,
-			MaxConnsPerHost: maxWaiting, MaxIdleConnsPerHost: maxWaiting / 4, IdleConnTimeout: time.Minute,
+			MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections / 4, IdleConnTimeout: time.Minute,
 		},
 		// A redirect would send the request, and its token, where the policy did not say.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
