@@ -42,8 +42,9 @@ type Hop struct {
 
 // A Result is where a walk ended.
 type Result struct {
-	// Owner is nil if there is none, or if the chain is Broken.
-	Owner    *jsontree.Node
+	// Owner is nil if there is none, or if a reference leads nowhere.
+	Owner *jsontree.Node
+	// Broken is set if a reference or a hop leads nowhere.
 	Broken   bool
 	Warnings []string
 }
@@ -134,7 +135,7 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 		if next != nil || err != nil {
 			return next, err
 		}
-		result.Warnings = append(result.Warnings, fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
+		result.Broken, result.Warnings = true, append(result.Warnings, fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
 	}
 	return nil, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
@@ -23,6 +24,9 @@ const (
 	readTimeout = 5 * time.Second
 	// discoveryInterval paces the search for a resource that is not installed.
 	discoveryInterval = 2 * time.Second
+	// A missing owner is asked for with each of its dependents, so the miss is
+	// remembered. A missing lookup is not: someone may be creating it just now.
+	maxMissing, missingFor = 1024, 10 * time.Second
 )
 
 // A cache follows one resource, from before its CRD is installed until after.
@@ -32,6 +36,7 @@ type cache struct {
 	keep    policy.OwnerKeys
 	stop    func()
 	reads   *rate.Limiter
+	missing *utilcache.LRUExpireCache
 
 	bound     atomic.Pointer[binding] // nil until the resource is found
 	unbound   atomic.Pointer[error]   // why not
@@ -53,7 +58,7 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.Owne
 	ctx, stop := context.WithCancel(ctx)
 	s := &cache{
 		cacheKey: key, cluster: c, keep: keep, stop: stop,
-		reads: newReadLimiter(), discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
+		reads: newReadLimiter(), missing: utilcache.NewLRUExpireCache(maxMissing), discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
 	}
 	s.unbound.Store(new(fmt.Errorf("%s: %w", key.resource, watch.ErrSyncing)))
 	if t, builtin := key.resource.Builtin(); builtin {
@@ -146,12 +151,18 @@ func (s *cache) read(ctx context.Context, namespace, name, uid string) (string, 
 		return cached.json, nil
 	}
 	key := strings.Join([]string{fmt.Sprintf("%p", s), namespace, name, uid}, "/")
+	if _, missing := s.missing.Get(key); missing {
+		return "", nil
+	}
 	return s.cluster.flights.Do(ctx, key, readTimeout, func(ctx context.Context) (string, error) {
 		if err := s.reads.Wait(ctx); err != nil {
 			return "", errors.New("too many objects are missing from the cache at once")
 		}
 		found, err := b.get(ctx, namespace, name)
 		if apierrors.IsNotFound(err) || (err == nil && uid != "" && uid != found.uid) {
+			if s.view == owners {
+				s.missing.Add(key, nil, missingFor)
+			}
 			return "", nil
 		}
 		return found.json, err

@@ -3,6 +3,7 @@ package mutate
 import (
 	"fmt"
 
+	"graft.sh/graft/internal/expr"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/lineage"
 	"graft.sh/graft/internal/resource"
@@ -54,6 +55,14 @@ func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
 	}
 	r.owners[walker] = result
 	return result, nil
+}
+
+// varsBefore are the variables as they were for the stored object, whose owner may be another.
+func (r *run) varsBefore() expr.Vars {
+	request, earlier, vars := *r.request, *r, r.vars
+	request.Object, earlier.request, earlier.owners = request.OldObject, &request, nil
+	vars.Object, vars.Host = request.OldObject, &earlier
+	return vars
 }
 
 // subject is the object that the request is about: on DELETE, the old one.

@@ -55,8 +55,7 @@ func (q *requirement) isOldViolation(r *run, t target) bool {
 	if r.request.Operation != policy.Update || q.condition.Uses(expr.OldObject) || r.rule.when.Uses(expr.OldObject) {
 		return false
 	}
-	before := r.vars
-	before.Object = r.request.OldObject
+	before := r.varsBefore()
 	return slices.ContainsFunc(r.targetsIn(before.Object), func(old target) bool {
 		if t.noun != "" && !jsontree.Equal(old.node, t.node) {
 			return false

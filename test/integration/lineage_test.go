@@ -101,6 +101,42 @@ func TestLineageLeadsToTheTopOwner(t *testing.T) {
 	rig.Must(t, b.patch(pod, `metadata: {finalizers: null}`))
 }
 
+func TestAHopThatLeadsNowhereIsReadOnceAndCostsADyingObjectNoLabel(t *testing.T) {
+	b := newBench(t, install(t))
+	replica := b.Up(1)[0]
+	b.enforce("secrets", `rules: [{name: owner, lineage: {hops: [{label: app, resource: deployments}]}}]`)
+	deployment := b.create(workload("Deployment", "name: web"))
+	secret := b.create("apiVersion: v1, kind: Secret, metadata: {labels: {app: web}, finalizers: [corp.io/hold]}")
+	rig.Must(t, b.Objects.Delete(t.Context(), secret))
+	rig.Must(t, b.Objects.Delete(t.Context(), deployment))
+	const orphan = "apiVersion: v1, kind: Secret, metadata: {labels: {app: web}}"
+	rig.Await(t, "the owner to leave the cache", func() error {
+		b.create(orphan)
+		return rig.ExpectText(fmt.Sprint(b.warnings), "which does not exist")
+	})
+	rig.Must(t, b.patch(secret, "metadata: {labels: {more: labels}}"))
+	b.expect(secret, ownerIs("apps", "Deployment", "web"))
+
+	b.AwaitConverged()
+	requests := replica.API.Requests.Load()
+	for range 20 {
+		b.create(orphan)
+	}
+	if more := replica.API.Requests.Load() - requests; more > 5 {
+		t.Errorf("20 reviews made %d API requests", more)
+	}
+}
+
+func TestAnUpdateThatChangesTheOwnerCanBeANewViolation(t *testing.T) {
+	b := newBench(t, install(t))
+	b.Up(1)
+	stray := b.create("metadata: {name: stray}")
+	b.enforce("pods", `rules: [{name: owner, lineage: {}}, {name: owned, require: "owner != null"}]`)
+	rig.Must(t, b.patch(stray, "metadata: {labels: {a: b}}"))
+	owned := b.create("metadata: {" + ownedBy(b.create(workload("ReplicaSet", ""))) + "}")
+	expectError(t, b.patch(owned, "metadata: {ownerReferences: null}"), `rule "owned"`)
+}
+
 func TestWarmCachesAnswerWithNoAPIRequest(t *testing.T) {
 	b := newBench(t, install(t))
 	set := b.create(workload("ReplicaSet", ownedBy(b.create(workload("Deployment", "name: web")))))

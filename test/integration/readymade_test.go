@@ -150,6 +150,12 @@ func cozystackWorks(t *testing.T, b *bench) {
 		"metadata: {"+labelled+", annotations: {scheduler.cozystack.io/scheduling-class: fast}}, spec: {schedulerName: cozystack-scheduler}")
 	b.expect(b.create("apiVersion: cozystack.io/v1, kind: WorkloadMonitor, metadata: {labels: {helm.toolkit.fluxcd.io/name: inner}}"), "metadata: {"+labelled+"}")
 	b.expect(unknown.create("metadata: {"+ownedBy(releases(unknown, ""))+"}"), "metadata: {labels: null}, spec: {schedulerName: default-scheduler}")
+	for _, impostor := range []string{
+		workload("Deployment", "labels: {"+application+"}"),
+		"apiVersion: helm.toolkit.fluxcd.io/v1, kind: HelmRelease, metadata: {labels: {apps.cozystack.io/application.name: partial}}",
+	} {
+		b.expect(b.create("metadata: {"+ownedBy(b.create(impostor))+"}"), "metadata: {labels: null}")
+	}
 }
 
 func doctorIsContent(t *testing.T, b *bench) {
