@@ -6,7 +6,10 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/drift"
@@ -82,14 +85,14 @@ func (f *driftFlags) connect(ctx context.Context) error {
 			break
 		}
 	}
+	if err := f.checkNamespace(ctx, client); err != nil {
+		return err
+	}
 	observed, err := policystore.Observe(ctx, client.CoreV1().ConfigMaps(f.namespace), f.policyState())
 	if err != nil {
 		return err
 	}
-	if len(observed.Pending) > 0 {
-		return failed(fmt.Errorf("the latest change to policy %q is not in force; run graft status", observed.Pending[0]))
-	}
-	s.Policies, s.Discovery = observed.Policies(), client.Discovery().RESTClient()
+	s.Policies, s.Pending, s.Discovery = observed.Policies(), observed.Pending, client.Discovery().RESTClient()
 	if s.Objects, err = dynamic.NewForConfig(config); err != nil {
 		return err
 	}
@@ -99,6 +102,21 @@ func (f *driftFlags) connect(ctx context.Context) error {
 		s.Cluster, err = live.New(config, httpClient, f.namespace)
 	}
 	return err
+}
+
+// checkNamespace keeps a scan of nothing from passing for a clean one.
+func (f *driftFlags) checkNamespace(ctx context.Context, client kubernetes.Interface) error {
+	name := f.scanner.Namespace
+	if name == "" {
+		return nil
+	}
+	if f.scanner.Exclude.Has(name) {
+		return fmt.Errorf("--in: namespace %q is excluded from every policy", name)
+	}
+	if _, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return fmt.Errorf("--in: there is no namespace %q", name)
+	}
+	return nil
 }
 
 func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {

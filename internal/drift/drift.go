@@ -32,12 +32,16 @@ type Scanner struct {
 	Cluster   *live.Cluster
 	// Policies are those in force, sorted by name.
 	Policies []*mutate.Policy
-	Exclude  policy.Exclusions
+	// Pending names the policies whose latest change is not in force.
+	Pending []string
+	Exclude policy.Exclusions
 	// Namespace, if set, is the only one to scan.
 	Namespace string
 	PageSize  int64
 	// Progress is told how far the work has come.
 	Progress func(message string)
+
+	cluster impatientCluster
 }
 
 // A Need is what it would take to bring an object in line.
@@ -45,9 +49,9 @@ type Need string
 
 // The needs.
 const (
-	// Metadata is a change of metadata alone, which an update would make.
+	// Metadata is a change of labels and annotations alone, which an update would make.
 	Metadata Need = "metadata"
-	// Update would change more than metadata. For a workload that is a rollout.
+	// Update would change more than those. For a workload that is a rollout.
 	Update Need = "update"
 	// Restart is for a Pod, or anything else that must be made anew.
 	Restart Need = "restart"
@@ -85,7 +89,7 @@ type Report struct {
 	Scanned  int        `json:"scanned"`
 	Findings []Finding  `json:"findings"`
 	Restart  []Workload `json:"restart"`
-	// NotChecked says which resources could not be read.
+	// NotChecked says which resources could not be read, and which policies were left out.
 	NotChecked []string `json:"notChecked"`
 }
 
@@ -99,11 +103,15 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	if err := s.warm(ctx); err != nil {
 		return nil, err
 	}
+	s.cluster = impatientCluster{s.Cluster, map[*policy.Call][]error{}}
 	var names []resource.Name
 	for _, p := range s.Policies {
 		names = append(names, slices.DeleteFunc(p.Resources(), func(name resource.Name) bool { return name.Subresource != "" })...)
 	}
 	report := &Report{Findings: []Finding{}, Restart: []Workload{}, NotChecked: []string{}}
+	for _, name := range s.Pending {
+		report.NotChecked = append(report.NotChecked, fmt.Sprintf("policy %q, whose latest change is not in force; run graft status", name))
+	}
 	for _, name := range slices.Compact(slices.SortedFunc(slices.Values(names), resource.Compare)) {
 		if err := s.scanResource(ctx, name, report); ctx.Err() != nil {
 			return nil, ctx.Err()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"graft.sh/graft/internal/expr"
@@ -13,10 +14,10 @@ import (
 	"graft.sh/graft/internal/pod"
 	"graft.sh/graft/internal/resource"
 	"graft.sh/graft/internal/simulate"
+	"graft.sh/graft/pkg/mutate"
 )
 
-// examine admits a stored object twice: as if it were new, to see what it lacks,
-// and as an update, to see how much of that it can still get.
+// examine adds what a stored object needs to the report.
 func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstructured.Unstructured, report *Report) error {
 	if s.Exclude.Has(stored.GetNamespace()) || (t.Name() == resource.Namespaces && s.Exclude.Has(stored.GetName())) || stored.GetDeletionTimestamp() != nil {
 		return nil
@@ -28,62 +29,93 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 		return err
 	}
 	object := jsontree.Literal(strings.TrimSpace(string(text)))
-	admission := simulate.Admission{Resource: t.Name(), Namespace: stored.GetNamespace(), User: "graft-drift"}
-	finished := false
-	if t.Name() == resource.Pods {
-		object.At("spec", pod.Ephemeral).Remove() // no Pod is created with them
-		if object.At("metadata", "annotations", "kubernetes.io/config.mirror").Exists() {
-			admission.User = "system:node:" + object.At("spec", "nodeName").Str()
-		}
-		finished = slices.Contains([]string{"Succeeded", "Failed"}, object.At("status", "phase").Str())
+	note := func(need Need, detail string) {
+		report.Findings = append(report.Findings, Finding{
+			Resource: t.Name().String(), Namespace: stored.GetNamespace(), Name: stored.GetName(), Need: need, Detail: detail,
+			of: t.GroupVersionResource(), version: stored.GetResourceVersion(),
+		})
 	}
-	admission.Object = object.JSON()
-	created := simulate.Admit(ctx, s.Policies, s.Cluster, admission)
-	admission.OldObject = admission.Object
-	updated := simulate.Mutate(ctx, s.Policies, s.Cluster, admission)
-
-	finding := Finding{
-		Resource: t.Name().String(), Namespace: stored.GetNamespace(), Name: stored.GetName(),
-		of: t.GroupVersionResource(), version: stored.GetResourceVersion(),
+	// A policy that fails must not hide what the others have to say.
+	policies := slices.Clone(s.Policies)
+	r := s.replay(ctx, policies, t.Name(), object)
+	for ; r.fault() != nil; r = s.replay(ctx, policies, t.Name(), object) {
+		note(Unknown, r.fault().Cause.Error())
+		policies = slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == r.fault().Policy })
 	}
-	if finding.Need, finding.Detail = classify(object, created, updated, finished); finding.Need == "" {
-		return nil
+	need, detail := r.classify()
+	if need != "" {
+		note(need, detail)
 	}
-	report.Findings = append(report.Findings, finding)
-	if finding.Need == Restart && t.Name() == resource.Pods {
-		report.Restart = append(report.Restart, s.workloadOf(ctx, object, finding.Namespace))
+	if need == Restart && t.Name() == resource.Pods {
+		report.Restart = append(report.Restart, s.workloadOf(ctx, object, stored.GetNamespace()))
 	}
 	return nil
 }
 
-func classify(object *jsontree.Node, created, updated simulate.Result, finished bool) (Need, string) {
-	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.ChangedBy, updated.ChangedBy)))), ", ")
-	asNew, asUpdate := jsontree.Literal(created.Object), jsontree.Literal(updated.Object)
-	switch faults := slices.Concat(created.Faults, updated.Faults); {
-	case faults != nil:
-		return Unknown, faults[0]
-	case finished && updated.ChangedBy == nil: // what it ran with no longer matters
-		return "", ""
-	case finished:
-		return Metadata, strings.Join(updated.ChangedBy, ", ")
-	case created.Refusals != nil:
-		return Refused, strings.Join(created.Refusals, "; ")
+// A replay admits a stored object twice: as if it were new, to see what it lacks,
+// and as an update, to see how much of that it can still get.
+type replay struct {
+	stored, submitted *jsontree.Node
+	created, updated  simulate.Result
+	finished          bool
+}
+
+func (s *Scanner) replay(ctx context.Context, policies []*mutate.Policy, of resource.Name, stored *jsontree.Node) replay {
+	r := replay{stored: stored, submitted: stored.Clone()}
+	admission := simulate.Admission{Resource: of, Namespace: stored.At("metadata", "namespace").Str(), UserUnknown: true}
+	if of == resource.Pods {
+		// Debug containers and the scheduler's choice come after a Pod's creation.
+		r.submitted.At("spec", pod.Ephemeral).Remove()
+		if stored.At("metadata", "annotations", corev1.MirrorPodAnnotationKey).Exists() {
+			admission.User = "system:node:" + stored.At("spec", "nodeName").Str()
+		} else {
+			r.submitted.At("spec", "nodeName").Remove()
+		}
+		r.finished = slices.Contains([]string{"Succeeded", "Failed"}, stored.At("status", "phase").Str())
+	}
+	admission.Object = r.submitted.JSON()
+	r.created = simulate.Admit(ctx, policies, &s.cluster, admission)
+	admission.Object, admission.OldObject = stored.JSON(), stored.JSON()
+	r.updated = simulate.Mutate(ctx, policies, &s.cluster, admission)
+	return r
+}
+
+func (r replay) fault() *simulate.Fault {
+	if faults := slices.Concat(r.created.Faults, r.updated.Faults); len(faults) > 0 {
+		return &faults[0]
+	}
+	return nil
+}
+
+func (r replay) classify() (Need, string) {
+	if r.finished { // what it ran with no longer matters
+		r.created = simulate.Result{Object: r.submitted.JSON()}
+	}
+	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.created.ChangedBy, r.updated.ChangedBy)))), ", ")
+	switch {
+	case r.created.Refusals != nil:
+		return Refused, strings.Join(r.created.Refusals, "; ")
 	case changedBy == "":
 		return "", ""
-	case !sameButForMetadata(object, asUpdate):
+	case !sameButForLabels(r.stored.JSON(), r.updated.Object):
 		return Update, changedBy
-	case !sameButForMetadata(object, asNew) || updated.ChangedBy == nil:
+	case !sameButForLabels(r.submitted.JSON(), r.created.Object) || r.updated.ChangedBy == nil:
 		return Restart, changedBy
 	default:
 		return Metadata, changedBy
 	}
 }
 
-func sameButForMetadata(a, b *jsontree.Node) bool {
-	a, b = a.Clone(), b.Clone()
-	a.Get("metadata").Remove()
-	b.Get("metadata").Remove()
-	return jsontree.Equal(a, b)
+// sameButForLabels also leaves out annotations, and the API server's records of a write.
+func sameButForLabels(a, b string) bool {
+	rest := func(text string) *jsontree.Node {
+		object := jsontree.Literal(strings.TrimSpace(text))
+		for _, key := range [...]string{"labels", "annotations", "managedFields", "generation"} {
+			object.At("metadata", key).Remove()
+		}
+		return object
+	}
+	return jsontree.Equal(rest(a), rest(b))
 }
 
 // workloadOf returns a Pod's top owner or, if it has none that can be read, the Pod.

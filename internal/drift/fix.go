@@ -1,17 +1,24 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/pod"
+	"graft.sh/graft/internal/resource"
 )
 
 // Fix sends each object that needs only new metadata through admission again.
@@ -54,13 +61,46 @@ func (s *Scanner) readmit(ctx context.Context, f *Finding) error {
 	if err != nil {
 		return err
 	}
-	trial.Object["metadata"], before.Object["metadata"] = nil, nil
-	if !equality.Semantic.DeepEqual(trial, before) {
-		return errors.New("an update would change more than its metadata")
+	if err := cmp.Or(onlyLabelsChange(before, trial), s.controllerKeeps(ctx, before, trial)); err != nil {
+		return err
 	}
 	after, err := client.Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err == nil && after.GetResourceVersion() == f.version {
 		return errors.New("admission left it as it was; run graft status")
+	}
+	return err
+}
+
+func onlyLabelsChange(before, after *unstructured.Unstructured) error {
+	was, wasErr := before.MarshalJSON()
+	is, err := after.MarshalJSON()
+	if err = cmp.Or(wasErr, err); err == nil && !sameButForLabels(string(was), string(is)) {
+		return errors.New("an update would change more than its labels and annotations")
+	}
+	return err
+}
+
+// controllerKeeps refuses labels that a workload's selector no longer finds, since
+// the workload would then make a replacement.
+func (s *Scanner) controllerKeeps(ctx context.Context, before, after *unstructured.Unstructured) error {
+	reference := metav1.GetControllerOf(before)
+	if reference == nil || maps.Equal(before.GetLabels(), after.GetLabels()) {
+		return nil
+	}
+	of := resource.ForKind(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
+	if !slices.Contains(resource.Workloads(), of) {
+		return nil
+	}
+	t, _ := of.Builtin()
+	controller, err := s.Objects.Resource(t.GroupVersionResource()).Namespace(before.GetNamespace()).Get(ctx, reference.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading its controller: %w", err)
+	}
+	text, err := controller.MarshalJSON()
+	if err == nil && pod.LeavesSelector(jsontree.Literal(strings.TrimSpace(string(text))), before.GetLabels(), after.GetLabels()) {
+		return fmt.Errorf("the selector of its %s would no longer find it", reference.Kind)
 	}
 	return err
 }

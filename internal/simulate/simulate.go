@@ -3,6 +3,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/pod"
 	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/internal/resource"
 	"graft.sh/graft/pkg/mutate"
@@ -23,6 +25,8 @@ type Admission struct {
 	// Object is JSON. So is OldObject, which makes this an UPDATE.
 	Object, OldObject string
 	User              string
+	// UserUnknown skips the rules that read who made the request.
+	UserUnknown bool
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(policy, rule, outcome string)
 }
@@ -37,9 +41,15 @@ type Result struct {
 	// Refusals has the denials, and the faults of policies that fail closed.
 	Refusals []string
 	// Faults are those faults again, and the ones that failurePolicy ignored.
-	Faults []string
+	Faults []Fault
 	// Defaultings are those that followed each patch, in order.
 	Defaultings []Defaulting
+}
+
+// A Fault is a policy's failure to answer.
+type Fault struct {
+	Policy *mutate.Policy
+	Cause  error
 }
 
 // A Defaulting is an object before and after [Default].
@@ -109,9 +119,9 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
 	switch {
 	case err != nil && closed:
-		r.Faults, r.Refusals = appendNew(r.Faults, err.Error()), append(r.Refusals, err.Error())
+		r.Faults, r.Refusals = append(r.Faults, Fault{p, err}), append(r.Refusals, err.Error())
 	case err != nil:
-		r.Faults, r.Warnings = appendNew(r.Faults, err.Error()), appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
+		r.Faults, r.Warnings = append(r.Faults, Fault{p, err}), appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
 	case decision.Denial != "":
 		r.Refusals = append(r.Refusals, decision.Denial)
 	default:
@@ -159,15 +169,7 @@ func (s *simulation) whyNoMatch(p *mutate.Policy) string {
 	return fmt.Sprintf("it does not cover a %s of %s", s.operation(), s.Resource)
 }
 
-func labelsOf(object string) labels.Set {
-	set := labels.Set{}
-	if object != "" {
-		for _, label := range jsontree.Literal(object).At("metadata", "labels").Children() {
-			set[label.Key()] = label.Str()
-		}
-	}
-	return set
-}
+func labelsOf(object string) labels.Set { return pod.Labels(jsontree.Literal(cmp.Or(object, "{}"))) }
 
 func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
 	now := s.Admission
@@ -176,7 +178,7 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	if s.Explain != nil {
+	if request.UserUnknown = s.UserUnknown; s.Explain != nil {
 		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
 	}
 	if validating {

@@ -44,9 +44,12 @@ func (f fieldReads) warn(c *compiler, rule string, node *yaml.Node) {
 // tellKindsApart reports whether the rule looks at what kind of object it has.
 func (f fieldReads) tellKindsApart(c *compiler) bool {
 	_, readsKind := f[expr.Object+".kind"]
-	return readsKind || slices.ContainsFunc(slices.Collect(maps.Values(c.exprs)), func(e *expr.Expr) bool {
-		return slices.ContainsFunc(e.Reads(expr.Request), func(path []string) bool {
-			return len(path) > 0 && (path[0] == "kind" || path[0] == "resource")
-		})
+	return readsKind || c.readsRequest("kind", "resource")
+}
+
+// readsRequest reports whether the rule being compiled may read one of the request's fields.
+func (c *compiler) readsRequest(fields ...string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.exprs)), func(e *expr.Expr) bool {
+		return slices.ContainsFunc(e.Reads(expr.Request), func(path []string) bool { return len(path) == 0 || slices.Contains(fields, path[0]) })
 	})
 }

@@ -21,6 +21,8 @@ type Request struct {
 	Object, OldObject *jsontree.Node
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(rule, outcome string)
+	// UserUnknown skips the rules that read who made the request.
+	UserUnknown bool
 
 	fields *jsontree.Node
 }

@@ -53,6 +53,8 @@ type rule struct {
 	name      string
 	validates bool
 	when      *expr.Expr
+	// readsUser is set if it depends on who made the request.
+	readsUser bool
 	// At most one of these is set, by each.
 	eachContainer bool
 	eachItem      *fieldpath.Path
@@ -133,6 +135,7 @@ func (c *compiler) compileRule(source *ruleSource) (*rule, error) {
 	}
 	var err error
 	r.step, err = source.action.compile(c, source)
+	r.readsUser = c.readsRequest("userInfo")
 	return r, err
 }
 
@@ -180,17 +183,14 @@ func (c *compiler) readCondition(into **expr.Expr) yamldoc.Reader {
 	})
 }
 
-// remember compiles an expression once, and notes what it needs of the cluster.
-func (c *compiler) remember(key string, compile func() (*expr.Expr, error)) (*expr.Expr, error) {
-	if e, ok := c.exprs[key]; ok {
-		c.reads.note(c, e)
-		return e, nil
+// remember compiles an expression once, and notes what it reads and needs of the cluster.
+func (c *compiler) remember(key string, compile func() (*expr.Expr, error)) (e *expr.Expr, err error) {
+	if e = c.exprs[key]; e == nil {
+		if e, err = compile(); err != nil {
+			return nil, err
+		}
+		c.exprs[key] = e
 	}
-	e, err := compile()
-	if err != nil {
-		return nil, err
-	}
-	c.exprs[key] = e
 	c.reads.note(c, e)
 	needs := &c.policy.Needs
 	needs.Namespaces = needs.Namespaces || e.Uses(expr.NamespaceObject)

@@ -48,7 +48,7 @@ func (p *Policy) decide(ctx context.Context, request *Request, cluster Cluster, 
 	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, access: accessOf(request)}
 	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
 	for _, r.rule = range p.rules[request.Resource] {
-		if r.rule.validates != validating {
+		if r.rule.validates != validating || (r.rule.readsUser && request.UserUnknown) {
 			continue
 		}
 		switch err := cmp.Or(r.runRule(), request.fields.Err()); {

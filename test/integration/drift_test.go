@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/client-go/dynamic"
@@ -98,4 +99,45 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	report = rig.Try(scanner.Scan(t.Context())).Must(t)
 	rig.Must(t, scanner.Fix(t.Context(), report, 100))
 	rig.Must(t, rig.ExpectText(report.Text(), "admission left it as it was"))
+}
+
+func TestDriftJudgesOnlyWhatItCanKnowAndFixesOnlyWhatIsHarmless(t *testing.T) {
+	b := newBench(t, install(t))
+	b.Up(1)
+	b.create("metadata: {name: scheduled}, spec: {nodeName: node}")
+	b.create("metadata: {name: selected, labels: {a: b}, " + ownedBy(b.create(workload("ReplicaSet", ""))) + "}")
+	b.create("metadata: {name: held, finalizers: [corp.io/hold]}")
+	for name, rest := range map[string]string{
+		"a-faulty":  `rules: [{name: r, when: "object.metadata.name == 'held'", set: {metadata: {labels: {x: "${object.nothing}"}}}}]`,
+		"b-waiting": "lookups: [absents.example.com]\nrules: [{name: r, require: 'true'}]",
+	} {
+		rig.Must(t, b.PutPolicy(t.Context(), name, strings.Replace(b.policy("pods", rest), b.name, name, 1)))
+	}
+	rig.Must(t, b.PutPolicy(t.Context(), b.name, b.policy("pods", `rules:
+- {name: relabel, when: "has(object.metadata.labels)", set: {metadata: {labels: {a: other}}}}
+- {name: release, remove: [metadata.finalizers]}
+- {name: author, when: "!has(object.metadata.labels)", set: {metadata: {annotations: {by: "${request.userInfo.username}"}}}}
+- {name: unplaced, when: "request.operation == 'CREATE'", require: "!has(object.spec.nodeName)"}`)))
+	b.AwaitClosed(b.name)
+	b.AwaitClosed("a-faulty")
+	b.awaitConfigurationsSeen()
+
+	out, err := b.CLI("drift", "--in", b.name, "--fix", "-o", "json")
+	expectError(t, err, "exit status 1")
+	var report drift.Report
+	rig.Must(t, json.Unmarshal([]byte(out), &report))
+	var got []string
+	for _, f := range report.Findings {
+		got = append(got, strings.TrimSpace(fmt.Sprintln(f.Name, f.Need, f.Fixed, f.NotFixed)))
+	}
+	want := []string{"held unknown false", "held update false", "selected metadata false the selector of its ReplicaSet would no longer find it"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	rig.Must(t, rig.ExpectText(fmt.Sprint(report.NotChecked), `policy "b-waiting"`))
+
+	for namespace, want := range map[string]string{"misspelt": "there is no namespace", "kube-system": "is excluded"} {
+		_, err = b.CLI("drift", "--in", namespace)
+		expectError(t, err, "exit status 2", want)
+	}
 }
