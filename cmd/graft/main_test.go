@@ -86,4 +86,5 @@ func TestTheReadyMadeGrantsAreWhatRBACPrints(t *testing.T) {
 		}
 	}
 	graft(t, "", "rbac", "-p", "../../config/policies/lineage").expect(t, exitFine, "needs nothing more", "rules: []")
+	graft(t, "", "rbac", "-p", "../../config/policies/baseline", "-n", "team").expect(t, exitFine, "name: graft-team-policy-baseline", "namespace: team")
 }

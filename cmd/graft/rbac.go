@@ -42,8 +42,8 @@ namespaces and the built-in workloads, which every install may read already.`,
 		},
 	}
 	bindPolicies(cmd, &paths)
-	cmd.Flags().StringVarP(&account.Namespace, "namespace", "n", "graft-system", "Graft's namespace")
-	cmd.Flags().StringVar(&account.Name, "service-account", "graft", "Graft's service account")
+	cmd.Flags().StringVarP(&account.Namespace, "namespace", "n", defaultNamespace, "Graft's namespace")
+	cmd.Flags().StringVar(&account.Name, "service-account", "graft", "Graft's service account, which for a Helm release is its name")
 	return cmd
 }
 
@@ -54,6 +54,9 @@ func grantFor(spec *policy.Spec, account rbacv1.Subject) (string, error) {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 	}
 	meta := metav1.ObjectMeta{Name: account.Name + "-policy-" + spec.Name}
+	if account.Namespace != defaultNamespace { // as in the chart, so that two installations do not share a binding
+		meta.Name = account.Name + "-" + account.Namespace + "-policy-" + spec.Name
+	}
 	role := rbacv1.ClusterRole{TypeMeta: typed("ClusterRole"), ObjectMeta: meta, Rules: []rbacv1.PolicyRule{}}
 	comment := fmt.Sprintf("# Policy %q needs nothing more.\n", spec.Name)
 	reads := slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(spec.Needs.Lookups, spec.Needs.Owners)), resource.Compare))
