@@ -2,7 +2,8 @@ replicas: 2
 
 image:
   repository: graft
-  tag: dev
+  # Empty means the chart's appVersion.
+  tag: ""
   pullPolicy: IfNotPresent
 # Such as [{name: registry}].
 imagePullSecrets: []
@@ -80,6 +81,6 @@ extraArgs: []
 extraVolumes: []
 extraVolumeMounts: []
 
-# Policy files by name, each as text or as YAML:
-#   helm upgrade graft CHART --reuse-values --set-file policies.shop=shop.yaml
+# Policy files by name, each as text or as YAML, with no ConfigMap around it:
+#   helm upgrade graft CHART -n graft-system --reuse-values --set-file policies.shop=shop.yaml
 policies: {}

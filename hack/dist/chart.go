@@ -38,12 +38,10 @@ func (r release) writeChart() error {
 	edits := map[string][]string{
 		"Chart.yaml": {
 			"# make dist fills in the release's version.\nversion: 0.0.0-dev", "version: " + r.version,
-			"appVersion: dev", fmt.Sprintf("appVersion: %q", r.version),
+			"appVersion: dev", fmt.Sprintf("appVersion: %q", r.image.TagStr()),
 		},
-		"values.yaml": {
-			"repository: graft", "repository: " + strings.TrimSuffix(r.image.String(), ":"+r.image.TagStr()),
-			"tag: dev", fmt.Sprintf("tag: %q", r.image.TagStr()),
-		},
+		// The tag is no value, or helm upgrade --reuse-values would keep the old image.
+		"values.yaml": {"repository: graft", "repository: " + strings.TrimSuffix(r.image.String(), ":"+r.image.TagStr())},
 	}
 	var files []file
 	err := eachFile("config/chart", func(name string, data []byte) error {

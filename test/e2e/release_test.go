@@ -76,6 +76,7 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 		"certificates.externalSecret=company,certificates.caGrace=2h":       {`"--secret=company","--ca-grace=2h","--external-certs"`},
 		"excludeNamespaces={a,b-*},imagePullSecrets[0].name=pull":           {"--exclude-namespaces=a,b-*", "- name: pull"},
 		"rbac.extraRules[0].verbs={get},trafficDistribution=PreferSameZone": {"- verbs:\n  - get", "trafficDistribution: PreferClose"},
+		"terminationGracePeriodSeconds=15,extraArgs={--drain-timeout=10s}":  {"terminationGracePeriodSeconds: 15", `image: "graft:dev"`},
 		"policies.inline.kind=Policy":                                       {`policy.yaml: "kind: Policy"`},
 	} {
 		rig.Must(t, rig.ExpectText(s.helm("template", "graft", "config/chart", "--kube-version", "1.31.0", "--set", values), want...))
@@ -85,12 +86,23 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	}
 	for _, values := range []string{
 		"replicaCount=3", "certificates.caLifetime=1y", "certificates.caSettle=0s", "certificates.externalSecret=s,certificates.caLifetime=1h",
-		"ports.probes=8080", "excludeNamespaces={a-}",
+		"ports.probes=8080", "excludeNamespaces={a-}", "nodeSelector.infra=true", "autoscaling.enabled=true,autoscaling.minReplicas=8",
+		"terminationGracePeriodSeconds=10", "policies.wrapped.kind=ConfigMap",
 	} {
 		if _, err := rig.Run(t, "helm", "template", "config/chart", "--set", values); err == nil {
 			t.Errorf("the chart takes %s", values)
 		}
 	}
+	for _, name := range []string{"my.graft", strings.Repeat("a", 47)} {
+		if _, err := rig.Run(t, "helm", "template", name, "config/chart"); err == nil {
+			t.Errorf("the chart takes the name %s", name)
+		}
+	}
+	if strings.Contains(rig.Try(rig.Run(t, "helm", "template", "config/chart", "-n", "kube-system")).Must(t), "ResourceQuota") {
+		t.Error("the chart would cap the critical Pods of kube-system")
+	}
+	notes := s.helm("install", "team", "config/chart", "--dry-run=client", "--set", "hostNetwork=true,replicas=1,networkPolicy.enabled=true")
+	rig.Must(t, rig.ExpectText(notes, "validatingwebhookconfiguration team\n", "every upgrade is an outage", "apply no NetworkPolicy"))
 }
 
 func (s site) expectGone(namespace string) {

@@ -32,15 +32,11 @@ labels:
 {{- define "graft.args" -}}
 {{- $args := concat (list "serve") (include "graft.nameFlags" . | splitList " " | compact) }}
 {{- with .Values.ports }}
-{{- if ne (list (int .webhook) (int .probes) (int .metrics) | uniq | len) 3 }}{{ fail "the three ports must differ" }}{{ end }}
 {{- if ne (int .webhook) 9443 }}{{ $args = append $args (printf "--port=%d" (int .webhook)) }}{{ end }}
 {{- if ne (int .probes) 8081 }}{{ $args = append $args (printf "--probe-port=%d" (int .probes)) }}{{ end }}
 {{- if ne (int .metrics) 8080 }}{{ $args = append $args (printf "--metrics-port=%d" (int .metrics)) }}{{ end }}
 {{- end }}
 {{- with .Values.certificates }}
-{{- if and .externalSecret (or .caLifetime .certLifetime) }}
-{{- fail "with certificates.externalSecret Graft issues nothing, so caLifetime and certLifetime cannot apply" }}
-{{- end }}
 {{- range $flag, $value := dict "ca-lifetime" .caLifetime "cert-lifetime" .certLifetime "ca-settle" .caSettle "ca-grace" .caGrace }}
 {{- if $value }}{{ $args = append $args (printf "--%s=%s" $flag $value) }}{{ end }}
 {{- end }}

@@ -48,7 +48,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: graft
-        image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args: {{ include "graft.args" . }}
         env:

@@ -1,4 +1,4 @@
-{{- if hasPrefix "system-" .Values.priorityClassName }}
+{{- if and (hasPrefix "system-" .Values.priorityClassName) (ne .Release.Namespace "kube-system") }}
 # Outside kube-system, GKE admits system-cluster-critical Pods only under a quota for them.
 apiVersion: v1
 kind: ResourceQuota
