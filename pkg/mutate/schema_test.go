@@ -27,9 +27,13 @@ func TestTheSchemaHasTheFieldsThatTheLoaderHas(t *testing.T) {
 		t.Fatalf("reading the schema: %v", err)
 	}
 	schema.Definitions[""] = schema.object
-	manual, err := os.ReadFile("../../docs/policies.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, page := range []string{"policies.md", "lineage.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, text...)
 	}
 	// The loader lists its fields wherever it meets a strange one.
 	const strange, pods = "{zzzzzzzz: 1}", "match: [{resources: [pods]}]\n"
@@ -54,10 +58,11 @@ func TestTheSchemaHasTheFieldsThatTheLoaderHas(t *testing.T) {
 			t.Errorf("for %q the schema says that %s, but the loader says: %v", name, want, err)
 		}
 		for _, field := range fields {
-			if (name == "" || name == "rule") && !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {
+			// Selectors are Kubernetes' own, and a hop is one sentence.
+			if !slices.Contains([]string{"selector", "term", "hop"}, name) && !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {
 				return strings.HasPrefix(line, "#") && strings.Contains(line, "`"+field+"`")
 			}) {
-				t.Errorf("docs/policies.md has no heading for %s", field)
+				t.Errorf("the docs have no heading for %s", field)
 			}
 		}
 	}
