@@ -48,7 +48,8 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 // reports whether it had to. It never weakens an entry that is in force.
 func holdBack(entry, old *webhookconfig.Entry) (held bool) {
 	if webhookconfig.FailsClosed(entry) && (old == nil || !webhookconfig.FailsClosed(old)) {
-		entry.FailurePolicy, held = new(admissionregistrationv1.Ignore), true
+		// As kube-proxy takes on a first endpoint, it can leave a connection hanging.
+		entry.FailurePolicy, entry.TimeoutSeconds, held = new(admissionregistrationv1.Ignore), new(int32(1)), true
 	}
 	if old != nil {
 		address := old.ClientConfig

@@ -18,17 +18,21 @@ func TestNoEntryDependsOnAnAddressThatMayNotWorkYet(t *testing.T) {
 		if _, err := fmt.Sscan(text, &service, &failure); err != nil {
 			return nil
 		}
-		return []webhookconfig.Entry{Settings{Namespace: "n", Service: service}.entry("e", "/", policy.Match{FailurePolicy: failure})}
+		match := policy.Match{FailurePolicy: failure, TimeoutSeconds: 5}
+		if failure == "Brief" {
+			match = policy.Match{FailurePolicy: "Ignore", TimeoutSeconds: 1}
+		}
+		return []webhookconfig.Entry{Settings{Namespace: "n", Service: service}.entry("e", "/", match)}
 	}
 	for _, c := range []struct{ stored, wanted, meanwhile string }{
-		{"", "a Fail", "a Ignore"},
+		{"", "a Fail", "a Brief"},
 		{"", "a Ignore", "a Ignore"},
-		{"a Ignore", "a Fail", "a Ignore"},
+		{"a Ignore", "a Fail", "a Brief"},
 		{"a Fail", "a Fail", "a Fail"},
 		{"a Fail", "a Ignore", "a Ignore"},
 		{"a Fail", "b Fail", "a Fail"},
 		{"a Ignore", "b Ignore", "a Ignore"},
-		{"a Ignore", "b Fail", "a Ignore"},
+		{"a Ignore", "b Fail", "a Brief"},
 	} {
 		config := &webhookconfig.Config{Entries: entries(c.stored)}
 		if p := newPlan(config, entries(c.wanted), false); !sameEntries(p.entries, entries(c.meanwhile)) || p.provisional != (c.meanwhile != c.wanted) {

@@ -30,7 +30,7 @@ func TestAppliance(t *testing.T) {
 	rig.Must(t, s.PutPolicy(t.Context(), "shop", shopPolicy(t)))
 	s.awaitRollout()
 	rolledOut := time.Now()
-	s.awaitFirstLabel()
+	s.awaitLabel(shop, injected)
 	t.Logf("rolled out in %s, and mutating %s later", rolledOut.Sub(start).Round(10*time.Millisecond), time.Since(rolledOut).Round(10*time.Millisecond))
 	s.AwaitStatus()
 	load.ExpectNoFailure()
@@ -54,20 +54,6 @@ func TestAppliance(t *testing.T) {
 			return
 		}
 	}
-}
-
-// awaitFirstLabel does not wait for one attempt before it makes the next. One that
-// comes just before kube-proxy has the endpoint may hang for seconds.
-func (s site) awaitFirstLabel() {
-	var labelled atomic.Bool
-	var attempts sync.WaitGroup
-	ctx, cancel := context.WithCancel(s.T.Context())
-	rig.Await(s.T, "a Pod to be labelled", func() error {
-		attempts.Go(func() { labelled.CompareAndSwap(false, s.Admit(ctx, shop, injected) == nil) })
-		return rig.Expect(labelled.Load(), "none is")
-	})
-	cancel()
-	attempts.Wait()
 }
 
 func workloadsRun(s site) {
