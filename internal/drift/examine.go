@@ -88,18 +88,19 @@ func (r replay) fault() *simulate.Fault {
 }
 
 func (r replay) classify() (Need, string) {
+	created := r.created
 	if r.finished { // what it ran with no longer matters
-		r.created = simulate.Result{Object: r.submitted.JSON()}
+		created = simulate.Result{Object: r.submitted.JSON()}
 	}
-	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.created.ChangedBy, r.updated.ChangedBy)))), ", ")
+	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.ChangedBy, r.updated.ChangedBy)))), ", ")
 	switch {
-	case r.created.Refusals != nil:
-		return Refused, strings.Join(r.created.Refusals, "; ")
+	case created.Refusals != nil:
+		return Refused, strings.Join(created.Refusals, "; ")
 	case changedBy == "":
 		return "", ""
 	case !sameButForLabels(r.stored.JSON(), r.updated.Object):
 		return Update, changedBy
-	case !sameButForLabels(r.submitted.JSON(), r.created.Object) || r.updated.ChangedBy == nil:
+	case !sameButForLabels(r.submitted.JSON(), created.Object) || r.updated.ChangedBy == nil:
 		return Restart, changedBy
 	default:
 		return Metadata, changedBy
