@@ -30,7 +30,10 @@ type probe struct {
 	labels                map[string]string
 	// object, if set, is the whole object. Otherwise only its metadata is known.
 	object string
-	// anywhere says that name and namespace are only examples. It passes over both
+	// typicalName says that the name stands for all of its kind. Otherwise it is an
+	// example, and a condition that leaves it out may take in another.
+	typicalName bool
+	// anywhere says that the namespace is an example too. It passes over both
 	// selectors: some namespace and object will meet them.
 	anywhere bool
 }
@@ -167,12 +170,14 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 			continue
 		}
 		switch holds, err := condition.Holds(vars); {
-		case p.object == "" && !readsOnly(condition, [][]string{{"metadata", "name"}, {"metadata", "namespace"}}):
+		case p.object == "" && readsBeyondIdentity(condition):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
 		case err != nil:
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q fails on such a request", name)}
-		case !holds && p.anywhere && readsIdentity(condition):
-			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object's name or namespace", name)}
+		case !holds && p.object == "" && !p.typicalName && reads(condition, "name"):
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object's name", name)}
+		case !holds && p.anywhere && reads(condition, "namespace"):
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the namespace", name)}
 		case !holds:
 			return answer{}
 		}
@@ -180,18 +185,23 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 	return result
 }
 
-// readsOnly reports whether a condition reads nothing of the object but some fields.
-func readsOnly(condition *expr.Expr, fields [][]string) bool {
-	return !slices.ContainsFunc(slices.Concat(condition.Reads(expr.Object), condition.Reads(expr.OldObject)), func(path []string) bool {
-		return !slices.ContainsFunc(fields, func(field []string) bool { return slices.Equal(path, field) })
-	})
+func objectReads(condition *expr.Expr) [][]string {
+	return slices.Concat(condition.Reads(expr.Object), condition.Reads(expr.OldObject))
 }
 
-// readsIdentity reports whether a condition tells one object from another.
-func readsIdentity(condition *expr.Expr) bool {
-	return !readsOnly(condition, nil) || slices.ContainsFunc(condition.Reads(expr.Request), func(path []string) bool {
-		return len(path) == 0 || path[0] == "namespace" || path[0] == "name"
-	})
+func isMetadata(path []string, field string) bool {
+	return slices.Equal(path, []string{"metadata", field})
+}
+
+// readsBeyondIdentity reports whether a condition reads more of the object than its name and namespace.
+func readsBeyondIdentity(condition *expr.Expr) bool {
+	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return !isMetadata(path, "name") && !isMetadata(path, "namespace") })
+}
+
+// reads reports whether a condition reads the name or the namespace, of the object or the request.
+func reads(condition *expr.Expr, field string) bool {
+	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return isMetadata(path, field) }) ||
+		slices.ContainsFunc(condition.Reads(expr.Request), func(path []string) bool { return len(path) == 0 || path[0] == field })
 }
 
 func (p probe) review(t resource.Type) string {

@@ -82,9 +82,14 @@ func (s *Snapshot) criticalRequests() []probe {
 	return probes
 }
 
-func bootstrapRBAC() []probe {
-	model := probe{name: "system:node", user: "system:apiserver", labels: map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"}}
-	return each(model, writes, "clusterroles", "clusterrolebindings")
+func bootstrapRBAC() (probes []probe) {
+	model := probe{typicalName: true, user: "system:apiserver", labels: map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"}}
+	for _, plural := range []string{"clusterroles", "clusterrolebindings"} {
+		for _, model.name = range []string{"system:node", "system:kube-scheduler", "system:controller:replicaset-controller"} {
+			probes = append(probes, each(model, writes, plural)...)
+		}
+	}
+	return probes
 }
 
 func recoveryRequests() []probe {

@@ -78,7 +78,11 @@ func catchAll(e *exam, w *webhook) *verdict {
 	if w.closed() {
 		severity = Error
 	}
-	return e.askAny(w.onlyCatchAll(), each(anywhere(admin), changes, "pods", "configmaps", "deployments", "nodes", "things.example.com")).
+	var probes []probe
+	for _, user := range []string{admin, replicaSetController, kubelet} {
+		probes = append(probes, each(anywhere(user), changes, "pods", "configmaps", "deployments", "nodes", "things.example.com")...)
+	}
+	return e.askAny(w.onlyCatchAll(), probes).
 		finding(severity, "It matches every resource of every group. While it is down, those writes %s.", w.consequence()).
 		fixed("Replace the wildcards in its rules by the groups and resources that it acts on.")
 }

@@ -222,6 +222,7 @@ var cases = map[string][]doctorCase{
 		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...), want: "leases:error"},
 		{edit: edit{", kube-node-lease", ""}.and(matching("coordination.k8s.io", "leases")...).and(open...), want: "leases:warning"},
 		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...).and(open...).and(timeout(3)...)},
+		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...).and(condition("object.metadata.name == 'kube-controller-manager'")...), want: "leases:warning"},
 		{edit: matching("coordination.k8s.io", "leases")},
 	},
 	"critical-resource": {
@@ -230,6 +231,7 @@ var cases = map[string][]doctorCase{
 		{edit: matching("authentication.k8s.io", "tokenreviews"), want: "critical-resource:error"},
 		{edit: matching("authorization.k8s.io", "subjectaccessreviews"), want: "critical-resource:error"},
 		{edit: matching("authentication.k8s.io", "tokenreviews"), prepare: func(s *Snapshot) { s.version = version.MajorMinor(1, 37) }},
+		{edit: matching("", "nodes").and(condition("request.name.startsWith('gpu-')")...), want: "critical-resource:warning"},
 		{edit: edit{"[pods]", "[nodes], scope: Namespaced"}},
 	},
 	"system-rbac": {
@@ -237,6 +239,7 @@ var cases = map[string][]doctorCase{
 		{edit: matching("rbac.authorization.k8s.io", "clusterrolebindings").and(open...), want: "system-rbac:warning"},
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!request.name.startsWith('system:')")...)},
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!object.metadata.name.startsWith('system:')")...)},
+		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("request.name.startsWith('system:controller:')")...), want: "system-rbac:error"},
 		{edit: matching("rbac.authorization.k8s.io", "roles")},
 	},
 	"recovery-path": {
@@ -258,6 +261,7 @@ var cases = map[string][]doctorCase{
 		{edit: everything, options: Options{Ignore: []string{"catch-all:hook"}}, want: "critical-resource:error system-rbac:error recovery-path:warning"},
 		{edit: everything.and(condition("authorizer.path('/').check('get').allowed()")...), want: "catch-all:warning"},
 		{edit: everything.and(condition("request.name == 'node'")...), want: "critical-resource:error catch-all:warning"},
+		{edit: everything.and(condition("request.userInfo.username.startsWith('system:serviceaccount:')")...), want: "catch-all:error"},
 		{edit: everything.and(condition("false")...)},
 		{edit: everything.and("CREATE, UPDATE", "CONNECT")},
 		{edit: matching("*", "pods")},
