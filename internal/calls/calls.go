@@ -31,11 +31,15 @@ const (
 	maxAnswer = 256 << 10
 	// The cache is shared by all endpoints, and holds at most 16 MiB.
 	maxCached, maxCachedAnswer = 2048, 8 << 10
-	// maxWaiting bounds the requests that one slow endpoint can hold up. It lets in
-	// a burst of Pods, and at their usual size takes under half the memory for reviews.
-	maxWaiting     = 256
-	maxConnections = 64
+	// maxWaiting bounds the bytes of the reviews that one slow endpoint can hold up,
+	// to a third of what the server has for everyday ones. It counts them as the
+	// server does, but lets a few of any size through.
+	maxWaiting, reviewOverhead, maxCharge = 8 << 20, 16 << 10, 1 << 20
+	maxConnections                        = 64
 )
+
+// ErrNoAnswer means that a call's timeout passed.
+var ErrNoAnswer = errors.New("no answer")
 
 // A Caller calls endpoints.
 type Caller struct {
@@ -69,22 +73,22 @@ func (c *Caller) Keep(inUse map[policy.Call]bool) {
 	}
 }
 
-// Call POSTs body and returns the answer, which is JSON.
-func (c *Caller) Call(ctx context.Context, call *policy.Call, body []byte, dryRun bool) (string, error) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v %t %s", *call, dryRun, body))
+// Call POSTs a question and returns the answer, which is JSON.
+func (c *Caller) Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error) {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v %t %s", *call, q.DryRun, q.Body))
 	if cached, ok := c.answers.Get(sum); ok {
 		answer, _ := cached.(string)
 		return answer, nil
 	}
-	e := c.endpoint(call)
-	if !e.waiting.TryAcquire(1) {
-		return "", fmt.Errorf("%d requests are already waiting for the endpoint", maxWaiting)
+	e, charge := c.endpoint(call), int64(min(q.ReviewSize+reviewOverhead, maxCharge))
+	if !e.waiting.TryAcquire(charge) {
+		return "", errors.New("too many requests are already waiting for the endpoint")
 	}
-	defer e.waiting.Release(1)
+	defer e.waiting.Release(charge)
 	return c.flights.Do(ctx, string(sum[:]), call.Timeout, func(ctx context.Context) (string, error) {
-		answer, err := c.post(ctx, e.client, call, body, dryRun)
+		answer, err := c.post(ctx, e.client, call, q)
 		if errors.Is(err, context.DeadlineExceeded) {
-			return "", fmt.Errorf("no answer within %s", call.Timeout)
+			return "", fmt.Errorf("%w within %s", ErrNoAnswer, call.Timeout)
 		}
 		if err == nil && call.CacheFor > 0 && len(answer) <= maxCachedAnswer {
 			c.answers.Add(sum, answer, call.CacheFor)
@@ -116,8 +120,8 @@ func (c *Caller) endpoint(call *policy.Call) *endpoint {
 	return e
 }
 
-func (c *Caller) post(ctx context.Context, client *http.Client, call *policy.Call, body []byte, dryRun bool) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, call.URL, bytes.NewReader(body))
+func (c *Caller) post(ctx context.Context, client *http.Client, call *policy.Call, q policy.Question) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, call.URL, bytes.NewReader(q.Body))
 	if err != nil {
 		return "", err
 	}
@@ -125,7 +129,7 @@ func (c *Caller) post(ctx context.Context, client *http.Client, call *policy.Cal
 	request.Header.Set("Accept", "application/json")
 	// This is not sent. It lets net/http try again if a kept-alive connection was closed.
 	request.Header["Idempotency-Key"] = nil
-	if dryRun {
+	if q.DryRun {
 		request.Header.Set(DryRunHeader, "true")
 	}
 	if call.TokenSecret != "" {

@@ -26,6 +26,8 @@ func endpointOf(t *testing.T, handler http.HandlerFunc) (*policy.Call, *httptest
 	return &policy.Call{Name: "c", URL: server.URL + "/?key=hush", CABundle: string(ca), TokenSecret: "s", Timeout: time.Minute}, server
 }
 
+var question = policy.Question{Body: []byte("{}"), ReviewSize: 16 << 10}
+
 func newCaller() *Caller {
 	return New(func(_ context.Context, secret string) (string, error) { return "token-of-" + secret + "\n", nil })
 }
@@ -48,7 +50,7 @@ func TestACallCarriesItsTokenAndMarksDryRuns(t *testing.T) {
 		{"1", true, `[2,"Bearer token-of-s","true",1]`},
 		{"2", false, `[3,"Bearer token-of-s","",2]`},
 	} {
-		if got, err := caller.Call(t.Context(), call, []byte(step.body), step.dryRun); got != step.want {
+		if got, err := caller.Call(t.Context(), call, policy.Question{Body: []byte(step.body), DryRun: step.dryRun}); got != step.want {
 			t.Errorf("got %s, %v; want %s", got, err, step.want)
 		}
 	}
@@ -83,7 +85,7 @@ func TestEveryFailureIsAnErrorAndIsNotCached(t *testing.T) {
 			c.spoil(call, server)
 		}
 		caller := newCaller()
-		_, err := caller.Call(t.Context(), call, []byte("{}"), false)
+		_, err := caller.Call(t.Context(), call, question)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hush") || len(caller.answers.Keys()) > 0 {
 			t.Errorf("got %q, want %q with no URL and nothing cached", got, want)
 		}
@@ -99,30 +101,31 @@ func TestASlowEndpointGetsOneFlightAndHoldsUpOnlySoMany(t *testing.T) {
 		_, _ = io.WriteString(w, "true")
 	})
 	quick, _ := endpointOf(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "true") })
-	caller, results := newCaller(), make(chan error, maxWaiting+1)
+	const places = 256 // for reviews of that size
+	caller, results := newCaller(), make(chan error, places+1)
 
 	// A caller that gives up leaves its flight to the others.
 	expired, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := caller.Call(expired, slow, []byte("{}"), false); !strings.Contains(fmt.Sprint(err), "within the request's time") {
+	if _, err := caller.Call(expired, slow, question); !strings.Contains(fmt.Sprint(err), "within the request's time") {
 		t.Errorf("past its deadline a call gave %v", err)
 	}
 	var callers sync.WaitGroup
-	for range maxWaiting + 1 {
+	for range places + 1 {
 		callers.Go(func() {
-			_, err := caller.Call(t.Context(), slow, []byte("{}"), false)
+			_, err := caller.Call(t.Context(), slow, question)
 			results <- err
 		})
 	}
 	if err := <-results; !strings.Contains(fmt.Sprint(err), "already waiting") {
 		t.Errorf("the one too many got %v", err)
 	}
-	if _, err := caller.Call(t.Context(), quick, []byte("{}"), false); err != nil {
+	if _, err := caller.Call(t.Context(), quick, question); err != nil {
 		t.Errorf("another endpoint got %v", err)
 	}
 	close(release)
 	callers.Wait()
-	for range maxWaiting {
+	for range places {
 		if err := <-results; err != nil {
 			t.Error(err)
 		}

@@ -2,30 +2,30 @@ package drift
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"graft.sh/graft/internal/calls"
 	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/pkg/mutate"
 )
 
-const maxCallFailures = 5
+const maxTimeouts = 5
 
-// An impatientCluster gives up on an endpoint that keeps failing. From outside the
+// An impatientCluster gives up on an endpoint that stays silent. From outside the
 // cluster one may be behind a firewall, and would cost its timeout for each object.
 type impatientCluster struct {
 	mutate.Cluster
-	failures map[*policy.Call][]error // since the last answer
+	timeouts map[*policy.Call]int // in a row
 }
 
-func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, body []byte, dryRun bool) (string, error) {
-	if failures := c.failures[call]; len(failures) == maxCallFailures {
-		return "", fmt.Errorf("not tried, after %d failures in a row: %w", maxCallFailures, failures[0])
+func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error) {
+	if c.timeouts[call] == maxTimeouts {
+		return "", fmt.Errorf("not tried, after %d timeouts in a row", maxTimeouts)
 	}
-	answer, err := c.Cluster.Call(ctx, call, body, dryRun)
-	if err != nil {
-		c.failures[call] = append(c.failures[call], err)
-	} else {
-		delete(c.failures, call)
+	answer, err := c.Cluster.Call(ctx, call, q)
+	if c.timeouts[call]++; !errors.Is(err, calls.ErrNoAnswer) {
+		c.timeouts[call] = 0
 	}
 	return answer, err
 }

@@ -3,40 +3,40 @@ package drift
 import (
 	"context"
 	"errors"
+	"maps"
 	"testing"
 
+	"graft.sh/graft/internal/calls"
 	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/pkg/mutate"
 )
 
-// A flakyCluster fails each call that has a body.
-type flakyCluster struct {
+// A failingCluster counts the calls to each endpoint, whose name says how it fails.
+type failingCluster struct {
 	mutate.Cluster
-	calls int
+	made map[string]int
 }
 
-func (c *flakyCluster) Call(_ context.Context, _ *policy.Call, body []byte, _ bool) (string, error) {
-	if c.calls++; body != nil {
-		return "", errors.New("no answer")
+func (c failingCluster) Call(_ context.Context, call *policy.Call, _ policy.Question) (string, error) {
+	if c.made[call.Name]++; call.Name == "silent" || (call.Name == "fitful" && c.made[call.Name]%maxTimeouts != 0) {
+		return "", calls.ErrNoAnswer
 	}
-	return "true", nil
+	return "", errors.New("status 500")
 }
 
-func TestOnlyAnEndpointThatKeepsFailingIsGivenUp(t *testing.T) {
-	flaky, dead, fitful := &flakyCluster{}, &policy.Call{}, &policy.Call{}
-	cluster := impatientCluster{flaky, map[*policy.Call][]error{}}
-	const rounds = 3 * maxCallFailures
-	for range rounds {
-		for _, call := range []*policy.Call{dead, fitful} {
-			if _, err := cluster.Call(t.Context(), call, []byte("{}"), true); err == nil {
+func TestOnlyAnEndpointThatStaysSilentIsGivenUp(t *testing.T) {
+	const rounds = 3 * maxTimeouts
+	failing, want := failingCluster{made: map[string]int{}}, map[string]int{"silent": maxTimeouts, "fitful": rounds, "refusing": rounds}
+	cluster := impatientCluster{failing, map[*policy.Call]int{}}
+	for name := range want {
+		call := &policy.Call{Name: name}
+		for range rounds {
+			if _, err := cluster.Call(t.Context(), call, policy.Question{}); err == nil {
 				t.Fatal("a failure became an answer")
 			}
 		}
-		if _, err := cluster.Call(t.Context(), fitful, nil, true); err != nil {
-			t.Fatal(err)
-		}
 	}
-	if want := maxCallFailures + 2*rounds; flaky.calls != want {
-		t.Errorf("%d calls were made, want %d", flaky.calls, want)
+	if !maps.Equal(failing.made, want) {
+		t.Errorf("the calls made are %v, want %v", failing.made, want)
 	}
 }

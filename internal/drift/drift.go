@@ -103,7 +103,7 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	if err := s.warm(ctx); err != nil {
 		return nil, err
 	}
-	s.cluster = impatientCluster{s.Cluster, map[*policy.Call][]error{}}
+	s.cluster = impatientCluster{s.Cluster, map[*policy.Call]int{}}
 	var names []resource.Name
 	for _, p := range s.Policies {
 		names = append(names, slices.DeleteFunc(p.Resources(), func(name resource.Name) bool { return name.Subresource != "" })...)

@@ -14,6 +14,14 @@ import (
 	"graft.sh/graft/internal/yamldoc"
 )
 
+// A Question is one use of a [Call].
+type Question struct {
+	Body   []byte
+	DryRun bool
+	// ReviewSize is the length of the review that waits for the answer.
+	ReviewSize int
+}
+
 // A Call is an outside endpoint that expressions may POST to.
 type Call struct {
 	Name, URL string

@@ -120,7 +120,7 @@ func metadataOf(object string) (*metav1.PartialObjectMetadata, error) {
 
 func (in *inputs) Kind(of resource.Name) string { return in.kinds[of] }
 
-func (in *inputs) Call(_ context.Context, call *policy.Call, _ []byte, _ bool) (string, error) {
+func (in *inputs) Call(_ context.Context, call *policy.Call, _ policy.Question) (string, error) {
 	if answer, ok := in.options.Answers[call.Name]; ok {
 		return answer, nil
 	}

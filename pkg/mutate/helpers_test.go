@@ -91,8 +91,8 @@ func (objects) Kind(of resource.Name) string {
 	return t.Kind
 }
 
-func (objects) Call(_ context.Context, _ *policy.Call, body []byte, _ bool) (string, error) {
-	return `{"echo":` + string(body) + `}`, nil
+func (objects) Call(_ context.Context, _ *policy.Call, q policy.Question) (string, error) {
+	return `{"echo":` + string(q.Body) + `}`, nil
 }
 
 func expectText(t testing.TB, text string, parts ...string) {

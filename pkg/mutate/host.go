@@ -6,6 +6,7 @@ import (
 	"graft.sh/graft/internal/expr"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/lineage"
+	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/internal/resource"
 )
 
@@ -33,7 +34,8 @@ func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, 
 }
 
 func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
-	return parseAnswer(r.cluster.Call(r.ctx, r.policy.Calls[name], body, r.request.fields.Get("dryRun").True()))
+	q := policy.Question{Body: body, DryRun: r.request.fields.Get("dryRun").True(), ReviewSize: r.request.size}
+	return parseAnswer(r.cluster.Call(r.ctx, r.policy.Calls[name], q))
 }
 
 func (r *run) Owner() (*jsontree.Node, error) {
@@ -48,7 +50,7 @@ func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
 	}
 	result, err := walker.Walk(r.ctx, r.cluster, r.request.Namespace, r.subject(), r.vars)
 	if err != nil {
-		return result, err
+		return result, hostError{err}
 	}
 	if r.owners == nil {
 		r.owners = map[*lineage.Walker]lineage.Result{}
@@ -59,10 +61,10 @@ func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
 
 // varsBefore are the variables as they were for the stored object, whose owner may be another.
 func (r *run) varsBefore() expr.Vars {
-	request, earlier, vars := *r.request, *r, r.vars
+	request, earlier := *r.request, *r
 	request.Object, earlier.request, earlier.owners = request.OldObject, &request, nil
-	vars.Object, vars.Host = request.OldObject, &earlier
-	return vars
+	earlier.vars.Object, earlier.vars.Host = request.OldObject, &earlier
+	return earlier.vars
 }
 
 // subject is the object that the request is about: on DELETE, the old one.
@@ -73,9 +75,18 @@ func (r *run) subject() *jsontree.Node {
 	return r.request.Object
 }
 
+// A hostError is a failure to learn something, where other errors are the expression's own.
+type hostError struct{ error }
+
+func (e hostError) Unwrap() error { return e.error }
+
 func parseAnswer(text string, err error) (*jsontree.Node, error) {
-	if err != nil || text == "" {
-		return nil, err
+	switch {
+	case err != nil:
+		return nil, hostError{err}
+	case text == "":
+		return nil, nil
+	default:
+		return jsontree.Parse(text)
 	}
-	return jsontree.Parse(text)
 }

@@ -38,8 +38,8 @@ type Cluster interface {
 	Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error)
 	// Kind returns the kind that a resource holds, or "" if that is not known.
 	Kind(of resource.Name) string
-	// Call POSTs body and returns the answer.
-	Call(ctx context.Context, call *policy.Call, body []byte, dryRun bool) (string, error)
+	// Call POSTs a question and returns the answer.
+	Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error)
 }
 
 // Load compiles the policies in a file. An error gives file, line and cause.

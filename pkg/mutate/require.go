@@ -1,7 +1,8 @@
 package mutate
 
 import (
-	"slices"
+	"errors"
+	"fmt"
 
 	"graft.sh/graft/internal/expr"
 	"graft.sh/graft/internal/jsontree"
@@ -37,7 +38,10 @@ func (q *requirement) check(r *run, t target) error {
 		return err
 	case holds:
 		return skipped("holds")
-	case q.isOldViolation(r, t):
+	}
+	if old, err := q.isOldViolation(r, t); err != nil {
+		return fmt.Errorf("on the stored object: %w", err)
+	} else if old {
 		return skipped("passed: the violation is older than this update")
 	}
 	message := q.describe(r, t)
@@ -50,25 +54,36 @@ func (q *requirement) check(r *run, t target) error {
 }
 
 // isOldViolation reports whether the stored object breaks the rule in the same place.
-func (q *requirement) isOldViolation(r *run, t target) bool {
+func (q *requirement) isOldViolation(r *run, t target) (bool, error) {
 	// A rule that reads oldObject is about the update itself.
 	if r.request.Operation != policy.Update || q.condition.Uses(expr.OldObject) || r.rule.when.Uses(expr.OldObject) {
-		return false
+		return false, nil
 	}
 	before := r.varsBefore()
-	return slices.ContainsFunc(r.targetsIn(before.Object), func(old target) bool {
+	for _, old := range r.targetsIn(before.Object) {
 		if t.noun != "" && !jsontree.Equal(old.node, t.node) {
-			return false
+			continue
 		}
 		before.Item = old.node
-		if r.rule.when != nil {
-			if applied, err := r.rule.when.Holds(&before); err != nil || !applied {
-				return false
-			}
+		// An expression that fails on the stored object shows no violation there.
+		switch violated, err := q.isViolated(r.rule.when, &before); {
+		case errors.As(err, &hostError{}):
+			return false, err
+		case violated:
+			return true, nil
 		}
-		held, err := q.condition.Holds(&before)
-		return err == nil && !held
-	})
+	}
+	return false, nil
+}
+
+func (q *requirement) isViolated(when *expr.Expr, vars *expr.Vars) (bool, error) {
+	if when != nil {
+		if applies, err := when.Holds(vars); err != nil || !applies {
+			return false, err
+		}
+	}
+	holds, err := q.condition.Holds(vars)
+	return err == nil && !holds, err
 }
 
 // describe gives the rule's message. A message that fails does not excuse the

@@ -25,6 +25,7 @@ type Request struct {
 	UserUnknown bool
 
 	fields *jsontree.Node
+	size   int
 }
 
 // ParseReview reads an AdmissionReview of admission.k8s.io/v1.
@@ -47,6 +48,7 @@ func ParseReview(body string) (*Request, error) {
 		Namespace: fields.Get("namespace").Str(),
 		Object:    fields.Get("object"),
 		fields:    fields,
+		size:      len(body),
 		OldObject: fields.Get("oldObject"),
 	}
 	switch {

@@ -244,3 +244,15 @@ func TestAnAnswerKeepsUsersTextAsText(t *testing.T) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 }
+
+func TestAFailedReadForTheStoredObjectIsAFaultAndNoDenial(t *testing.T) {
+	const old = `{metadata: {name: unreadable, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: unreadable}]}}`
+	for _, rules := range []string{
+		"- {name: o, lineage: {}}\n- {name: r, require: owner != null}",
+		`- {name: r, require: "lookup('configmaps', 'shop', object.metadata.name).hasValue()"}` + "\nlookups: [configmaps]",
+	} {
+		request := review(t, simulate.Admission{Resource: resource.Pods, Object: toJSON(t, `{metadata: {name: p}}`), OldObject: toJSON(t, old)})
+		_, err := load(t, "pods", rules).Validate(t.Context(), request, shop)
+		expectText(t, fmt.Sprint(err), "on the stored object", "etcd is unwell")
+	}
+}
