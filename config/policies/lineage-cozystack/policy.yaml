@@ -15,24 +15,28 @@ rules:
       'apps.cozystack.io/application.group' in owner.metadata.labels &&
       'apps.cozystack.io/application.kind' in owner.metadata.labels &&
       'apps.cozystack.io/application.name' in owner.metadata.labels
+    # The walk can also end at an owner that is no application, yet has some of these.
     labels:
-      apps.cozystack.io/application.group: "${owner.metadata.labels[?'apps.cozystack.io/application.group']}"
-      apps.cozystack.io/application.kind: "${owner.metadata.labels[?'apps.cozystack.io/application.kind']}"
-      apps.cozystack.io/application.name: "${owner.metadata.labels[?'apps.cozystack.io/application.name']}"
-      internal.cozystack.io/managed-by-cozystack: "${owner.metadata.labels[?'apps.cozystack.io/application.name'].optMap(name, 'true')}"
-# The walk can also end at an owner that is no application, yet has some of those labels.
-- name: no-application
-  when: >-
-    owner != null && !(owner.kind == 'HelmRelease' &&
-    'apps.cozystack.io/application.group' in owner.metadata.labels &&
-    'apps.cozystack.io/application.kind' in owner.metadata.labels &&
-    'apps.cozystack.io/application.name' in owner.metadata.labels) &&
-    !has(object.metadata.deletionTimestamp)
-  remove:
-  - metadata.labels["apps.cozystack.io/application.group"]
-  - metadata.labels["apps.cozystack.io/application.kind"]
-  - metadata.labels["apps.cozystack.io/application.name"]
-  - metadata.labels["internal.cozystack.io/managed-by-cozystack"]
+      apps.cozystack.io/application.group: >-
+        ${owner.kind == 'HelmRelease' &&
+        'apps.cozystack.io/application.kind' in owner.metadata.labels &&
+        'apps.cozystack.io/application.name' in owner.metadata.labels ?
+        owner.metadata.labels[?'apps.cozystack.io/application.group'] : optional.none()}
+      apps.cozystack.io/application.kind: >-
+        ${owner.kind == 'HelmRelease' &&
+        'apps.cozystack.io/application.group' in owner.metadata.labels &&
+        'apps.cozystack.io/application.name' in owner.metadata.labels ?
+        owner.metadata.labels[?'apps.cozystack.io/application.kind'] : optional.none()}
+      apps.cozystack.io/application.name: >-
+        ${owner.kind == 'HelmRelease' &&
+        'apps.cozystack.io/application.group' in owner.metadata.labels &&
+        'apps.cozystack.io/application.kind' in owner.metadata.labels ?
+        owner.metadata.labels[?'apps.cozystack.io/application.name'] : optional.none()}
+      internal.cozystack.io/managed-by-cozystack: >-
+        ${owner.kind == 'HelmRelease' &&
+        'apps.cozystack.io/application.group' in owner.metadata.labels &&
+        'apps.cozystack.io/application.kind' in owner.metadata.labels ?
+        owner.metadata.labels[?'apps.cozystack.io/application.name'].optMap(name, 'true') : optional.none()}
 ---
 # A policy of its own, so that lineage works where SchedulingClass is not installed.
 apiVersion: graft.sh/v1
