@@ -133,6 +133,7 @@ func TestPreviewWarnsOfAPodThatItsWorkloadWouldNotFind(t *testing.T) {
 	for _, workload := range []string{
 		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}}, " + template + "}}",
 		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {selector: {app: a}, " + template + "}}",
+		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {" + template + "}}",
 	} {
 		for rule, warns := range map[string]bool{"set: {metadata: {labels: {app: b}}}": true, "remove: [metadata.labels]": true, "set: {metadata: {labels: {more: b}}}": false} {
 			if got := runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, exitFine); strings.Contains(got.stdout, "Pods without end") != warns {

@@ -10,9 +10,11 @@ import (
 )
 
 // Labels returns an object's labels.
-func Labels(object *jsontree.Node) labels.Set {
+func Labels(object *jsontree.Node) labels.Set { return setOf(object.At("metadata", "labels")) }
+
+func setOf(written *jsontree.Node) labels.Set {
 	set := labels.Set{}
-	for _, label := range object.At("metadata", "labels").Children() {
+	for _, label := range written.Children() {
 		set[label.Key()] = label.Str()
 	}
 	return set
@@ -21,13 +23,20 @@ func Labels(object *jsontree.Node) labels.Set {
 // LeavesSelector reports whether a change of labels takes a Pod out of a
 // workload's selector. The workload then makes another in its place.
 func LeavesSelector(workload *jsontree.Node, before, after labels.Set) bool {
-	var written metav1.LabelSelector
-	var err error
-	if text := []byte(workload.At("spec", "selector").JSON()); workload.Get("kind").Str() == "ReplicationController" {
-		err = json.Unmarshal(text, &written.MatchLabels)
-	} else {
-		err = json.Unmarshal(text, &written)
+	selector, err := metav1.LabelSelectorAsSelector(selectorOf(workload))
+	return err == nil && selector.Matches(before) && !selector.Matches(after)
+}
+
+// selectorOf returns nil, which selects nothing, if there is none to be read.
+func selectorOf(workload *jsontree.Node) (selector *metav1.LabelSelector) {
+	written := workload.At("spec", "selector")
+	switch {
+	case workload.Get("kind").Str() != "ReplicationController":
+		_ = json.Unmarshal([]byte(written.JSON()), &selector)
+		return selector
+	case len(written.Children()) == 0:
+		return &metav1.LabelSelector{MatchLabels: Labels(Template(workload))}
+	default:
+		return &metav1.LabelSelector{MatchLabels: setOf(written)}
 	}
-	selector, invalid := metav1.LabelSelectorAsSelector(&written)
-	return err == nil && invalid == nil && selector.Matches(before) && !selector.Matches(after)
 }
