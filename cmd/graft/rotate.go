@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,14 +30,15 @@ Use --now if a key has leaked. It ends trust in every CA so far, at once and for
 Requests may fail until each replica and API server has caught up.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := install.complete(); err != nil {
+			if err := cmp.Or(install.complete(), checkTimeout(timeout)); err != nil {
 				return err
 			}
 			_, client, err := cluster.client()
 			if err != nil {
 				return err
 			}
-			request.Client, request.Namespace, request.Secret, request.State = client.CoreV1(), install.namespace, install.secret, install.caState()
+			request.Client, request.Namespace, request.Secret = client, install.namespace, install.secret
+			request.State, request.Configurations = install.caState(), install.configurations
 			if err := request.Start(cmd.Context()); err != nil {
 				return failed(err)
 			}
@@ -49,7 +51,7 @@ Requests may fail until each replica and API server has caught up.`,
 			if err != nil {
 				return failed(err)
 			}
-			next := "The replicas serve it now."
+			next := "The replicas serve it now, unless that CA is still settling."
 			if request.Revoke {
 				next = "Every earlier CA is revoked."
 			} else if request.CA {

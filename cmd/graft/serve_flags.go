@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -135,7 +136,7 @@ func (f *serveFlags) completeCerts(flags *pflag.FlagSet) error {
 	host := f.service + "." + f.namespace + ".svc"
 	if f.url != "" {
 		u, err := url.Parse(f.url)
-		if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || (u.Path != "" && u.Path != "/") || u.RawQuery+u.Fragment != "" {
+		if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || (u.Path != "" && u.Path != "/") || strings.ContainsAny(f.url, "?#") || !isPort(cmp.Or(u.Port(), "443")) {
 			return fmt.Errorf("--url %q must be https://HOST or https://HOST:PORT", f.url)
 		}
 		host = u.Hostname()
@@ -153,6 +154,11 @@ func (f *serveFlags) completeCerts(flags *pflag.FlagSet) error {
 	c.MutatingConfigurations, c.ValidatingConfigurations = []string{f.configurations}, []string{f.configurations}
 	c.Names = append([]string{host}, slices.DeleteFunc(f.dnsNames, func(name string) bool { return name == host })...)
 	return c.Validate()
+}
+
+func isPort(text string) bool {
+	port, err := strconv.Atoi(text)
+	return err == nil && len(validation.IsValidPortNum(port)) == 0
 }
 
 // exclusionFlags say which namespaces policies never see.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -27,21 +29,26 @@ can reach and trust Graft. Nothing is stored. The exit code is 0 only if everyth
 		Example: "  graft status --wait",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := install.complete(); err != nil {
+			if err := cmp.Or(install.complete(), checkTimeout(timeout)); err != nil {
 				return err
 			}
 			_, client, err := cluster.client()
 			if err != nil {
 				return err
 			}
-			ctx, target := cmd.Context(), status.Target{
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			target := status.Target{
 				Client: client, Namespace: install.namespace, Service: install.service, Secret: install.secret,
 				Configurations: install.configurations, CAState: install.caState(), PolicyState: install.policyState(),
 			}
-			deadline, report := time.Now().Add(timeout), status.Inspect(ctx, target)
-			for wait && !report.OK && time.Now().Before(deadline) && ctx.Err() == nil {
+			report := status.Inspect(ctx, target)
+			for wait && !report.OK && ctx.Err() == nil {
 				time.Sleep(300 * time.Millisecond)
-				report = status.Inspect(ctx, target)
+				// A look that was cut short says less than the one before it.
+				if next := status.Inspect(ctx, target); next.OK || ctx.Err() == nil {
+					report = next
+				}
 			}
 			if output == "json" {
 				err = writeJSON(cmd.OutOrStdout(), report)
@@ -55,11 +62,18 @@ can reach and trust Graft. Nothing is stored. The exit code is 0 only if everyth
 		},
 	}
 	cmd.Flags().BoolVar(&wait, "wait", false, "keep checking until everything works")
-	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long --wait waits")
+	cmd.Flags().DurationVar(&timeout, "timeout", 2*time.Minute, "how long to take at most, with or without --wait")
 	choiceVar(cmd.Flags(), &output, "output", "o", "output format", "text", "json")
 	cluster.bindClient(cmd.Flags())
 	install.bind(cmd.Flags())
 	return cmd
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout <= 0 {
+		return errors.New("--timeout must be more than zero")
+	}
+	return nil
 }
 
 func writeJSON[T any](out io.Writer, value T) error {

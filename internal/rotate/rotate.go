@@ -7,21 +7,23 @@ package rotate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
 	"graft.sh/graft/internal/loop"
 	"graft.sh/graft/internal/trust"
+	"graft.sh/graft/internal/webhookconfig"
 )
 
 // A Request is one rotation.
 type Request struct {
-	Client                   corev1client.CoreV1Interface
-	Namespace, Secret, State string
+	Client                                   kubernetes.Interface
+	Namespace, Secret, State, Configurations string
 	// CA replaces the CA too. Revoke also ends all trust in every CA so far.
 	CA, Revoke bool
 
@@ -30,7 +32,7 @@ type Request struct {
 
 // Start makes the request.
 func (r *Request) Start(ctx context.Context) error {
-	secrets, first := r.Client.Secrets(r.Namespace), true
+	secrets, first := r.Client.CoreV1().Secrets(r.Namespace), true
 	var revoked *trust.Ledger
 	return retry.OnError(retry.DefaultBackoff, loop.LostRace, func() error {
 		secret, err := secrets.Get(ctx, r.Secret, metav1.GetOptions{})
@@ -70,7 +72,7 @@ func (r *Request) Start(ctx context.Context) error {
 }
 
 func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
-	configMaps := r.Client.ConfigMaps(r.Namespace)
+	configMaps := r.Client.CoreV1().ConfigMaps(r.Namespace)
 	configMap, ledger, err := trust.ReadLedger(ctx, configMaps, r.State)
 	if err != nil {
 		return nil, err
@@ -79,6 +81,11 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 		ledger = &trust.Ledger{}
 	}
 	for _, entry := range ledger.CAs {
+		// The Secret may be a leftover from before a move to external certificates.
+		if cas := trust.ParseCertificates([]byte(entry.PEM)); entry.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
+			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; with --external-certs, have its issuer replace it",
+				trust.Short(entry.Fingerprint))
+		}
 		ledger.Revoke(entry.Fingerprint)
 	}
 	for _, ca := range inSecret {
@@ -93,18 +100,27 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 // Wait returns the new leaf once its CA is in the bundle and no revoked one is.
 func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		secret, err := r.Client.Secrets(r.Namespace).Get(ctx, r.Secret, metav1.GetOptions{})
+		secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(ctx, r.Secret, metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
-		_, ledger, err := trust.ReadLedger(ctx, r.Client.ConfigMaps(r.Namespace), r.State)
+		_, ledger, err := trust.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.State)
 		pair, unusable := trust.ParsePair(secret.Data, time.Now())
 		if err != nil || unusable != nil || pair.Fingerprint == r.oldLeaf {
 			return false, err
 		}
 		leaf = &pair.Leaf
-		entry := ledger.Find(pair.CA.Fingerprint)
-		return entry != nil && !entry.TrustedAt.IsZero() && (!r.Revoke || len(ledger.CAs) == 1), nil
+		if entry := ledger.Find(pair.CA.Fingerprint); entry == nil || entry.TrustedAt.IsZero() {
+			return false, nil
+		}
+		if !r.Revoke {
+			return true, nil
+		}
+		// The ledger changes before the bundle does.
+		configs, err := webhookconfig.Read(ctx, r.Client, webhookconfig.Pair(r.Configurations))
+		return err == nil && len(ledger.CAs) == 1 && !slices.ContainsFunc(configs, func(config *webhookconfig.Config) bool {
+			return slices.ContainsFunc(config.Entries, func(entry webhookconfig.Entry) bool { return ledger.RevokedIn(entry.ClientConfig.CABundle) != "" })
+		}), err
 	})
 	return leaf, err
 }

@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"graft.sh/graft/internal/endpoints"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/policystore"
 	"graft.sh/graft/internal/trust"
 	"graft.sh/graft/internal/webhookconfig"
 )
@@ -47,7 +44,14 @@ func (in *inspection) checkCertificates(ctx context.Context, c *Check) error {
 			c.notef("older CA %s is trusted until the grace period ends", trust.Short(ca.Fingerprint))
 		}
 	}
+	if ledger.IsRevoked(pair.CA.Fingerprint) {
+		c.failf("Revoked", "the Secret's CA %s is revoked, so no new replica will serve it", trust.Short(pair.CA.Fingerprint))
+	}
 	for _, entry := range in.entries() {
+		if revoked := ledger.RevokedIn(entry.ClientConfig.CABundle); revoked != "" {
+			c.failf("Revoked", "the caBundle of entry %s still holds the revoked CA %s", entry.Name, trust.Short(revoked))
+			break
+		}
 		view := trust.View{Bundles: [][]trust.CA{trust.ParseBundle(entry.ClientConfig.CABundle)}}
 		if !view.Trusts(pair.CA.Fingerprint) {
 			c.failf("NotTrusted", "the caBundle of entry %s lacks CA %s", entry.Name, trust.Short(pair.CA.Fingerprint))
@@ -129,62 +133,4 @@ func (in *inspection) askWhyUnready(ctx context.Context, name string) string {
 		}
 	}
 	return ""
-}
-
-func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
-	observed, err := policystore.Observe(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.PolicyState)
-	if err != nil {
-		return err
-	}
-	for _, problem := range observed.Problems {
-		if problem.Kind == policystore.Waiting {
-			c.notef("%s", problem.Message)
-		} else {
-			c.failf("PolicyBroken", "%s", problem.Message)
-		}
-	}
-	for _, problem := range in.probe.problems {
-		c.failf("PolicyBroken", "%s", problem)
-	}
-	for _, name := range observed.Pending {
-		c.failf("Pending", "%s: no replica has put the latest change in force", name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(observed.InForce)) {
-		version := observed.InForce[name]
-		in.Policies = append(in.Policies, Policy{name, version.String(), version.LastGood})
-		switch {
-		case !in.isRegistered(&version.Policy.Spec, observed.Digest):
-			c.failf("Pending", "%s: its entries are not in place yet", name)
-		case version.LastGood:
-			c.notef("%s: its last good version is in force", name)
-		default:
-			c.notef("%s: in force, from %s", name, version)
-		}
-	}
-	if len(c.Details) == 0 {
-		c.notef("none")
-	}
-	return nil
-}
-
-// isRegistered reports whether the entries were made from today's files, and
-// are no longer held at Ignore. With --inject-only they are the user's affair.
-func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
-	stamped, found := false, false
-	for _, config := range in.configs {
-		stamp := webhookconfig.ReadStamp(config)
-		stamped = stamped || stamp != nil
-		for _, entry := range config.Entries {
-			for i, match := range spec.Match {
-				if stamp == nil || entry.Name != policy.EntryName(spec.Name, i) {
-					continue
-				}
-				if stamp.Policies != digest || (match.FailsClosed() && !spec.Warn && !webhookconfig.FailsClosed(&entry)) {
-					return false
-				}
-				found = true
-			}
-		}
-	}
-	return found || !stamped
 }

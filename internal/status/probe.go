@@ -59,8 +59,8 @@ var (
 		{"Expired", []string{"expired or is not yet valid"}, "the served certificate is out of date by the API server's clock"},
 		{"ClientCertificate", []string{"certificate required", "tls: bad certificate", "tls: unknown certificate authority"},
 			"Graft refused the API server's client certificate; check --client-ca and the API server's admission kubeconfig"},
+		noEndpoints, // its message names the Service too
 		{"NoService", []string{`service "`, "no such host"}, "the entry points to a Service or host that does not exist"},
-		noEndpoints,
 		timeout,
 	}
 )
@@ -69,7 +69,7 @@ func (in *inspection) checkProbe(_ context.Context, c *Check) error {
 	entries := in.entries()
 	at := slices.IndexFunc(entries, func(entry webhookconfig.Entry) bool { return webhookconfig.Path(entry) == policy.ProbePath })
 	switch result := in.probe; {
-	case result.err != nil && !strings.Contains(result.err.Error(), "failed calling webhook"):
+	case result.err != nil && !failedCalling(result.err, entries):
 		c.failf("Refused", "the dry run was refused before it reached Graft: %v", result.err)
 	case result.err != nil:
 		found := diagnose(result.err.Error())
@@ -89,6 +89,13 @@ func (in *inspection) checkProbe(_ context.Context, c *Check) error {
 		c.notef("the API server reached %s, in %s", result.answeredBy, result.took.Round(time.Millisecond))
 	}
 	return nil
+}
+
+// failedCalling reports whether it was a call to Graft that failed, and not to some other webhook.
+func failedCalling(err error, own []webhookconfig.Entry) bool {
+	_, rest, failed := strings.Cut(err.Error(), `failed calling webhook "`)
+	name, _, _ := strings.Cut(rest, `"`)
+	return failed && (strings.HasSuffix(name, ".graft.sh") || slices.ContainsFunc(own, func(entry webhookconfig.Entry) bool { return entry.Name == name }))
 }
 
 func diagnose(message string) diagnosis {

@@ -111,6 +111,16 @@ func (l *Ledger) IsRevoked(fingerprint string) bool {
 	return l != nil && slices.Contains(l.Revoked, fingerprint)
 }
 
+// RevokedIn returns the fingerprint of a revoked CA that a caBundle holds, or "".
+func (l *Ledger) RevokedIn(bundle []byte) string {
+	for _, ca := range ParseBundle(bundle) {
+		if l.IsRevoked(ca.Fingerprint) {
+			return ca.Fingerprint
+		}
+	}
+	return ""
+}
+
 // Revoke marks a CA as never to be trusted again.
 func (l *Ledger) Revoke(fingerprint string) {
 	if !l.IsRevoked(fingerprint) {

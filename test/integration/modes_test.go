@@ -46,6 +46,11 @@ func TestExternalCertificatesAreFollowedAndNeverWritten(t *testing.T) {
 	expectUnharmed(in, load)
 	_, err := in.CLI("rotate")
 	expectError(t, err, "exit status 1", "not Graft's own")
+
+	in.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: leftover, namespace: "+in.Home+"}}")
+	_, err = in.CLI("rotate", "--now", "--secret", "leftover", "--timeout", "1s")
+	expectError(t, err, "exit status 1", "is in use and is not Graft's own")
+	in.AwaitStatus()
 }
 
 // writeEntry gives the mutating configuration one entry of the user's own.

@@ -12,6 +12,7 @@ import (
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/status"
 	"graft.sh/graft/internal/trust"
+	"graft.sh/graft/internal/webhookconfig"
 )
 
 // awaitDiagnosis waits for graft status to fail a check for a reason.
@@ -59,4 +60,26 @@ func TestStatusProvesThePathAndTellsFaultsApart(t *testing.T) {
 	in.Start("--external-certs", "--secret", "absent")
 	awaitDiagnosis(in, "replicas", "NoEndpoints")
 	awaitDiagnosis(in, "dry-run", "NoEndpoints")
+}
+
+func TestStatusFindsWhatNoReplicaHasMended(t *testing.T) {
+	in := install(t)
+	putPair(in, "a")
+	replica := in.Up(1)[0]
+	in.AwaitStatus()
+	leaked := in.Entries()[0].ClientConfig.CABundle
+	rig.Try(in.CLI("rotate", "--now")).Must(t)
+	in.AwaitStatus()
+	replica.Kill()
+
+	rig.Must(t, in.SetBundle(append(in.Entries()[0].ClientConfig.CABundle, leaked...)))
+	awaitDiagnosis(in, "certificates", "Revoked")
+	rig.Must(t, webhookconfig.Patch(t.Context(), in.Cluster, in.Configs()[0], webhookconfig.Change{Path: "/webhooks", Value: []webhookconfig.Entry{}}))
+	awaitDiagnosis(in, "policies", "Pending")
+}
+
+func TestStatusFindsAUsersEntryThatCallsNoPolicy(t *testing.T) {
+	in := install(t)
+	writeEntry(in, serviceConfig(in, "/mutate/misspelt"))
+	awaitDiagnosis(in, "policies", "UnknownPolicy")
 }
