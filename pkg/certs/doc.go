@@ -8,6 +8,9 @@
 //
 // Package health has the server to go with it, and examples/webhook uses both.
 //
+// It is for admission webhooks, not conversion ones: it writes no CRD's caBundle,
+// and starts only once the manager's caches have synced.
+//
 // A Keeper needs these permissions:
 //
 //   - in its namespace, list, watch and create on Secrets, with get and update

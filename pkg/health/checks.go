@@ -51,16 +51,22 @@ func (s *Server) probeHandler() http.Handler {
 	// A restart cures nothing that readiness reports, so liveness asks only for an answer.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		err := s.Ready()
-		s.logReadiness(err)
-		if err != nil {
+		if err := s.probe(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
-		s.wasReady.Store(true)
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	return mux
+}
+
+// probe is Ready as the kubelet sees it. From its first pass on, requests may come.
+func (s *Server) probe() error {
+	err := s.Ready()
+	if s.logReadiness(err); err == nil {
+		s.wasReady.Store(true)
+	}
+	return err
 }
 
 // logReadiness logs a change, since the kubelet's events leave the reason out.

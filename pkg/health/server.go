@@ -42,6 +42,7 @@ type Options struct {
 	// Addr is where webhooks are served. It defaults to ":9443".
 	Addr string
 	// ProbeAddr is where /healthz and /readyz are served. It defaults to ":8081".
+	// With "0" they are not: give [Server.StartedChecker] to the manager's probes.
 	ProbeAddr string
 	// DrainDelay is the least time that a replica keeps answering after it goes
 	// unready, for Service proxies to notice. It defaults to 5 seconds.
@@ -120,7 +121,8 @@ func (n noSource) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	return nil, n.Ready()
 }
 
-// Register serves a webhook at a path.
+// Register serves a webhook at a path. Unlike controller-runtime's own server it
+// adds no request metrics; admission.StandaloneWebhook can.
 func (s *Server) Register(path string, hook http.Handler) { s.mux.Handle(path, hook) }
 
 // WebhookMux returns the mux behind [Server.Register].
@@ -131,26 +133,29 @@ func (*Server) NeedLeaderElection() bool { return false }
 
 // StartedChecker returns [Server.Ready], for a manager's own probes.
 func (s *Server) StartedChecker() healthz.Checker {
-	return func(*http.Request) error { return s.Ready() }
+	return func(*http.Request) error { return s.probe() }
 }
 
 // Start serves until ctx ends. The manager calls it.
 func (s *Server) Start(ctx context.Context) error {
 	var config net.ListenConfig
-	probes, err := config.Listen(ctx, "tcp", s.options.ProbeAddr)
-	if err != nil {
-		return fmt.Errorf("listening for probes: %w", err)
-	}
 	hooks, err := config.Listen(ctx, "tcp", s.options.Addr)
 	if err != nil {
-		return errors.Join(fmt.Errorf("listening for webhooks: %w", err), probes.Close())
+		return fmt.Errorf("listening for webhooks: %w", err)
+	}
+	group, running := errgroup.WithContext(ctx)
+	if s.options.ProbeAddr != "0" {
+		probes, err := config.Listen(ctx, "tcp", s.options.ProbeAddr)
+		if err != nil {
+			return errors.Join(fmt.Errorf("listening for probes: %w", err), hooks.Close())
+		}
+		group.Go(func() error { return s.serve(running, probes, s.probeHandler()) })
 	}
 	s.listening.Store(true)
 	defer s.listening.Store(false)
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.serve(ctx, probes, s.probeHandler()) })
-	group.Go(func() error { return s.serve(ctx, tlsListener{hooks, s.tlsConfig()}, http.HandlerFunc(s.serveWebhook)) })
+	group.Go(func() error {
+		return s.serve(running, newTLSListener(hooks, s.tlsConfig(), s.log), http.HandlerFunc(s.serveWebhook))
+	})
 	return group.Wait()
 }
 

@@ -2,16 +2,19 @@ package health
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	"github.com/go-logr/logr/testr"
 )
 
@@ -41,11 +44,13 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, listener := NewServer(Options{Logger: testr.New(t)}), pipeListener{conns: make(chan net.Conn, 1)}
 		s.Register("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if _, err := io.ReadAll(r.Body); err != nil {
+			if _, err := io.ReadAll(r.Body); err != nil || r.TLS == nil || !r.TLS.HandshakeComplete {
 				w.WriteHeader(http.StatusBadRequest)
 			}
 		}))
-		go func() { _ = s.serve(t.Context(), tlsListener{listener, donor.TLS}, http.HandlerFunc(s.serveWebhook)) }()
+		go func() {
+			_ = s.serve(t.Context(), newTLSListener(listener, donor.TLS, s.log), http.HandlerFunc(s.serveWebhook))
+		}()
 
 		near, far := net.Pipe()
 		defer func() { _ = near.Close() }()
@@ -69,4 +74,44 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestASilentCallerIsDroppedAndLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged strings.Builder
+		s, listener := NewServer(Options{Logger: funcr.New(func(_, line string) { logged.WriteString(line) }, funcr.Options{})}), pipeListener{conns: make(chan net.Conn, 1)}
+		go func() { _ = s.serve(t.Context(), newTLSListener(listener, s.tlsConfig(), s.log), s.mux) }()
+		near, far := net.Pipe()
+		listener.conns <- far
+		start := time.Now()
+		_, _ = io.ReadAll(near)
+		if synctest.Wait(); time.Since(start) != headerTimeout || !strings.Contains(logged.String(), "TLS handshake failed") {
+			t.Errorf("it was dropped after %s, and the log has: %s", time.Since(start), &logged)
+		}
+	})
+}
+
+type readySource struct{ noSource }
+
+func (readySource) Ready() error { return nil }
+
+func TestAServerThatAManagerProbesStillDrains(t *testing.T) {
+	const delay = 50 * time.Millisecond
+	s := NewServer(Options{Addr: "127.0.0.1:0", ProbeAddr: "0", DrainDelay: delay, Logger: testr.New(t)})
+	s.SetSource(readySource{})
+	stop, signal := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- s.Start(s.Drain(stop)) }()
+	for s.StartedChecker()(nil) != nil {
+		select {
+		case err := <-ended:
+			t.Fatal(err)
+		case <-time.After(pollInterval):
+		}
+	}
+	start := time.Now()
+	signal()
+	if err := <-ended; err != nil || time.Since(start) < delay {
+		t.Errorf("it ended after %s, with %v", time.Since(start), err)
+	}
 }
