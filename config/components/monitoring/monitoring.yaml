@@ -64,10 +64,11 @@ spec:
         summary: A Graft replica has lost the API server, and answers from old data.
     - alert: GraftNotRegistered
       expr: max by (configuration) (graft_webhook_entries{namespace="graft-system"}) < 0
+        or max by (configuration) (graft_webhook_entries{namespace="graft-system", configuration="validating"}) == 0
       for: 5m
       labels: {severity: warning}
       annotations:
-        summary: A webhook configuration of Graft's is missing, so its policies do nothing.
+        summary: A webhook configuration of Graft's is missing or emptied, so its policies do nothing.
     - alert: GraftContested
       expr: sum by (object) (increase(graft_certificate_repairs_total{namespace="graft-system"}[1h])) > 5
       labels: {severity: warning}
