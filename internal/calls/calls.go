@@ -87,7 +87,8 @@ func (c *Caller) Call(ctx context.Context, call *policy.Call, q policy.Question)
 	defer e.waiting.Release(charge)
 	return c.flights.Do(ctx, string(sum[:]), call.Timeout, func(ctx context.Context) (string, error) {
 		answer, err := c.post(ctx, e.client, call, q)
-		if errors.Is(err, context.DeadlineExceeded) {
+		// Hanging up can cause other errors, such as an empty answer from a server that gave up.
+		if err != nil && ctx.Err() != nil {
 			return "", fmt.Errorf("%w within %s", ErrNoAnswer, call.Timeout)
 		}
 		if err == nil && call.CacheFor > 0 && len(answer) <= maxCachedAnswer {
