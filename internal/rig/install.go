@@ -19,6 +19,8 @@ import (
 const (
 	Settle = 3 * time.Second
 	Grace  = 4 * time.Second
+	// A busy machine can stall the load or the balancer for a second, which would pass for quiet.
+	drainDelay = 3 * time.Second
 )
 
 // An Install is a Site whose replicas are local processes. Each has its own
@@ -40,7 +42,7 @@ func (c *Cluster) Install(t T, flags ...string) *Install {
 	in.Balancer = newBalancer(in)
 	in.Flags = append([]string{
 		"--namespace", home, "--webhook-config", home, "--service-port", strconv.Itoa(in.Balancer.Port),
-		"--ca-settle", Settle.String(), "--ca-grace", Grace.String(), "--endpoint-settle", "500ms", "--drain-delay", "1s",
+		"--ca-settle", Settle.String(), "--ca-grace", Grace.String(), "--endpoint-settle", "500ms", "--drain-delay", drainDelay.String(),
 	}, flags...)
 	Must(t, c.Apply(t.Context(), in.Manifests("config/default")...))
 	t.Cleanup(in.DeleteConfigs)
