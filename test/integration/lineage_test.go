@@ -158,14 +158,15 @@ func TestWarmCachesAnswerWithNoAPIRequest(t *testing.T) {
 
 func TestAResourceToWalkThroughMayBeInstalledLater(t *testing.T) {
 	b := newBench(t, install(t))
-	const rules = `rules: [{name: a, lineage: {through: [geese.example.com]}}]`
+	group := b.name + ".example.com" // a CRD outlives its test
+	rules := `rules: [{name: a, lineage: {through: [geese.` + group + `]}}]`
 	b.grant(b.policy("pods", rules))
 	b.Up(1)
 	b.enforce("pods", rules)
 	deployment := b.create(workload("Deployment", "name: farm"))
 	b.expect(b.create("metadata: {"+ownedBy(deployment)+"}"), ownerIs("apps", "Deployment", "farm"))
-	goose := b.MustApply(t, crd("geese", "Goose", "example.com", "Namespaced")+
-		"\n---\n{apiVersion: example.com/v1, kind: Goose, metadata: {name: g, namespace: "+b.name+", "+ownedBy(deployment)+"}}")[1]
+	goose := b.MustApply(t, crd("geese", "Goose", group, "Namespaced")+
+		"\n---\n{apiVersion: "+group+"/v1, kind: Goose, metadata: {name: g, namespace: "+b.name+", "+ownedBy(deployment)+"}}")[1]
 	rig.Await(t, "the walk to go through it", func() error {
 		return rig.ExpectText(b.create("metadata: {" + ownedBy(goose) + "}").GetLabels()["graft.sh/owner.name"], "farm")
 	})

@@ -58,12 +58,13 @@ rules: [{name: a, set: {metadata: {annotations: {seen: "saw ${lookup('secret', r
 func TestALookupWaitsForItsResourceToBeInstalled(t *testing.T) {
 	b := newBench(t, install(t))
 	b.Up(1)
-	policy := b.policy("pods", `lookups: [tiers.example.com]
-rules: [{name: a, set: {spec: {hostname: "${lookup('tiers.example.com', '', 'gold').value().spec.host}"}}}]`)
+	group := b.name + ".example.com" // a CRD outlives its test
+	policy := b.policy("pods", `lookups: [tiers.`+group+`]
+rules: [{name: a, set: {spec: {hostname: "${lookup('tiers.`+group+`', '', 'gold').value().spec.host}"}}}]`)
 	b.grant(policy)
 	rig.Must(t, b.PutPolicy(t.Context(), b.name, policy))
-	awaitEvent(b.Install, "tiers.example.com: the cluster has no such resource")
-	b.MustApply(t, crd("tiers", "Tier", "example.com", "Cluster")+"\n---\n{apiVersion: example.com/v1, kind: Tier, metadata: {name: gold}, spec: {host: h}}")
+	awaitEvent(b.Install, "tiers."+group+": the cluster has no such resource")
+	b.MustApply(t, crd("tiers", "Tier", group, "Cluster")+"\n---\n{apiVersion: "+group+"/v1, kind: Tier, metadata: {name: gold}, spec: {host: h}}")
 	b.AwaitStatus()
 	b.awaitConfigurationsSeen()
 	b.expect(b.create(""), `spec: {hostname: h}`)
