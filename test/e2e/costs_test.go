@@ -66,8 +66,10 @@ func (s site) signalOne(namespace, signal string) {
 	victim := s.replicaInUse()
 	_, container, _ := strings.Cut(victim.Status.ContainerStatuses[0].ContainerID, "://")
 	script := fmt.Sprintf("kill -%s $(grep -l %s /proc/[0-9]*/cgroup | cut -d/ -f3)", signal, container)
-	s.MustApply(s.T, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: signal-%.12s}, spec: {nodeName: %s, hostPID: true, restartPolicy: Never,
-		containers: [{name: a, image: %q, securityContext: {privileged: true}, command: [sh, -c, %q]}]}}`, namespace, container, victim.Spec.NodeName, busybox, script))
+	sender := fmt.Sprintf("signal-%.12s", container)
+	s.MustApply(s.T, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s}, spec: {nodeName: %s, hostPID: true, restartPolicy: Never,
+		containers: [{name: a, image: %q, securityContext: {privileged: true}, command: [sh, -c, %q]}]}}`, namespace, sender, victim.Spec.NodeName, busybox, script))
+	s.kubectl("-n", namespace, "wait", "pod/"+sender, "--timeout", "1m", "--for", "jsonpath={.status.phase}=Succeeded")
 	s.kubectl("-n", home, "wait", "pod/"+victim.Name, "--timeout", "3m", "--for",
 		fmt.Sprintf("jsonpath={.status.containerStatuses[0].restartCount}=%d", victim.Status.ContainerStatuses[0].RestartCount+1))
 }
