@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"graft.sh/graft/internal/manifest"
-	"graft.sh/graft/internal/spelling"
+	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/pkg/doctor"
 )
 
@@ -52,7 +52,7 @@ be installed. The doctor only lists objects: it reads no Secret, and calls no we
 func (f *doctorFlags) run(cmd *cobra.Command) error {
 	for _, ignored := range f.ignored {
 		if id, _, _ := strings.Cut(ignored, ":"); !slices.Contains(doctor.IDs(), id) {
-			return fmt.Errorf("--ignore: there is no rule %q%s", id, spelling.Hint(id, doctor.IDs()))
+			return fmt.Errorf("--ignore: there is no rule %q%s", id, display.Hint(id, doctor.IDs()))
 		}
 	}
 	snapshot, err := f.snapshot(cmd)

@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"graft.sh/graft/internal/drift"
-	"graft.sh/graft/internal/live"
-	"graft.sh/graft/internal/policystore"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/cli/drift"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/policystore"
 )
 
 type driftFlags struct {
@@ -99,7 +99,7 @@ func (f *driftFlags) connect(ctx context.Context) error {
 	config.Timeout = 0 // it would end the watches
 	httpClient, err := rest.HTTPClientFor(config)
 	if err == nil {
-		s.Cluster, err = live.New(config, httpClient, f.namespace)
+		s.Cluster, err = caches.New(config, httpClient, f.namespace)
 	}
 	return err
 }

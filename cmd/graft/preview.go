@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"graft.sh/graft/internal/manifest"
-	"graft.sh/graft/internal/preview"
-	"graft.sh/graft/internal/printable"
+	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/cli/preview"
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/yamldoc"
 	"graft.sh/graft/pkg/mutate"
 )
@@ -58,7 +58,7 @@ func bindPolicies(cmd *cobra.Command, paths *[]string) {
 }
 
 func newReader(cmd *cobra.Command) *manifest.Reader {
-	return &manifest.Reader{Stdin: cmd.InOrStdin(), Warn: func(message string) { cmd.PrintErrln("warning:", printable.Line(message)) }}
+	return &manifest.Reader{Stdin: cmd.InOrStdin(), Warn: func(message string) { cmd.PrintErrln("warning:", display.Line(message)) }}
 }
 
 // readObjects refuses an empty input: in a pipeline, the step before has failed.

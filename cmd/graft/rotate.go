@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"graft.sh/graft/internal/rotate"
+	"graft.sh/graft/internal/cli/rotate"
 	"graft.sh/graft/internal/trust"
 )
 

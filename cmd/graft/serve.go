@@ -18,14 +18,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"graft.sh/graft/internal/endpoints"
-	"graft.sh/graft/internal/live"
-	"graft.sh/graft/internal/loop"
-	"graft.sh/graft/internal/policystore"
-	"graft.sh/graft/internal/rollout"
-	"graft.sh/graft/internal/watch"
-	"graft.sh/graft/internal/webhook"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/rollout"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/internal/serve/webhook"
 	"graft.sh/graft/pkg/certs"
 	"graft.sh/graft/pkg/health"
 	"graft.sh/graft/pkg/register"
@@ -122,7 +122,7 @@ func (a *appliance) addCertificates() (err error) {
 }
 
 func (a *appliance) addPolicies() error {
-	cluster, err := live.New(a.manager.GetConfig(), a.manager.GetHTTPClient(), a.namespace)
+	cluster, err := caches.New(a.manager.GetConfig(), a.manager.GetHTTPClient(), a.namespace)
 	if err != nil {
 		return err
 	}

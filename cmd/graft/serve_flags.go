@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/pkg/certs"
 	"graft.sh/graft/pkg/health"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"graft.sh/graft/internal/status"
+	"graft.sh/graft/internal/cli/status"
 )
 
 func newStatusCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
 )
 
 // ErrUnmutated is an admission that passed without the change it should have had.

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"graft.sh/graft/internal/loop"
-	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // A Site is an installation of Graft, as its operator sees it.

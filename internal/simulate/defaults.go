@@ -3,11 +3,11 @@ package simulate
 import (
 	"encoding/base64"
 
-	"graft.sh/graft/internal/image"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 )
 
 // Default fills in what the API server would before calling a webhook, as far

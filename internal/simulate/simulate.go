@@ -11,10 +11,10 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/pkg/mutate"
 )
 

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"graft.sh/graft/internal/state"
+	"graft.sh/graft/internal/control/state"
 )
 
 // ReadLedger reads the ledger, which may be nil, and the ConfigMap that holds it.

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/spelling"
+	"graft.sh/graft/internal/display"
 )
 
 // A Reader takes in one value.
@@ -24,7 +24,7 @@ func (f Fields) Read(node *yaml.Node, required ...string) error {
 		read, ok := f[key.Value]
 		if !ok {
 			known := slices.Sorted(maps.Keys(f))
-			hint := spelling.Hint(key.Value, known)
+			hint := display.Hint(key.Value, known)
 			if hint == "" {
 				hint = "; the fields here are " + strings.Join(known, ", ")
 			}

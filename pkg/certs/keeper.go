@@ -15,11 +15,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"graft.sh/graft/internal/endpoints"
-	"graft.sh/graft/internal/loop"
+	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/watch"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // A Keeper keeps one replica's serving certificate and the caBundle in step.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/watch"
 )
 
 type metrics struct {

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // A reading is the cluster at one moment. It never changes once made.

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"graft.sh/graft/internal/loop"
+	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/trust"
 )
 

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/state"
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/trust"
 )
 

@@ -12,10 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"graft.sh/graft/internal/loop"
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/watch"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // sync reads the cluster and takes it one step on. Each write comes back as a

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"graft.sh/graft/internal/endpoints"
+	"graft.sh/graft/internal/control/endpoints"
 )
 
 // A backend is what stands behind a webhook's Service.

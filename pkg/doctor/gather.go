@@ -14,8 +14,8 @@ import (
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // maxNamespaces is how many namespaces are read one by one. With webhooks in

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	apirules "k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 
-	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
 

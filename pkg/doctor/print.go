@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"graft.sh/graft/internal/printable"
+	"graft.sh/graft/internal/display"
 )
 
 const width, gutter = 80, 9
@@ -62,7 +62,7 @@ func (t *textWriter) findings(same []Finding) {
 	t.row("fix", f.Fix)
 	for _, command := range commands {
 		// Breaking before the patch keeps the rest of the command in view.
-		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(printable.Line(command), " --type=", " \\\n           --type=", 1))
+		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(display.Line(command), " --type=", " \\\n           --type=", 1))
 	}
 	t.WriteString("\n")
 }
@@ -70,7 +70,7 @@ func (t *textWriter) findings(same []Finding) {
 // row writes a label and its text, wrapped.
 func (t *textWriter) row(label, text string) {
 	line := fmt.Sprintf(" %-*s", gutter-2, label)
-	for _, word := range strings.Fields(printable.Line(text)) {
+	for _, word := range strings.Fields(display.Line(text)) {
 		if len(line)+1+len(word) > width && len(line) >= gutter {
 			t.WriteString(line + "\n")
 			line = strings.Repeat(" ", gutter-1)

@@ -6,8 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // These are the requests that a cluster depends on, as its own parts send them.

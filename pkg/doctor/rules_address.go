@@ -14,8 +14,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // These rules are about whether the API server can reach and trust a webhook.

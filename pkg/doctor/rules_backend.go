@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/engine/policy"
 )
 
 // These rules are about how well the Pods behind a webhook stay up.

@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"graft.sh/graft/internal/manifest"
+	"graft.sh/graft/internal/cli/manifest"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // These rules are about how long a webhook that hangs can hold up a request.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json" // like the API server, it minds the case of keys
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
 )
 
 // The kinds that the doctor reads. Secrets are not among them.

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"graft.sh/graft/internal/expr"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/expr"
 )
 
 // A webhook is one entry, with the API server's defaults filled in.

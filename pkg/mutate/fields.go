@@ -7,9 +7,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/expr"
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 )
 
 // fieldReads finds the fields that one rule's expressions read and that no

@@ -9,9 +9,9 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/yaml"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )

@@ -3,11 +3,11 @@ package mutate
 import (
 	"fmt"
 
-	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/lineage"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // A run is the expr.Host of its expressions.

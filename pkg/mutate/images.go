@@ -3,9 +3,9 @@ package mutate
 import (
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/image"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -6,11 +6,11 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/lineage"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/yamldoc"
 )
 

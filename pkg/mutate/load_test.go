@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/pkg/mutate"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/expr"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )

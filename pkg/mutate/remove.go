@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"graft.sh/graft/internal/fieldpath"
+	"graft.sh/graft/internal/engine/fieldpath"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/policy"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
+	"graft.sh/graft/internal/display"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/printable"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // A Request is what one AdmissionReview asks. Mutating uses it up.
@@ -129,5 +129,5 @@ func oneLine(text string, limit int) string {
 	if len(text) > limit {
 		text = strings.ToValidUTF8(text[:limit-3], "") + "..."
 	}
-	return printable.Line(text)
+	return display.Line(text)
 }

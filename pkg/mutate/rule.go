@@ -9,14 +9,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/expr"
-	"graft.sh/graft/internal/fieldpath"
-	"graft.sh/graft/internal/fragment"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/fieldpath"
+	"graft.sh/graft/internal/engine/fragment"
+	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/lineage"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 

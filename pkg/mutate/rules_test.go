@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"graft.sh/graft/internal/expr"
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/lineage"
-	"graft.sh/graft/internal/policy"
 )
 
 // Mutate runs the rules that change the object. An error is a fault.

@@ -6,9 +6,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/merge"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/fragment"
+	"graft.sh/graft/internal/engine/fragment"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
-	"graft.sh/graft/internal/shape"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // access says what a request lets a webhook change. A patch beyond it would be

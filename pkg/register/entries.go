@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // Settings are what, beside the policies, decides the entries.

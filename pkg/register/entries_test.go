@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/policy"
+	"graft.sh/graft/internal/engine/policy"
 )
 
 func TestAnEntryChecksPrefixesUnlessItsSelectorRulesThemOut(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 )
 
 func TestNoEntryDependsOnAnAddressThatMayNotWorkYet(t *testing.T) {

@@ -23,11 +23,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 
-	"graft.sh/graft/internal/loop"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/rollout"
-	"graft.sh/graft/internal/watch"
-	"graft.sh/graft/internal/webhookconfig"
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/rollout"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 )
 
 const (

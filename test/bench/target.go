@@ -19,7 +19,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/pod"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/rig"
 )
 

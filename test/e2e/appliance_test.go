@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // shop is the namespace that the benchmark's policy matches, and injected its label.

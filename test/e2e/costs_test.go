@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // TestSoakCosts measures what cannot be zero, and holds Graft to recovering from

@@ -24,8 +24,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 var (

@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 func TestALeftoverBundleIsCorrectedBeforeReady(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/simulate"
 )

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"graft.sh/graft/internal/drift"
-	"graft.sh/graft/internal/live"
+	"graft.sh/graft/internal/cli/drift"
 	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -87,7 +87,7 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	secret := b.create("apiVersion: v1, kind: Secret")
 	httpClient := rig.Try(rest.HTTPClientFor(b.Config)).Must(t)
 	scanner := &drift.Scanner{
-		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(live.New(b.Config, httpClient, b.Home)).Must(t),
+		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(caches.New(b.Config, httpClient, b.Home)).Must(t),
 		Policies: rig.Try(mutate.Load("p", []byte(b.policy("secrets, pods", driftRules)))).Must(t), Namespace: b.name, Progress: func(string) {},
 	}
 	report := rig.Try(scanner.Scan(t.Context())).Must(t)

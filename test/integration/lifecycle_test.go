@@ -15,8 +15,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 func TestTwentyRestartsFailNothing(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
-	"graft.sh/graft/internal/live"
-	"graft.sh/graft/internal/policy"
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/serve/caches"
 )
 
 func reference(owner *unstructured.Unstructured, controller bool) string {
@@ -196,7 +196,7 @@ func TestACachedOwnerTakesAtMostOneKiB(t *testing.T) {
 	}
 	rig.Must(t, writers.Wait())
 
-	caches := rig.Try(live.New(own.Config, rig.Try(rest.HTTPClientFor(own.Config)).Must(t), "default")).Must(t)
+	caches := rig.Try(caches.New(own.Config, rig.Try(rest.HTTPClientFor(own.Config)).Must(t), "default")).Must(t)
 	spec := &policy.Spec{Needs: policy.Needs{Owners: resource.Workloads(), OwnerKeys: policy.OwnerKeys{Labels: []string{"app.kubernetes.io/name"}}}}
 	before := liveHeap()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -13,7 +13,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"graft.sh/graft/internal/resource"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
 

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 func TestExternalCertificatesAreFollowedAndNeverWritten(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/manifest"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/simulate"
 )

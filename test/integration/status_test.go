@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/cli/status"
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/status"
 	"graft.sh/graft/internal/trust"
-	"graft.sh/graft/internal/webhookconfig"
 )
 
 // awaitDiagnosis waits for graft status to fail a check for a reason.

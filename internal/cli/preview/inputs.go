@@ -1,0 +1,128 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/caches"
+)
+
+// inputs stand in for the cluster. They implement mutate.Cluster.
+type inputs struct {
+	options *Options
+	// custom holds what the inputs' CRDs define.
+	custom  map[schema.GroupKind]resource.Type
+	kinds   map[resource.Name]string
+	objects map[objectKey]string
+	assumed []string // namespaces that are not among the inputs
+}
+
+type objectKey struct {
+	of              resource.Name
+	namespace, name string
+}
+
+func newInputs(options *Options, objects []manifest.Object) *inputs {
+	in := &inputs{options: options, custom: map[schema.GroupKind]resource.Type{}, kinds: map[resource.Name]string{}, objects: map[objectKey]string{}}
+	for _, object := range objects {
+		if spec := jsontree.Literal(object.JSON).Get("spec"); object.Kind.Kind == "CustomResourceDefinition" {
+			t := resource.Type{
+				Group: spec.Get("group").Str(), Resource: spec.At("names", "plural").Str(),
+				Kind: spec.At("names", "kind").Str(), ClusterScoped: spec.Get("scope").Str() == "Cluster",
+			}
+			in.custom[schema.GroupKind{Group: t.Group, Kind: t.Kind}] = t
+		}
+	}
+	return in
+}
+
+// place returns where an object would be stored.
+func (in *inputs) place(object manifest.Object) objectKey {
+	t, known := in.custom[object.Kind.GroupKind()]
+	key := objectKey{t.Name(), cmp.Or(object.Namespace, in.options.Namespace), object.Name}
+	if !known {
+		key.of = resource.ForKind(object.Kind.GroupKind())
+		t, _ = key.of.Builtin()
+	}
+	if t.ClusterScoped {
+		key.namespace = ""
+	}
+	return key
+}
+
+func (in *inputs) store(key objectKey, object string) {
+	in.objects[key], in.kinds[key.of] = object, jsontree.Literal(object).Get("kind").Str()
+}
+
+func (in *inputs) find(of resource.Name, namespace, name string) string {
+	// Without its CRD, a cluster-scoped object has been put in the default namespace.
+	if _, builtin := of.Builtin(); !builtin && namespace == "" {
+		namespace = in.options.Namespace
+	}
+	return cmp.Or(in.objects[objectKey{of, namespace, name}], in.objects[objectKey{of, "", name}])
+}
+
+func (in *inputs) Get(_ context.Context, of resource.Name, namespace, name string) (string, error) {
+	object := in.find(of, namespace, name)
+	switch {
+	case object != "" && of == resource.Secrets:
+		metadata, err := metadataOf(object)
+		return caches.SummariseSecret(metadata), err
+	case object == "" && of == resource.Namespaces && in.holdsObjectsIn(name):
+		if !slices.Contains(in.assumed, name) {
+			in.assumed = append(in.assumed, name)
+		}
+		quoted := jsontree.Text(name).JSON()
+		return fmt.Sprintf(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%s,"labels":{"kubernetes.io/metadata.name":%[1]s}}}`, quoted), nil
+	default:
+		return object, nil
+	}
+}
+
+func (in *inputs) holdsObjectsIn(namespace string) bool {
+	for key := range in.objects {
+		if key.namespace == namespace {
+			return namespace != ""
+		}
+	}
+	return false
+}
+
+func (in *inputs) Owner(_ context.Context, of resource.Name, namespace, name, uid string) (string, error) {
+	object := in.find(of, namespace, name)
+	if object == "" {
+		return "", nil
+	}
+	metadata, err := metadataOf(object)
+	if uid != "" && metadata.UID != "" && uid != string(metadata.UID) {
+		return "", err
+	}
+	// A file seldom has a uid, and the walk needs one to notice a cycle.
+	metadata.Namespace, metadata.UID = namespace, cmp.Or(metadata.UID, types.UID(of.String()+"/"+name))
+	return caches.SummariseOwner(metadata, policy.OwnerKeys{Labels: []string{"*"}, Annotations: []string{"*"}}), err
+}
+
+func metadataOf(object string) (*metav1.PartialObjectMetadata, error) {
+	metadata := &metav1.PartialObjectMetadata{}
+	return metadata, json.Unmarshal([]byte(object), metadata)
+}
+
+func (in *inputs) Kind(of resource.Name) string { return in.kinds[of] }
+
+func (in *inputs) Call(_ context.Context, call *policy.Call, _ policy.Question) (string, error) {
+	if answer, ok := in.options.Answers[call.Name]; ok {
+		return answer, nil
+	}
+	return "", fmt.Errorf("preview calls nothing; give the answer with --call %s=JSON", call.Name)
+}

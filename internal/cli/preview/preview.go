@@ -1,0 +1,184 @@
+// Package preview shows what admission would do to manifests, with no cluster.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// Options configure a preview.
+type Options struct {
+	// Policies are sorted by name.
+	Policies []*mutate.Policy
+	// Namespace is for objects that name none.
+	Namespace string
+	Exclude   policy.Exclusions
+	User      string
+	// Answers are the JSON that each call gets, by name.
+	Answers map[string]string
+	// Pods adds the Pod that each workload would create.
+	Pods bool
+}
+
+// An Item is one object's admission.
+type Item struct {
+	Title string
+	// Before and After are JSON. Neither has the defaults that were imitated.
+	Before, After                    string
+	ChangedBy                        []string
+	Warnings, Refusals, Explanations []string
+}
+
+// Run admits each object as if it were being created. It also returns the
+// namespaces whose labels were needed and had to be assumed.
+func Run(ctx context.Context, options Options, objects []manifest.Object) (items []Item, assumed []string) {
+	in := newInputs(&options, objects)
+	for _, object := range objects {
+		key := in.place(object)
+		in.store(key, withDefaults(key, object.JSON))
+	}
+	// Namespaces go first: what policies do to them decides what else matches.
+	results := make([][]Item, len(objects))
+	for _, namespaces := range []bool{true, false} {
+		for i, object := range objects {
+			if key := in.place(object); (key.of == resource.Namespaces) == namespaces {
+				results[i] = in.admitWithPod(ctx, key, object)
+			}
+		}
+	}
+	return slices.Concat(results...), in.assumed
+}
+
+func withDefaults(key objectKey, object string) string {
+	tree := jsontree.Literal(object)
+	if key.namespace != "" {
+		tree.Ensure("metadata").Set("namespace", jsontree.Text(key.namespace))
+	}
+	simulate.Default(key.of, tree)
+	return tree.JSON()
+}
+
+func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manifest.Object) []Item {
+	name := cmp.Or(key.name, jsontree.Literal(object.JSON).At("metadata", "generateName").Str())
+	title := fmt.Sprintf("%s %s (%s)", object.Kind.Kind, strings.TrimPrefix(key.namespace+"/"+name, "/"), object.Source)
+	item, stored := in.admit(ctx, key, title, object.JSON, withDefaults(key, object.JSON))
+	if item.Refusals != nil {
+		return []Item{item}
+	}
+	in.store(key, stored)
+	created := simulate.PodOf(jsontree.Literal(item.After), key.namespace)
+	if !in.options.Pods || created == nil || key.of.Resource == "podtemplates" {
+		return []Item{item}
+	}
+	podKey, before := objectKey{of: resource.Pods, namespace: key.namespace}, created.JSON()
+	created.Get("metadata").Append("ownerReferences", in.controllerOf(key, jsontree.Literal(stored), created))
+	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, before, withDefaults(podKey, created.JSON()))
+	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created), pod.Labels(jsontree.Literal(podItem.After))) {
+		podItem.Warnings = append(podItem.Warnings, "the policies change a label that its workload selects by, so the workload would create Pods without end")
+	}
+	return []Item{item, podItem}
+}
+
+// controllerOf returns a reference to what would create a workload's Pod. Where
+// that is a ReplicaSet or Job in between, it makes one up.
+func (in *inputs) controllerOf(key objectKey, workload, created *jsontree.Node) *jsontree.Node {
+	reference := func(owner *jsontree.Node) *jsontree.Node {
+		return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"name":%s,"uid":"","controller":true}`,
+			owner.Get("apiVersion").JSON(), owner.Get("kind").JSON(), jsontree.Text(owner.At("metadata", "name").Str()).JSON()))
+	}
+	var between *jsontree.Node
+	switch key.of.String() {
+	case "deployments.apps":
+		between, key.of.Resource = jsontree.Literal(`{"apiVersion":"apps/v1","kind":"ReplicaSet"}`), "replicasets"
+	case "cronjobs.batch":
+		between, key.of.Resource = jsontree.Literal(`{"apiVersion":"batch/v1","kind":"Job"}`), "jobs"
+	default:
+		return reference(workload)
+	}
+	key.name += "-preview"
+	metadata := between.Ensure("metadata")
+	metadata.Set("name", jsontree.Text(key.name))
+	metadata.Set("labels", created.At("metadata", "labels"))
+	metadata.Append("ownerReferences", reference(workload))
+	in.store(key, between.JSON())
+	return reference(between)
+}
+
+// admit returns the item, and the object as it would be stored.
+func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defaulted string) (Item, string) {
+	item := Item{Title: title, Before: written, After: written}
+	if namespace := key.namespace; in.options.Exclude.Has(namespace) || (key.of == resource.Namespaces && in.options.Exclude.Has(key.name)) {
+		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(namespace, key.name))}
+		return item, defaulted
+	}
+	admission := simulate.Admission{Resource: key.of, Namespace: key.namespace, Object: defaulted, User: in.options.User}
+	admission.Explain = func(policy, rule, outcome string) {
+		item.Explanations = append(item.Explanations, strings.TrimSuffix(policy+"/"+rule, "/")+": "+outcome)
+	}
+	result := simulate.Admit(ctx, in.options.Policies, in, admission)
+	item.ChangedBy, item.Warnings, item.Refusals = result.ChangedBy, result.Warnings, result.Refusals
+	if result.ChangedBy != nil {
+		admission.Object, admission.Explain = result.Object, nil
+		if again := simulate.Mutate(ctx, in.options.Policies, in, admission); again.ChangedBy != nil && result.Refusals == nil {
+			item.Warnings = append(item.Warnings, fmt.Sprintf("a second pass would change it again, by %s: a rule reads what it or a later rule writes",
+				strings.Join(again.ChangedBy, ", ")))
+		}
+		before, after := jsontree.Literal(written), jsontree.Literal(result.Object)
+		for _, name := range pod.MissingVolumes(after) {
+			if !slices.Contains(pod.MissingVolumes(before), name) {
+				item.Warnings = append(item.Warnings, fmt.Sprintf("the policies leave a mount of volume %q, and no such volume; the API server would refuse the Pod", name))
+			}
+		}
+		if key.of == resource.Secrets {
+			simulate.FoldStringData(before)
+		}
+		for _, step := range slices.Backward(result.Defaultings) {
+			dropDefaults(after, jsontree.Literal(step.After), jsontree.Literal(step.Before))
+		}
+		dropDefaults(after, jsontree.Literal(defaulted), before)
+		item.Before, item.After = before.JSON(), after.JSON()
+	}
+	return item, result.Object
+}
+
+// dropDefaults takes out of after each imitated default that no rule changed.
+func dropDefaults(after, defaulted, written *jsontree.Node) {
+	for _, kid := range slices.Clone(after.Children()) {
+		if after.Kind() == jsontree.Array {
+			// Defaulting moves no item, but a rule may have.
+			if i := counterpart(kid, defaulted.Items()); i >= 0 && i < len(written.Items()) {
+				dropDefaults(kid, defaulted.Items()[i], written.Items()[i])
+			}
+			continue
+		}
+		switch before, original := defaulted.Get(kid.Key()), written.Get(kid.Key()); {
+		case before == nil:
+		case !jsontree.Equal(kid, before):
+			dropDefaults(kid, before, original)
+		case original == nil:
+			kid.Remove()
+		default:
+			after.Set(kid.Key(), original)
+		}
+	}
+}
+
+func counterpart(item *jsontree.Node, items []*jsontree.Node) int {
+	if i := slices.IndexFunc(items, func(other *jsontree.Node) bool { return jsontree.Equal(item, other) }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(items, func(other *jsontree.Node) bool {
+		return item.Get("name").Exists() && jsontree.Equal(item.Get("name"), other.Get("name"))
+	})
+}

@@ -1,0 +1,126 @@
+// Package rotate asks the replicas for new certificates.
+//
+// It only takes the old ones out of the Secret. The replicas know the names and
+// lifetimes, and bring the new ones in as they do at any renewal.
+package rotate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/trust"
+)
+
+// A Request is one rotation.
+type Request struct {
+	Client                                   kubernetes.Interface
+	Namespace, Secret, State, Configurations string
+	// CA replaces the CA too. Revoke also ends all trust in every CA so far.
+	CA, Revoke bool
+
+	oldLeaf string
+}
+
+// Start makes the request.
+func (r *Request) Start(ctx context.Context) error {
+	secrets, first := r.Client.CoreV1().Secrets(r.Namespace), true
+	var revoked *trust.Ledger
+	return retry.OnError(retry.DefaultBackoff, loop.LostRace, func() error {
+		secret, err := secrets.Get(ctx, r.Secret, metav1.GetOptions{})
+		if err != nil {
+			return fmt.Errorf("reading Secret %q in %s: %w", r.Secret, r.Namespace, err)
+		}
+		cas := trust.ParseCertificates(secret.Data[trust.CACertKey])
+		ours := len(cas) > 0 && cas[0].Subject.CommonName == trust.CAName && len(secret.Data[trust.CAKeyKey]) > 0
+		if !ours && len(secret.Data[trust.CertKey]) > 0 {
+			return fmt.Errorf("the certificate in Secret %q is not Graft's own; with --external-certs, have its issuer replace it", r.Secret)
+		}
+		if leaves := trust.ParseCertificates(secret.Data[trust.CertKey]); first && len(leaves) > 0 {
+			r.oldLeaf = trust.Fingerprint(leaves[0])
+		}
+		first = false
+		// The revocation goes first, so that it holds even if nothing more happens.
+		if r.Revoke && revoked == nil {
+			if revoked, err = r.revoke(ctx, trust.ParseBundle(secret.Data[trust.CACertKey])); err != nil {
+				return err
+			}
+		}
+		if r.Revoke && (len(cas) == 0 || !revoked.IsRevoked(trust.Fingerprint(cas[0]))) {
+			return nil // a replica was quicker
+		}
+		keys := []string{trust.CertKey, trust.KeyKey}
+		if r.CA || r.Revoke {
+			keys = append(keys, trust.CACertKey, trust.CAKeyKey)
+		}
+		for _, key := range keys {
+			if secret.Data[key] != nil {
+				secret.Data[key] = []byte{} // a Secret of the TLS type must keep its keys
+			}
+		}
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
+	configMaps := r.Client.CoreV1().ConfigMaps(r.Namespace)
+	configMap, ledger, err := trust.ReadLedger(ctx, configMaps, r.State)
+	if err != nil {
+		return nil, err
+	}
+	if ledger == nil {
+		ledger = &trust.Ledger{}
+	}
+	for _, entry := range ledger.CAs {
+		// The Secret may be a leftover from before a move to external certificates.
+		if cas := trust.ParseCertificates([]byte(entry.PEM)); entry.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
+			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; with --external-certs, have its issuer replace it",
+				trust.Short(entry.Fingerprint))
+		}
+		ledger.Revoke(entry.Fingerprint)
+	}
+	for _, ca := range inSecret {
+		ledger.Revoke(ca.Fingerprint)
+	}
+	if err := trust.WriteLedger(ctx, configMaps, configMap, ledger); err != nil {
+		return nil, err
+	}
+	return ledger, nil
+}
+
+// Wait returns the new leaf once its CA is in the bundle and no revoked one is.
+func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
+	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(ctx, r.Secret, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		_, ledger, err := trust.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.State)
+		pair, unusable := trust.ParsePair(secret.Data, time.Now())
+		if err != nil || unusable != nil || pair.Fingerprint == r.oldLeaf {
+			return false, err
+		}
+		leaf = &pair.Leaf
+		if entry := ledger.Find(pair.CA.Fingerprint); entry == nil || entry.TrustedAt.IsZero() {
+			return false, nil
+		}
+		if !r.Revoke {
+			return true, nil
+		}
+		// The ledger changes before the bundle does.
+		configs, err := webhookconfig.Read(ctx, r.Client, webhookconfig.Pair(r.Configurations))
+		return err == nil && len(ledger.CAs) == 1 && !slices.ContainsFunc(configs, func(config *webhookconfig.Config) bool {
+			return slices.ContainsFunc(config.Entries, func(entry webhookconfig.Entry) bool { return ledger.RevokedIn(entry.ClientConfig.CABundle) != "" })
+		}), err
+	})
+	return leaf, err
+}

@@ -1,0 +1,136 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/trust"
+)
+
+func (in *inspection) checkCertificates(ctx context.Context, c *Check) error {
+	_, ledger, err := trust.ReadLedger(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.CAState)
+	if err != nil {
+		return err
+	}
+	secret, err := in.Client.CoreV1().Secrets(in.Namespace).Get(ctx, in.Secret, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("reading Secret %q: %w", in.Secret, err)
+	}
+	pair, err := trust.ParsePair(secret.Data, time.Now())
+	if err != nil {
+		c.failf("UnusableSecret", "Secret %q is not usable: %v", in.Secret, err)
+		return nil
+	}
+	in.Leaf = &Certificate{pair.Fingerprint, pair.NotAfter, true}
+	c.notef("leaf %s expires in %s", trust.Short(pair.Fingerprint), duration.HumanDuration(time.Until(pair.NotAfter)))
+	for i := 0; ledger != nil && i < len(ledger.CAs); i++ {
+		ca := ledger.CAs[i]
+		current := ca.Fingerprint == pair.CA.Fingerprint
+		in.CAs = append(in.CAs, Certificate{ca.Fingerprint, ca.NotAfter, current})
+		if current {
+			c.notef("CA %s expires in %s", trust.Short(ca.Fingerprint), duration.HumanDuration(time.Until(ca.NotAfter)))
+		} else {
+			c.notef("older CA %s is trusted until the grace period ends", trust.Short(ca.Fingerprint))
+		}
+	}
+	if ledger.IsRevoked(pair.CA.Fingerprint) {
+		c.failf("Revoked", "the Secret's CA %s is revoked, so no new replica will serve it", trust.Short(pair.CA.Fingerprint))
+	}
+	for _, entry := range in.entries() {
+		if revoked := ledger.RevokedIn(entry.ClientConfig.CABundle); revoked != "" {
+			c.failf("Revoked", "the caBundle of entry %s still holds the revoked CA %s", entry.Name, trust.Short(revoked))
+			break
+		}
+		view := trust.View{Bundles: [][]trust.CA{trust.ParseBundle(entry.ClientConfig.CABundle)}}
+		if !view.Trusts(pair.CA.Fingerprint) {
+			c.failf("NotTrusted", "the caBundle of entry %s lacks CA %s", entry.Name, trust.Short(pair.CA.Fingerprint))
+			break
+		}
+		if host := webhookconfig.Host(entry); trust.Lacks(pair.Certificate.Leaf, host) != "" {
+			c.failf("WrongName", "the leaf is not valid for %s, which entry %s points to", host, entry.Name)
+			break
+		}
+	}
+	return nil
+}
+
+func (in *inspection) checkReplicas(ctx context.Context, c *Check) error {
+	if entries := in.entries(); len(entries) > 0 && entries[0].ClientConfig.URL != nil {
+		c.notef("reached by URL, at %s; there are no endpoints to count", webhookconfig.Host(entries[0]))
+		return nil
+	}
+	service, err := in.Client.CoreV1().Services(in.Namespace).Get(ctx, in.Service, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		c.failf("NoService", "there is no Service %q in %s", in.Service, in.Namespace)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	all, err := endpoints.List(ctx, in.Client, in.Namespace, in.Service)
+	if err != nil {
+		return err
+	}
+	if len(all) == 0 && service.Spec.Type == corev1.ServiceTypeExternalName {
+		c.notef("reached by the external name %s; there are no endpoints to count", service.Spec.ExternalName)
+		return nil
+	}
+	in.hasEndpointsToCount = true
+	for _, endpoint := range all {
+		if leaving := endpoint.Conditions.Terminating; leaving == nil || !*leaving {
+			in.Replicas = append(in.Replicas, Replica{endpoints.Name(endpoint), endpoints.IsReady(endpoint)})
+		}
+	}
+	slices.SortFunc(in.Replicas, func(a, b Replica) int { return strings.Compare(a.Name, b.Name) })
+	if in.readyReplicas() == 0 {
+		c.failf("NoEndpoints", "no replica is ready; see kubectl -n %s describe pods", in.Namespace)
+	} else {
+		c.notef("%d of %d ready", in.readyReplicas(), len(in.Replicas))
+	}
+	for _, replica := range in.Replicas {
+		if !replica.Ready {
+			c.failf("NotReady", "%s is not ready%s", replica.Name, in.askWhyUnready(ctx, replica.Name))
+		}
+	}
+	return nil
+}
+
+func (in *inspection) readyReplicas() (ready int) {
+	for _, replica := range in.Replicas {
+		if replica.Ready {
+			ready++
+		}
+	}
+	return ready
+}
+
+// askWhyUnready reads a Pod's /readyz through the API server. That needs a
+// permission and an open port, so it gives "" rather than fail.
+func (in *inspection) askWhyUnready(ctx context.Context, name string) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	pods := in.Client.CoreV1().Pods(in.Namespace)
+	pod, err := pods.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	for _, port := range pod.Spec.Containers[0].Ports {
+		if port.Name == "probes" {
+			body, err := pods.ProxyGet("http", name, strconv.Itoa(int(port.ContainerPort)), "readyz", nil).DoRaw(ctx)
+			if apierrors.IsServiceUnavailable(err) && len(body) > 0 && body[0] != '{' {
+				return ": " + strings.ReplaceAll(strings.TrimSpace(string(body)), "\n", "; ")
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,92 @@
+package status
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/policystore"
+)
+
+func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
+	observed, err := policystore.Observe(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.PolicyState)
+	if err != nil {
+		return err
+	}
+	for _, problem := range observed.Problems {
+		if problem.Kind == policystore.Waiting {
+			c.notef("%s", problem.Message)
+		} else {
+			c.failf("PolicyBroken", "%s", problem.Message)
+		}
+	}
+	for _, problem := range in.probe.problems {
+		c.failf("PolicyBroken", "%s", problem)
+	}
+	for _, name := range observed.Pending {
+		c.failf("Pending", "%s: no replica has put the latest change in force", name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(observed.InForce)) {
+		version := observed.InForce[name]
+		in.Policies = append(in.Policies, Policy{name, version.String(), version.LastGood})
+		switch {
+		case !in.isRegistered(&version.Policy.Spec, observed.Digest):
+			c.failf("Pending", "%s: its entries are not in place yet", name)
+		case version.LastGood:
+			c.notef("%s: its last good version is in force", name)
+		default:
+			c.notef("%s: in force, from %s", name, version)
+		}
+	}
+	in.checkPaths(c, observed)
+	if len(c.Details) == 0 {
+		c.notef("none")
+	}
+	return nil
+}
+
+// checkPaths finds the entries that call a policy which is not there.
+func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
+	for _, entry := range in.entries() {
+		for _, prefix := range []string{policy.MutatePath, policy.ValidatePath, policy.WorkloadsPath} {
+			name, calls := strings.CutPrefix(webhookconfig.Path(entry), prefix)
+			if _, inForce := observed.InForce[name]; !calls || inForce || slices.Contains(observed.Pending, name) {
+				continue
+			}
+			if in.isStamped() {
+				c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
+			} else {
+				c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
+			}
+		}
+	}
+}
+
+// isStamped is false with --inject-only, where the entries are the user's affair.
+func (in *inspection) isStamped() bool {
+	return slices.ContainsFunc(in.configs, func(config *webhookconfig.Config) bool { return webhookconfig.ReadStamp(config) != nil })
+}
+
+// isRegistered reports whether each configuration that a policy needs has its
+// entries, made from today's files and no longer held at Ignore.
+func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
+	missing := map[webhookconfig.Kind]bool{webhookconfig.Mutating: spec.Mutates, webhookconfig.Validating: spec.Validates}
+	for _, config := range in.configs {
+		stamp := webhookconfig.ReadStamp(config)
+		for _, entry := range config.Entries {
+			for i, match := range spec.Match {
+				if stamp == nil || entry.Name != policy.EntryName(spec.Name, i) {
+					continue
+				}
+				if stamp.Policies != digest || (match.FailsClosed() && !spec.Warn && !webhookconfig.FailsClosed(&entry)) {
+					return false
+				}
+				missing[config.Kind] = false
+			}
+		}
+	}
+	return !in.isStamped() || (!missing[webhookconfig.Mutating] && !missing[webhookconfig.Validating])
+}

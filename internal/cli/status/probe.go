@@ -1,0 +1,108 @@
+package status
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
+)
+
+type probeResult struct {
+	err        error
+	took       time.Duration
+	answeredBy string
+	problems   []string
+}
+
+// sendProbe makes the API server call Graft, by a dry run that only the probe
+// entry matches.
+func (in *inspection) sendProbe(ctx context.Context) probeResult {
+	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "graft-probe-", Labels: map[string]string{policy.ProbeLabel: "true"}}}
+	start := time.Now()
+	response := in.Client.CoreV1().RESTClient().Post().Namespace(in.Namespace).Resource("configmaps").
+		Param("dryRun", metav1.DryRunAll).Body(probe).MaxRetries(0).Do(ctx)
+	result := probeResult{err: response.Error(), took: time.Since(start)}
+	for _, warning := range response.Warnings() {
+		if replica, ok := strings.CutPrefix(warning.Text, policy.ProbeAnswer); ok {
+			result.answeredBy = replica
+		} else if problem, ok := strings.CutPrefix(warning.Text, policy.ProbeProblem); ok {
+			result.problems = append(result.problems, problem)
+		}
+	}
+	return result
+}
+
+// A diagnosis is recognised by any of its signs in the API server's error.
+type diagnosis struct {
+	reason string
+	signs  []string
+	advice string
+}
+
+var (
+	noEndpoints = diagnosis{"NoEndpoints", []string{"no endpoints available", "connection refused"},
+		"nothing is listening behind the Service: no replica is ready, or the Service's port is wrong"}
+	timeout = diagnosis{"Timeout", []string{"deadline exceeded", "i/o timeout", "Client.Timeout", "handshake timeout", "no route to host"},
+		"the API server's call timed out; let the control plane reach the webhook's port, in the firewall and in any NetworkPolicy"}
+
+	diagnoses = []diagnosis{
+		{"WrongName", []string{"certificate is valid for", "not valid for any names", "doesn't contain any IP SANs"},
+			"the served certificate lacks the name that the API server dials; check --service, --namespace and --url, or the external certificate's names"},
+		{"UnknownAuthority", []string{"unknown authority", "unable to load root certificates"},
+			"the caBundle does not hold the CA of the served certificate; something else is writing the bundle, or answering at that address"},
+		{"Expired", []string{"expired or is not yet valid"}, "the served certificate is out of date by the API server's clock"},
+		{"ClientCertificate", []string{"certificate required", "tls: bad certificate", "tls: unknown certificate authority"},
+			"Graft refused the API server's client certificate; check --client-ca and the API server's admission kubeconfig"},
+		noEndpoints, // its message names the Service too
+		{"NoService", []string{`service "`, "no such host"}, "the entry points to a Service or host that does not exist"},
+		timeout,
+	}
+)
+
+func (in *inspection) checkProbe(_ context.Context, c *Check) error {
+	entries := in.entries()
+	at := slices.IndexFunc(entries, func(entry webhookconfig.Entry) bool { return webhookconfig.Path(entry) == policy.ProbePath })
+	switch result := in.probe; {
+	case result.err != nil && !failedCalling(result.err, entries):
+		c.failf("Refused", "the dry run was refused before it reached Graft: %v", result.err)
+	case result.err != nil:
+		found := diagnose(result.err.Error())
+		// Some Service proxies drop what has nowhere to go.
+		if found.reason == timeout.reason && in.hasEndpointsToCount && in.readyReplicas() == 0 {
+			found = noEndpoints
+		}
+		c.failf(found.reason, "%s", found.advice)
+		c.notef("%v", result.err)
+	case at < 0:
+		c.failf("NoProbeEntry", "no entry has the path %s, so the path cannot be proven; with --inject-only, add one", policy.ProbePath)
+	case !webhookconfig.FailsClosed(&entries[at]):
+		c.failf("Pending", "the entries are held at Ignore until the Service has had a ready endpoint for a few seconds")
+	case result.answeredBy == "":
+		c.failf("Pending", "the API server did not call Graft; it may not have seen the entries yet")
+	default:
+		c.notef("the API server reached %s, in %s", result.answeredBy, result.took.Round(time.Millisecond))
+	}
+	return nil
+}
+
+// failedCalling reports whether it was a call to Graft that failed, and not to some other webhook.
+func failedCalling(err error, own []webhookconfig.Entry) bool {
+	_, rest, failed := strings.Cut(err.Error(), `failed calling webhook "`)
+	name, _, _ := strings.Cut(rest, `"`)
+	return failed && (strings.HasSuffix(name, ".graft.sh") || slices.ContainsFunc(own, func(entry webhookconfig.Entry) bool { return entry.Name == name }))
+}
+
+func diagnose(message string) diagnosis {
+	for _, d := range diagnoses {
+		if slices.ContainsFunc(d.signs, func(sign string) bool { return strings.Contains(message, sign) }) {
+			return d
+		}
+	}
+	return diagnosis{reason: "CallFailed", advice: "the API server's call to Graft failed"}
+}

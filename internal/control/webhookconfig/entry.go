@@ -1,0 +1,63 @@
+package webhookconfig
+
+import (
+	"encoding/json"
+	"net/url"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+
+	"graft.sh/graft/internal/control/rollout"
+)
+
+// An Entry is a webhook of either kind. A validating one has no reinvocationPolicy.
+type Entry = admissionregistrationv1.MutatingWebhook
+
+// FailsClosed reports whether a fault of the webhook refuses the request.
+func FailsClosed(entry *Entry) bool {
+	return entry.FailurePolicy == nil || *entry.FailurePolicy == admissionregistrationv1.Fail
+}
+
+// Host returns the name or address that the API server expects a certificate for.
+func Host(entry Entry) string { return Address(entry).Hostname() }
+
+// Path returns the path that the API server calls.
+func Path(entry Entry) string { return Address(entry).Path }
+
+// Address returns the host and path of a Service reference, or the URL.
+func Address(entry Entry) *url.URL {
+	target := &url.URL{}
+	if service := entry.ClientConfig.Service; service != nil {
+		if target.Host = service.Name + "." + service.Namespace + ".svc"; service.Path != nil {
+			target.Path = *service.Path
+		}
+	} else if entry.ClientConfig.URL != nil {
+		if parsed, err := url.Parse(*entry.ClientConfig.URL); err == nil {
+			target = parsed
+		}
+	}
+	return target
+}
+
+// StampKey is the annotation that holds a [Stamp].
+const StampKey = "graft.sh/entries"
+
+// A Stamp records who wrote a configuration's entries, and from what.
+type Stamp struct {
+	rollout.Identity
+	// Settings and Policies are digests.
+	Settings string `json:"settings"`
+	Policies string `json:"policies"`
+	// Terms are the digests of the namespace selector terms that Graft wrote.
+	Terms []string `json:"terms"`
+	// Exclude tells graft drift which namespaces the entries leave out.
+	Exclude []string `json:"exclude"`
+}
+
+// ReadStamp returns nil if there is none that can be read.
+func ReadStamp(config *Config) *Stamp {
+	var stamp *Stamp
+	if json.Unmarshal([]byte(config.Annotations[StampKey]), &stamp) != nil {
+		return nil
+	}
+	return stamp
+}

@@ -1,0 +1,178 @@
+package expr
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"k8s.io/apimachinery/pkg/util/version"
+	kubernetes "k8s.io/apiserver/pkg/cel/environment"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// The variables.
+const (
+	Object          = "object"
+	OldObject       = "oldObject"
+	Request         = "request"
+	NamespaceObject = "namespaceObject"
+	Container       = "container"
+	Item            = "item"
+	Owner           = "owner"
+
+	// hostVariable carries the Host to lookup and call. No source can spell it.
+	hostVariable = "@host"
+)
+
+var scopedVariables = map[string]string{
+	Container: "in a rule with each: containers",
+	Item:      "in a rule whose each names a list",
+	Owner:     "in a lineage rule and the rules after it",
+}
+
+// Vars are the values of the variables. Item is also container. Where Owner is
+// nil, the Host is asked.
+type Vars struct {
+	Object, OldObject, Request, Item, Owner *jsontree.Node
+	Host                                    Host
+}
+
+// A Host fetches what is not in the request. Nil means not found.
+type Host interface {
+	Namespace() (*jsontree.Node, error)
+	Owner() (*jsontree.Node, error)
+	Lookup(name resource.Name, namespace, object string) (*jsontree.Node, error)
+	Call(name string, body []byte) (*jsontree.Node, error)
+}
+
+// environment is built on first use: a process with no expression is spared it.
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	options := []cel.EnvOption{
+		cel.Function("image", cel.Overload("graft_image", []*cel.Type{cel.StringType},
+			cel.MapType(cel.StringType, cel.StringType), cel.UnaryBinding(imageParts))),
+		cel.Function("lookup", cel.Overload("graft_lookup", []*cel.Type{cel.DynType, cel.StringType, cel.StringType, cel.StringType},
+			cel.OptionalType(cel.DynType), cel.FunctionBinding(lookup))),
+		cel.Function("call", cel.Overload("graft_call", []*cel.Type{cel.DynType, cel.StringType, cel.DynType},
+			cel.DynType, cel.FunctionBinding(call))),
+		cel.Macros(passHost("lookup", 3), passHost("call", 2)),
+		cel.ASTValidators(mixedCallBodies{}),
+	}
+	for _, name := range []string{Object, OldObject, Request, NamespaceObject, Container, Item, Owner, hostVariable} {
+		options = append(options, cel.Variable(name, cel.DynType))
+	}
+	// The version is fixed, so that a policy means the same on every cluster.
+	return kubernetes.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(options...)
+})
+
+// passHost gives a function the request's Host as a hidden first argument.
+func passHost(function string, arguments int) cel.Macro {
+	return cel.GlobalMacro(function, arguments, func(f cel.MacroExprFactory, _ ast.Expr, args []ast.Expr) (ast.Expr, *common.Error) {
+		return f.NewCall(function, append([]ast.Expr{f.NewIdent(hostVariable)}, args...)...), nil
+	})
+}
+
+// mixedCallBodies lets the literal body of a call hold values of several types.
+type mixedCallBodies struct{}
+
+func (mixedCallBodies) Name() string                                                  { return "graft.call" }
+func (mixedCallBodies) Validate(*cel.Env, cel.ValidatorConfig, *ast.AST, *cel.Issues) {}
+func (mixedCallBodies) Configure(config cel.MutableValidatorConfig) error {
+	exempt, _ := config.GetOrDefault(cel.HomogeneousAggregateLiteralExemptFunctions, []string{}).([]string)
+	return config.Set(cel.HomogeneousAggregateLiteralExemptFunctions, append(exempt, "call"))
+}
+
+func imageParts(name ref.Val) ref.Val {
+	parsed, _ := image.Parse(text(name)) // what is no name has no parts
+	return types.NewStringStringMap(types.DefaultTypeAdapter, map[string]string{
+		"registry": parsed.Registry, "repository": parsed.Repository, "tag": parsed.Tag, "digest": parsed.Digest,
+	})
+}
+
+func lookup(args ...ref.Val) ref.Val {
+	name, err := resource.Parse(text(args[1]))
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	object, err := hostOf(args[0]).Lookup(name, text(args[2]), text(args[3]))
+	switch {
+	case err != nil:
+		return types.WrapErr(fmt.Errorf("lookup of %s: %w", name, err))
+	case object == nil:
+		return types.OptionalNone
+	default:
+		return types.OptionalOf(wrap(object))
+	}
+}
+
+func call(args ...ref.Val) ref.Val {
+	body, err := appendJSON(nil, args[2])
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	answer, err := hostOf(args[0]).Call(text(args[1]), body)
+	if err != nil {
+		return types.WrapErr(fmt.Errorf("call %q: %w", text(args[1]), err))
+	}
+	return wrap(answer)
+}
+
+// text returns an argument that the overload's guard has checked to be a string.
+func text(value ref.Val) string {
+	s, _ := value.(types.String)
+	return string(s)
+}
+
+func hostOf(value ref.Val) Host {
+	a, _ := value.(*activation)
+	return a.Host
+}
+
+// An activation resolves variables. It is also the value of hostVariable.
+type activation Vars
+
+func (a *activation) ResolveName(name string) (any, bool) {
+	switch name {
+	case Object:
+		return wrap(a.Object), true
+	case OldObject:
+		return wrap(a.OldObject), true
+	case Request:
+		return wrap(a.Request), true
+	case Container, Item:
+		return wrap(a.Item), true
+	case Owner:
+		if a.Owner != nil {
+			return wrap(a.Owner), true
+		}
+		return fetched(a.Host.Owner()), true
+	case NamespaceObject:
+		return fetched(a.Host.Namespace()), true
+	case hostVariable:
+		return a, true
+	default:
+		return nil, false
+	}
+}
+
+func fetched(value *jsontree.Node, err error) ref.Val {
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return wrap(value)
+}
+
+func (*activation) Parent() cel.Activation { return nil }
+
+func (*activation) ConvertToNative(reflect.Type) (any, error) { return nil, errNotConvertible }
+func (*activation) ConvertToType(ref.Type) ref.Val            { return types.WrapErr(errNotConvertible) }
+func (*activation) Equal(ref.Val) ref.Val                     { return types.False }
+func (*activation) Type() ref.Type                            { return types.DynType }
+func (a *activation) Value() any                              { return a }

@@ -1,0 +1,117 @@
+// Package expr runs CEL, with Kubernetes' libraries and cost limit, directly on
+// lazy JSON trees.
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// A Scope says what an expression may use, beyond the request itself.
+type Scope struct {
+	// Variables are any of Container, Item and Owner.
+	Variables []string
+	Lookups   []resource.Name
+	Calls     []string
+}
+
+// An Expr is a compiled expression. Many goroutines may run it at once.
+type Expr struct {
+	source  string
+	program cel.Program
+	result  *cel.Type
+	reads   map[string][][]string
+}
+
+// Compile checks and compiles source.
+func Compile(source string, scope Scope) (*Expr, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		message := strings.TrimSuffix(first.Message, " (in container '')")
+		return nil, fmt.Errorf("invalid expression, at column %d: %s", first.Location.Column()+1, message)
+	}
+	e := &Expr{source: source, result: checked.OutputType(), reads: map[string][][]string{}}
+	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
+		if err := e.note(node, scope); err != nil {
+			return nil, err
+		}
+	}
+	if e.program, err = env.Program(checked); err != nil {
+		return nil, fmt.Errorf("invalid expression: %w", err)
+	}
+	return e, nil
+}
+
+// CompileCondition compiles an expression that must give true or false.
+func CompileCondition(source string, scope Scope) (*Expr, error) {
+	if strings.HasPrefix(strings.TrimSpace(source), "${") {
+		return nil, errors.New("a condition is already an expression; write it without ${...}")
+	}
+	e, err := Compile(source, scope)
+	if err == nil && e.result.Kind() != types.BoolKind && e.result.Kind() != types.DynKind {
+		return nil, fmt.Errorf("the condition gives %s, not true or false", e.result)
+	}
+	return e, err
+}
+
+// String returns the source, on one line.
+func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), " ") }
+
+// Uses reports whether the expression reads a variable. A nil Expr reads none.
+func (e *Expr) Uses(variable string) bool { return e != nil && e.reads[variable] != nil }
+
+// Reads returns the parts of a variable that the expression may read, each with all below it.
+func (e *Expr) Reads(variable string) [][]string { return e.reads[variable] }
+
+func (e *Expr) eval(vars *Vars) (ref.Val, error) {
+	value, _, err := e.program.Eval((*activation)(vars))
+	if err != nil {
+		return nil, e.failure(err)
+	}
+	return value, nil
+}
+
+func (e *Expr) failure(err error) error { return fmt.Errorf("%w, in: %.80s", err, e) }
+
+// Holds runs a condition.
+func (e *Expr) Holds(vars *Vars) (bool, error) {
+	value, err := e.eval(vars)
+	if err != nil {
+		return false, err
+	}
+	holds, ok := value.(types.Bool)
+	if !ok {
+		return false, e.failure(fmt.Errorf("the condition gave %s, not true or false", value.Type().TypeName()))
+	}
+	return bool(holds), nil
+}
+
+// Value runs the expression. Null and an empty optional give nil.
+func (e *Expr) Value(vars *Vars) (*jsontree.Node, error) {
+	value, err := e.eval(vars)
+	if err != nil {
+		return nil, err
+	}
+	text, err := appendJSON(nil, value)
+	if err != nil {
+		return nil, e.failure(err)
+	}
+	if string(text) == "null" {
+		return nil, nil
+	}
+	return jsontree.Literal(string(text)), nil
+}

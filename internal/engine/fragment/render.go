@@ -1,0 +1,83 @@
+package fragment
+
+import (
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/jsontree"
+)
+
+// Render fills in the expressions. The result must not be edited.
+//
+// A value that comes out null or as an empty optional is left out, and so is a
+// map or list that this leaves empty. So is a list's item with a gap in it, a
+// container aside: what remains could mean something else, as a toleration with
+// no key does. If nothing at all is left, the result is nil.
+func (f *Fragment) Render(vars *expr.Vars) (*jsontree.Node, error) {
+	if f.constant != nil {
+		return f.constant, nil
+	}
+	text, _, err := f.appendJSON(make([]byte, 0, 128), vars)
+	if err != nil || len(text) == 0 {
+		return nil, err
+	}
+	return jsontree.Literal(string(text)), nil
+}
+
+// appendJSON appends the fragment's value, or nothing if it has none.
+func (f *Fragment) appendJSON(buf []byte, vars *expr.Vars) (_ []byte, hasGap bool, err error) {
+	switch {
+	case f.constant != nil:
+		return f.constant.AppendJSON(buf), false, nil
+	case f.text == nil:
+		return f.appendKids(buf, vars)
+	}
+	value, err := f.text.Value(vars)
+	if err == nil && value != nil {
+		buf, err = f.shape.AppendValue(buf, value)
+	}
+	if err != nil {
+		return nil, false, f.at(err)
+	}
+	return buf, value == nil, nil
+}
+
+func (f *Fragment) appendKids(buf []byte, vars *expr.Vars) (_ []byte, hasGap bool, err error) {
+	buf = append(buf, f.brackets[0])
+	first, isList := len(buf), f.brackets == "[]"
+	for i, kid := range f.kids {
+		start := len(buf)
+		if start > first {
+			buf = append(buf, ',')
+		}
+		if !isList {
+			if buf, err = f.appendKey(buf, f.keys[i], vars); err != nil {
+				return nil, false, f.at(err)
+			}
+		}
+		value, kidHasGap := len(buf), false
+		if buf, kidHasGap, err = kid.appendJSON(buf, vars); err != nil {
+			return nil, false, err
+		}
+		if len(buf) == value || (isList && kidHasGap && kid.shape.Type != "Container") {
+			buf = buf[:start]
+		}
+		hasGap = hasGap || (kidHasGap && !isList)
+	}
+	if len(buf) == first && len(f.kids) > 0 {
+		return buf[:first-1], true, nil
+	}
+	return append(buf, f.brackets[1]), hasGap, nil
+}
+
+func (f *Fragment) appendKey(buf []byte, text *expr.Text, vars *expr.Vars) ([]byte, error) {
+	key, constant := text.Constant()
+	if !constant {
+		var err error
+		if key, err = text.Render(vars); err != nil {
+			return nil, err
+		}
+		if _, err := f.shape.Member(key); err != nil {
+			return nil, err
+		}
+	}
+	return append(jsontree.AppendQuoted(buf, key), ':'), nil
+}

@@ -1,0 +1,188 @@
+// Package lineage follows owner references up to the application that owns an object.
+package lineage
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// maxDepth is far above any real chain. A Pod under Flux is four deep.
+const maxDepth = 16
+
+// Owners reads owners, as JSON. It gives "" for one that is not there.
+type Owners interface {
+	Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error)
+	Kind(of resource.Name) string
+}
+
+// A Walker says how far to walk.
+type Walker struct {
+	// Through are the resources whose own owners are followed.
+	Through  []resource.Name
+	Hops     []Hop
+	StopWhen *expr.Expr
+}
+
+// A Hop leads from an object with no owner to the one that its label names.
+type Hop struct {
+	Label    string
+	Resource resource.Name
+}
+
+// A Result is where a walk ended.
+type Result struct {
+	// Owner is nil if there is none, or if a reference leads nowhere.
+	Owner *jsontree.Node
+	// Broken is set if a reference or a hop leads nowhere.
+	Broken   bool
+	Warnings []string
+}
+
+func (r Result) broken(format string, args ...any) Result {
+	return Result{Broken: true, Warnings: append(r.Warnings, "no owner is recorded: "+fmt.Sprintf(format, args...))}
+}
+
+// Walk finds the owner of object. An error means that an owner could not be read.
+func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, object *jsontree.Node, vars expr.Vars) (Result, error) {
+	var result Result
+	seen := append(make([]string, 0, 4), object.At("metadata", "uid").Str())
+	for current := object; ; current = result.Owner {
+		var next *jsontree.Node
+		var err error
+		if reference := chooseReference(current, &result); reference == nil {
+			if next, err = w.hop(ctx, owners, namespace, current, &result); next == nil {
+				return result, err
+			}
+		} else if of, walkable := w.resourceOf(reference, owners); !walkable {
+			result.Owner = fromReference(reference)
+			return result, nil
+		} else if next, err = read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str()); err != nil {
+			return Result{}, err
+		} else if next == nil {
+			return result.broken("%s is gone, or was made anew", describe(reference)), nil
+		}
+
+		uid := next.At("metadata", "uid").Str()
+		if uid != "" && slices.Contains(seen, uid) {
+			return result.broken("the owner references form a cycle"), nil
+		}
+		if seen = append(seen, uid); len(seen) > maxDepth {
+			return result.broken("the chain of owners is more than %d long", maxDepth), nil
+		}
+		result.Owner, vars.Owner = next, next
+		if w.StopWhen != nil {
+			if stop, err := w.StopWhen.Holds(&vars); err != nil {
+				return Result{}, fmt.Errorf("stopWhen: %w", err)
+			} else if stop {
+				return result, nil
+			}
+		}
+	}
+}
+
+// chooseReference takes the controller or, if there is none, the same reference every time.
+func chooseReference(object *jsontree.Node, result *Result) *jsontree.Node {
+	references := object.At("metadata", "ownerReferences").Items()
+	if i := slices.IndexFunc(references, func(r *jsontree.Node) bool { return r.Get("controller").True() }); i >= 0 {
+		return references[i]
+	}
+	if len(references) == 0 {
+		return nil
+	}
+	chosen := slices.MinFunc(references, func(a, b *jsontree.Node) int {
+		return cmp.Or(cmp.Compare(describe(a), describe(b)), cmp.Compare(a.Get("uid").Str(), b.Get("uid").Str()))
+	})
+	if len(references) > 1 {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("none of %d owners is the controller; following %s", len(references), describe(chosen)))
+	}
+	return chosen
+}
+
+func (w *Walker) resourceOf(reference *jsontree.Node, owners Owners) (resource.Name, bool) {
+	kind := schema.GroupKind{Group: Group(reference), Kind: reference.Get("kind").Str()}
+	for _, name := range w.Through {
+		if name.Group != kind.Group {
+			continue
+		}
+		// The kind is unknown for a moment after its CRD is installed.
+		if known := owners.Kind(name); known == kind.Kind || (known == "" && resource.ForKind(kind) == name) {
+			return name, true
+		}
+	}
+	return resource.Name{}, false
+}
+
+// hop returns the object that one of current's labels names, or nil.
+func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, current *jsontree.Node, result *Result) (*jsontree.Node, error) {
+	for _, hop := range w.Hops {
+		name := current.At("metadata", "labels", hop.Label).Str()
+		itself := name == current.At("metadata", "name").Str() && current.Get("kind").Str() == owners.Kind(hop.Resource)
+		if name == "" || itself {
+			continue
+		}
+		next, err := read(ctx, owners, hop.Resource, namespace, name, "")
+		if next != nil || err != nil {
+			return next, err
+		}
+		result.Broken, result.Warnings = true, append(result.Warnings, fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
+	}
+	return nil, nil
+}
+
+func read(ctx context.Context, owners Owners, of resource.Name, namespace, name, uid string) (*jsontree.Node, error) {
+	text, err := owners.Owner(ctx, of, namespace, name, uid)
+	if err != nil {
+		return nil, fmt.Errorf("reading owner %s %.80q: %w", of, name, err)
+	}
+	if text == "" {
+		return nil, nil
+	}
+	return jsontree.Literal(text), nil
+}
+
+// fromReference makes an owner out of all that is known of an unlisted kind.
+func fromReference(reference *jsontree.Node) *jsontree.Node {
+	return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"metadata":{"name":%s,"uid":%s,"labels":{},"annotations":{}}}`,
+		reference.Get("apiVersion").JSON(), reference.Get("kind").JSON(), reference.Get("name").JSON(), reference.Get("uid").JSON()))
+}
+
+func describe(reference *jsontree.Node) string {
+	return fmt.Sprintf("%.63s %.80q", reference.Get("kind").Str(), reference.Get("name").Str())
+}
+
+// Group returns the API group of an object or a reference.
+func Group(object *jsontree.Node) string {
+	if group, _, ok := strings.Cut(object.Get("apiVersion").Str(), "/"); ok {
+		return group
+	}
+	return ""
+}
+
+// LabelValue returns value if a label can hold it, and otherwise a legal prefix
+// of it and a hash of the whole.
+func LabelValue(value string) string {
+	const maxLength, hashLength, inner = 63, 10, "-_."
+	legal := strings.Map(func(r rune) rune {
+		if ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z') || ('0' <= r && r <= '9') || strings.ContainsRune(inner, r) {
+			return r
+		}
+		return '-'
+	}, value)
+	if len(value) <= maxLength && strings.Trim(legal, inner) == value {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value))
+	prefix := strings.TrimRight(legal[:min(len(legal), maxLength-hashLength-1)], inner)
+	return strings.TrimLeft(prefix+"-"+hex.EncodeToString(sum[:])[:hashLength], inner)
+}

@@ -1,0 +1,131 @@
+package merge
+
+import (
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+const securityContext = "securityContext"
+
+var (
+	probes = []string{"livenessProbe", "readinessProbe", "startupProbe"}
+
+	illegalWhenEphemeral = []string{
+		"ports", "resources", "resizePolicy", "restartPolicy", "restartPolicyRules", "lifecycle",
+		"livenessProbe", "readinessProbe", "startupProbe",
+	}
+	linuxOnlyInContainer = []string{
+		"allowPrivilegeEscalation", "appArmorProfile", "capabilities", "privileged", "procMount",
+		"readOnlyRootFilesystem", "runAsGroup", "runAsUser", "seLinuxOptions", "seccompProfile",
+	}
+)
+
+// fitContainer takes out of the fragment what this container cannot have.
+func (d *draft) fitContainer() {
+	list := d.target.Parent()
+	spec := list.Parent()
+	switch {
+	case list.Key() == pod.Ephemeral:
+		for _, field := range illegalWhenEphemeral {
+			d.drop(field)
+		}
+		// A running Pod cannot gain volumes.
+		d.dropItems(func(mount *jsontree.Node) bool {
+			return mount.Get("subPath").Exists() || mount.Get("subPathExpr").Exists() ||
+				spec.Get("volumes").Find("name", mount.Get("name").Str()) == nil
+		}, "volumeMounts")
+	case list.Key() == pod.Init && d.result("restartPolicy").Str() != "Always":
+		d.drop("lifecycle")
+		for _, probe := range probes {
+			d.drop(probe)
+		}
+	}
+	for _, probe := range probes {
+		if wanted := d.fragment.Get(probe); wanted != nil && !d.target.Get(probe).Exists() && !hasHandler(wanted) {
+			d.drop(probe) // it tunes a probe, and there is none
+		}
+	}
+	if d.fragment.Get(securityContext) != nil {
+		d.fitOperatingSystem(spec, linuxOnlyInContainer)
+	}
+	if !d.Overwrite {
+		d.fitContainerDefaults(spec)
+	}
+}
+
+func hasHandler(probe *jsontree.Node) bool {
+	handlers := shape.Container().Field("livenessProbe").OneOf
+	return slices.ContainsFunc(handlers, func(handler string) bool { return probe.Get(handler).Exists() })
+}
+
+// fitContainerDefaults drops the defaults that contradict what the user wrote.
+func (d *draft) fitContainerDefaults(spec *jsontree.Node) {
+	if d.fragment.Get(securityContext) != nil {
+		d.fitSecurityDefaults(spec)
+	}
+	if d.fragment.Get("resources") != nil {
+		d.fitResourceDefaults(spec)
+	}
+	d.dropItems(func(port *jsontree.Node) bool {
+		if other := d.target.Get("ports").Find("name", port.Get("name").Str()); other != nil {
+			return !jsontree.Equal(other.Get("containerPort"), port.Get("containerPort"))
+		}
+		return false
+	}, "ports")
+	d.dropItems(func(mount *jsontree.Node) bool {
+		devices := d.target.Get("volumeDevices")
+		return devices.Find("devicePath", mount.Get("mountPath").Str()) != nil || devices.Find("name", mount.Get("name").Str()) != nil
+	}, "volumeMounts")
+}
+
+func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
+	// A container's setting would override the Pod's.
+	for _, inherited := range spec.Get(securityContext).Children() {
+		if wanted := d.fragment.At(securityContext, inherited.Key()); !jsontree.Equal(wanted, inherited) {
+			d.drop(securityContext, inherited.Key())
+		}
+	}
+	own := d.target.Get(securityContext)
+	switch {
+	case own.Get("privileged").True() || addsSysAdmin(own):
+		if d.writes(securityContext, "allowPrivilegeEscalation").False() {
+			d.drop(securityContext, "allowPrivilegeEscalation")
+		}
+	case own.Get("allowPrivilegeEscalation").False():
+		d.drop(securityContext, "privileged")
+		if addsSysAdmin(d.fragment.Get(securityContext)) {
+			d.drop(securityContext, "capabilities", "add")
+		}
+	}
+	user := d.result(securityContext, "runAsUser")
+	if !user.Exists() {
+		user = spec.At(securityContext, "runAsUser")
+	}
+	if isRoot(user) && d.writes(securityContext, "runAsNonRoot").True() {
+		d.drop(securityContext, "runAsNonRoot") // the kubelet would never start it
+	}
+	// A profile's field must agree with its older annotation.
+	annotations, name := spec.Parent().At("metadata", "annotations"), d.target.Get("name").Str()
+	if annotations.Get("container.seccomp.security.alpha.kubernetes.io/"+name) != nil {
+		d.drop(securityContext, "seccompProfile")
+	}
+	if annotations.Get(appArmorAnnotation+name) != nil {
+		d.drop(securityContext, "appArmorProfile")
+	}
+}
+
+const appArmorAnnotation = "container.apparmor.security.beta.kubernetes.io/"
+
+func addsSysAdmin(context *jsontree.Node) bool {
+	return slices.ContainsFunc(context.At("capabilities", "add").Items(), func(capability *jsontree.Node) bool {
+		return capability.Str() == "CAP_SYS_ADMIN" || capability.Str() == "SYS_ADMIN"
+	})
+}
+
+func isRoot(user *jsontree.Node) bool {
+	id, ok := user.Int()
+	return ok && id == 0
+}

@@ -1,0 +1,128 @@
+package merge
+
+import (
+	"iter"
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// A keyedList is a list whose items have a natural key. It may not exist yet.
+type keyedList struct {
+	parent *jsontree.Node
+	field  string
+	shape  *shape.Shape
+
+	// These spare a fragment of many items a search for each. While they are nil,
+	// any position may hold an item, and any variable may be referred to.
+	positions map[string][]int
+	referred  map[string]bool
+}
+
+func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
+	l := keyedList{parent: parent, field: wanted.Key(), shape: s}
+	for i, item := range wanted.Items() {
+		if l.positions == nil && i < len(wanted.Items())-1 {
+			l.index()
+		}
+		found, replaced := false, -1
+		// A key can repeat, as in env, where the last one counts. So visit them all.
+		for at := range l.candidates(item) {
+			if s.SameItem(l.items()[at], item) {
+				found = true
+				if m.mergeItem(&l, at, item) {
+					replaced = at
+				}
+			}
+		}
+		switch {
+		case !found:
+			m.addItem(&l, item)
+		case replaced >= 0 && l.field == "env" && references(item) != nil:
+			hoistNeeded(parent.Get(l.field), replaced)
+			l.positions, l.referred = nil, nil
+		}
+	}
+}
+
+func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replaced bool) {
+	stored, s := l.items()[at], l.shape.Item()
+	// A custom resource's variables and volumes are known by name alone.
+	whole := s.Whole || (l.shape.Kind == shape.Any && !l.holdsContainers())
+	switch {
+	case l.shape.ByValue:
+	case !whole && stored.Kind() == jsontree.Object:
+		m.Merge(stored, wanted, s)
+	case m.Overwrite && !s.Stores(stored, wanted):
+		stored.Remove()
+		l.parent.Get(l.field).Insert(at, wanted)
+		l.note(wanted, at)
+		return true
+	}
+	return false
+}
+
+func (l *keyedList) holdsContainers() bool {
+	return l.field == pod.Regular || l.field == pod.Init || l.field == pod.Ephemeral
+}
+
+func (l *keyedList) items() []*jsontree.Node { return l.parent.Get(l.field).Items() }
+
+func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
+	switch {
+	case l.holdsContainers() && !item.Get("image").Exists():
+		// The fragment amends a container that this Pod does not have.
+	case l.holdsContainers(): // merging fits it to its place
+		m.Merge(l.parent.Append(l.field, jsontree.Literal("{}")), item, l.shape.Item())
+		l.note(item, len(l.items())-1)
+	case l.field == "env" && len(l.items()) > 0 && (l.referred == nil || l.referred[item.Get("name").Str()]):
+		insertVariable(l.parent.Get(l.field), item)
+		l.positions, l.referred = nil, nil
+	default:
+		l.parent.Append(l.field, item)
+		l.note(item, len(l.items())-1)
+	}
+}
+
+func (l *keyedList) index() {
+	l.positions, l.referred = make(map[string][]int, len(l.items())), map[string]bool{}
+	for at, item := range l.items() {
+		l.note(item, at)
+	}
+}
+
+// note keeps the index, if there is one, in step with an item that was written.
+func (l *keyedList) note(item *jsontree.Node, at int) {
+	if l.positions == nil {
+		return
+	}
+	if name := l.nameOf(item); !slices.Contains(l.positions[name], at) {
+		l.positions[name] = append(l.positions[name], at)
+	}
+	for _, name := range references(item) {
+		l.referred[name] = true
+	}
+}
+
+// nameOf is the same for items with the same key, and differs for most others.
+func (l *keyedList) nameOf(item *jsontree.Node) string {
+	if l.shape.ByValue {
+		return item.Str()
+	}
+	return item.Get(l.shape.Keys[0]).Str()
+}
+
+// candidates gives the positions that may hold an item with wanted's key.
+func (l *keyedList) candidates(wanted *jsontree.Node) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if l.positions != nil {
+			slices.Values(l.positions[l.nameOf(wanted)])(yield)
+			return
+		}
+		for at := 0; at < len(l.items()) && yield(at); {
+			at++
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package merge writes a fragment into an object, for set and default.
+//
+// It leaves out whatever part of a fragment the object cannot take, such as a
+// probe on a debug container, so that one rule can serve every Pod.
+package merge
+
+import (
+	"fmt"
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// A Merger merges fragments.
+type Merger struct {
+	// Overwrite is set. Without it, only what is absent is filled in.
+	Overwrite bool
+	// Warnings says where a fragment was changed in a way its author may not expect.
+	Warnings []string
+}
+
+// Merge writes fragment into target. Both are objects of shape s.
+func (m *Merger) Merge(target, fragment *jsontree.Node, s *shape.Shape) {
+	d := draft{Merger: m, target: target, fragment: fragment}
+	switch s.Type {
+	case "Container":
+		d.fitContainer()
+	case "PodSpec":
+		d.fitPod()
+	}
+	for _, wanted := range d.fragment.Children() {
+		if m.makeWayFor(target, wanted.Key(), s.OneOf) {
+			m.member(target, wanted, s.Field(wanted.Key()))
+		}
+	}
+}
+
+// makeWayFor deals with members that exclude key, and reports whether key may
+// then be written.
+func (m *Merger) makeWayFor(target *jsontree.Node, key string, oneOf []string) bool {
+	if !slices.Contains(oneOf, key) {
+		return true
+	}
+	for _, other := range oneOf {
+		if rival := target.Get(other); other != key && rival.Exists() {
+			if !m.Overwrite {
+				return false
+			}
+			rival.Remove()
+		}
+	}
+	return true
+}
+
+func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
+	stored := parent.Get(wanted.Key())
+	switch {
+	case wanted.Kind() == jsontree.Array && (s.Keys != nil || s.ByValue) && (stored.Kind() == jsontree.Array || !stored.Exists()):
+		m.mergeList(parent, wanted, s)
+	case !stored.Exists():
+		if !s.Drops(wanted) {
+			parent.Set(wanted.Key(), wanted)
+		}
+	case stored.Kind() == jsontree.Object && wanted.Kind() == jsontree.Object && !s.Whole:
+		m.Merge(stored, wanted, s)
+	case m.Overwrite && !s.Stores(stored, wanted):
+		parent.Set(wanted.Key(), wanted)
+	}
+}
+
+// A draft is a fragment being fitted to its target. Fragments are shared, so
+// the first change makes a copy.
+type draft struct {
+	*Merger
+	target, fragment *jsontree.Node
+	copied           bool
+}
+
+func (d *draft) edit(path ...string) *jsontree.Node {
+	if !d.copied {
+		d.fragment, d.copied = d.fragment.Clone(), true
+	}
+	return d.fragment.At(path...)
+}
+
+// drop takes a field out of the fragment, with any parents left empty.
+func (d *draft) drop(path ...string) {
+	if d.fragment.At(path...) != nil {
+		d.prune(d.edit(path...))
+	}
+}
+
+// dropItems takes the unfit items out of one of the fragment's lists.
+func (d *draft) dropItems(unfit func(item *jsontree.Node) bool, path ...string) {
+	for i, item := range slices.Backward(slices.Clone(d.fragment.At(path...).Items())) {
+		if unfit(item) {
+			d.prune(d.edit(path...).Items()[i])
+		}
+	}
+}
+
+func (d *draft) prune(n *jsontree.Node) {
+	for ; n != d.fragment; n = n.Parent() {
+		if n.Remove(); len(n.Parent().Children()) > 0 {
+			return
+		}
+	}
+}
+
+// writes returns the fragment's value at path, if merging would write it.
+func (d *draft) writes(path ...string) *jsontree.Node {
+	wanted := d.fragment.At(path...)
+	if wanted == nil || (!d.Overwrite && d.target.At(path...).Exists()) {
+		return nil
+	}
+	return wanted
+}
+
+// result returns the value at path as it would be after merging.
+func (d *draft) result(path ...string) *jsontree.Node {
+	if wanted := d.writes(path...); wanted != nil {
+		return wanted
+	}
+	return d.target.At(path...)
+}
+
+func (d *draft) warnf(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,130 @@
+package merge
+
+import (
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+)
+
+var (
+	linuxOnlyInPod = []string{
+		"appArmorProfile", "fsGroup", "fsGroupChangePolicy", "runAsGroup", "runAsUser", "seLinuxChangePolicy",
+		"seLinuxOptions", "seccompProfile", "supplementalGroups", "supplementalGroupsPolicy", "sysctls",
+	}
+	linuxOnlyInSpec = []string{"hostIPC", "hostPID", "hostUsers", "resources", "shareProcessNamespace"}
+
+	// exclusive lists the pairs of fields that a Pod cannot have both in use.
+	exclusive = [][2]string{
+		{"shareProcessNamespace", "hostPID"},
+		{"hostUsers", "hostNetwork"},
+		{"hostUsers", "hostPID"},
+		{"hostUsers", "hostIPC"},
+		{"schedulingGates", "nodeName"},
+		{"hostnameOverride", "hostNetwork"},
+		{"hostnameOverride", "setHostnameAsFQDN"},
+	}
+
+	// derived lists what the API server works out from a class. It does that
+	// before calling webhooks and again after, and refuses values that differ.
+	derived = []struct {
+		class  string
+		fields []string
+	}{
+		{"priorityClassName", []string{"priority", "preemptionPolicy"}},
+		{"runtimeClassName", []string{"overhead"}},
+	}
+)
+
+// fitPod takes out of the fragment what this Pod cannot have.
+func (d *draft) fitPod() {
+	d.fitOperatingSystem(d.target, linuxOnlyInPod)
+	if pod.IsWindows(d.target) {
+		for _, field := range linuxOnlyInSpec {
+			d.drop(field)
+		}
+		if !d.Overwrite {
+			d.drop("os")
+			d.drop("nodeSelector", "kubernetes.io/os")
+		}
+	}
+	if !d.Overwrite {
+		d.fitPodDefaults()
+	}
+	for _, each := range derived {
+		if class := d.writes(each.class); class != nil && !jsontree.Equal(class, d.target.Get(each.class)) {
+			for _, field := range each.fields {
+				d.target.Get(field).Remove()
+			}
+		}
+	}
+}
+
+// fitOperatingSystem drops the security settings of the other system.
+func (d *draft) fitOperatingSystem(spec *jsontree.Node, linuxOnly []string) {
+	if pod.IsWindows(spec) {
+		for _, field := range linuxOnly {
+			d.drop(securityContext, field)
+		}
+	} else if spec.At("os", "name").Exists() {
+		d.drop(securityContext, "windowsOptions")
+	}
+}
+
+// fitPodDefaults drops the defaults that contradict what the user wrote.
+func (d *draft) fitPodDefaults() {
+	for _, pair := range exclusive {
+		for i, field := range pair {
+			if inUse(d.writes(field)) && inUse(d.target.Get(pair[1-i])) {
+				d.drop(field)
+			}
+		}
+	}
+	containers := pod.Containers(d.target)
+	anyContainer := func(test func(*jsontree.Node) bool) bool { return slices.ContainsFunc(containers, test) }
+
+	if d.writes(securityContext, "runAsNonRoot").True() && (isRoot(d.result(securityContext, "runAsUser")) ||
+		anyContainer(func(c *jsontree.Node) bool { return isRoot(c.At(securityContext, "runAsUser")) })) {
+		d.drop(securityContext, "runAsNonRoot") // the kubelet would never start it
+	}
+	if d.fragment.Get("resources") != nil && (d.target.Get("resources").Exists() ||
+		anyContainer(func(c *jsontree.Node) bool { return len(c.Get("resources").Children()) > 0 })) {
+		d.drop("resources") // a budget must cover what the containers ask for
+	}
+	if d.writes("hostNetwork").True() && anyContainer(mapsAPort) {
+		d.drop("hostNetwork")
+	}
+	if d.writes("hostUsers").False() && anyContainer(func(c *jsontree.Node) bool { return c.Get("volumeDevices").Exists() }) {
+		d.drop("hostUsers")
+	}
+	d.dropItems(func(sysctl *jsontree.Node) bool {
+		if strings.HasPrefix(sysctl.Get("name").Str(), "net") {
+			return d.target.Get("hostNetwork").True()
+		}
+		return d.target.Get("hostIPC").True()
+	}, securityContext, "sysctls")
+
+	// A profile's field must agree with its older annotation.
+	for _, annotation := range d.target.Parent().At("metadata", "annotations").Children() {
+		if annotation.Key() == "seccomp.security.alpha.kubernetes.io/pod" {
+			d.drop(securityContext, "seccompProfile")
+		} else if strings.HasPrefix(annotation.Key(), appArmorAnnotation) {
+			d.drop(securityContext, "appArmorProfile")
+		}
+	}
+}
+
+// inUse reports whether a field of exclusive departs from the usual.
+func inUse(field *jsontree.Node) bool {
+	if field.Exists() && field.Key() == "hostUsers" {
+		return field.False()
+	}
+	return field.Exists() && !field.False()
+}
+
+func mapsAPort(container *jsontree.Node) bool {
+	return slices.ContainsFunc(container.Get("ports").Items(), func(port *jsontree.Node) bool {
+		return port.Get("hostPort").Exists() && !jsontree.Equal(port.Get("hostPort"), port.Get("containerPort"))
+	})
+}

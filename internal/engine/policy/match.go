@@ -1,0 +1,180 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/yamldoc"
+)
+
+// Operation is CREATE, UPDATE, DELETE or CONNECT.
+type Operation = admissionregistrationv1.OperationType
+
+// The operations.
+const (
+	Create  = admissionregistrationv1.Create
+	Update  = admissionregistrationv1.Update
+	Delete  = admissionregistrationv1.Delete
+	Connect = admissionregistrationv1.Connect
+)
+
+// A Match selects requests. It becomes one webhook entry.
+type Match struct {
+	Targets                           []Target
+	NamespaceSelector, ObjectSelector metav1.LabelSelector
+	FailurePolicy                     admissionregistrationv1.FailurePolicyType
+	TimeoutSeconds                    int32
+}
+
+// A Target is a resource and the operations on it that match.
+type Target struct {
+	Resource   resource.Name
+	Operations []Operation
+}
+
+// Covers reports whether the match takes in an operation on a resource.
+func (m *Match) Covers(name resource.Name, operation Operation) bool {
+	return slices.ContainsFunc(m.Targets, func(t Target) bool {
+		return t.Resource == name && slices.Contains(t.Operations, operation)
+	})
+}
+
+// FailsClosed reports whether a fault refuses the request.
+func (m *Match) FailsClosed() bool { return m.FailurePolicy == admissionregistrationv1.Fail }
+
+// Selects reports whether a selector that was read from a policy matches.
+func Selects(selector *metav1.LabelSelector, set labels.Labels) bool {
+	compiled, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && compiled.Matches(set)
+}
+
+func readMatch(node *yaml.Node) (Match, error) {
+	match := Match{FailurePolicy: admissionregistrationv1.Fail, TimeoutSeconds: 5}
+	var names []resource.Name
+	var operations []Operation
+	err := yamldoc.Fields{
+		"resources": yamldoc.List(yamldoc.Scalar(func(spelling string) error {
+			name, err := resource.Parse(spelling)
+			if err == nil {
+				err = checkMatchable(name)
+			}
+			if err != nil {
+				return fmt.Errorf("resource %s: %w", yamldoc.Quote(spelling), err)
+			}
+			names = append(names, name)
+			return nil
+		})),
+		"operations": yamldoc.List(func(node *yaml.Node) error {
+			var operation Operation
+			err := yamldoc.OneOf(&operation, Create, Update, Delete, Connect)(node)
+			if !slices.Contains(operations, operation) {
+				operations = append(operations, operation)
+			}
+			return err
+		}),
+		"namespaceSelector": readSelector(&match.NamespaceSelector),
+		"objectSelector":    readSelector(&match.ObjectSelector),
+		"failurePolicy":     yamldoc.OneOf(&match.FailurePolicy, admissionregistrationv1.Fail, admissionregistrationv1.Ignore),
+		"timeoutSeconds": yamldoc.Scalar(func(text string) error {
+			seconds, err := strconv.ParseInt(text, 10, 32)
+			if err != nil || seconds < 1 || seconds > 30 {
+				return fmt.Errorf("timeoutSeconds must be a whole number from 1 to 30, not %s", yamldoc.Quote(text))
+			}
+			match.TimeoutSeconds = int32(seconds)
+			return nil
+		}),
+	}.Read(node, "resources")
+	match.Targets = targets(names, operations)
+	return match, err
+}
+
+func targets(names []resource.Name, operations []Operation) []Target {
+	var all []Target
+	add := func(name resource.Name, operations ...Operation) {
+		if !slices.ContainsFunc(all, func(t Target) bool { return t.Resource == name }) {
+			all = append(all, Target{name, operations})
+		}
+	}
+	for _, name := range names {
+		switch {
+		case operations != nil:
+			add(name, operations...)
+		case slices.Contains([]string{"attach", "exec", "portforward", "proxy"}, name.Subresource):
+			add(name, Connect)
+		default:
+			add(name, Create, Update)
+		}
+	}
+	// A debug container is a way to create a container, though it comes as an UPDATE.
+	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, Create) || pods.Covers(resource.Pods, Update) {
+		add(resource.EphemeralContainers, Update)
+	}
+	return all
+}
+
+// checkMatchable refuses the resources that a cluster needs in order to recover.
+func checkMatchable(name resource.Name) error {
+	switch name.GroupResource().String() {
+	case "nodes":
+		return errors.New("a webhook on nodes stops them from joining and reporting while it is down")
+	case "leases.coordination.k8s.io":
+		return errors.New("a webhook on leases stops leader election and node heartbeats while it is down")
+	case "certificatesigningrequests.certificates.k8s.io":
+		return errors.New("a webhook on certificate signing requests stops nodes from joining while it is down")
+	case "clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io":
+		return errors.New("the API server writes cluster roles and their bindings as it starts, so a webhook on them can block an upgrade")
+	}
+	switch name.Group {
+	case "authentication.k8s.io", "authorization.k8s.io":
+		return errors.New("a webhook on token or access reviews stops authentication while it is down")
+	case "admissionregistration.k8s.io":
+		return errors.New("the API server never sends admission configuration to a webhook")
+	}
+	return nil
+}
+
+func readSelector(into *metav1.LabelSelector) yamldoc.Reader {
+	readTerm := func(node *yaml.Node) error {
+		var term metav1.LabelSelectorRequirement
+		err := yamldoc.Fields{
+			"key": yamldoc.Text(&term.Key),
+			"operator": yamldoc.OneOf(&term.Operator, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn,
+				metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist),
+			"values": func(node *yaml.Node) error {
+				if node.Kind == yaml.SequenceNode && len(node.Content) == 0 {
+					return nil
+				}
+				return yamldoc.List(yamldoc.Scalar(func(value string) error {
+					term.Values = append(term.Values, value)
+					return nil
+				}))(node)
+			},
+		}.Read(node, "key", "operator")
+		into.MatchExpressions = append(into.MatchExpressions, term)
+		return err
+	}
+	readLabel := func(key, value *yaml.Node) error {
+		return yamldoc.Scalar(func(text string) error {
+			into.MatchLabels = labels.Merge(into.MatchLabels, labels.Set{key.Value: text})
+			return nil
+		})(value)
+	}
+	return func(node *yaml.Node) error {
+		err := yamldoc.Fields{"matchLabels": yamldoc.Entries(readLabel), "matchExpressions": yamldoc.List(readTerm)}.Read(node)
+		if err != nil {
+			return err
+		}
+		if _, err := metav1.LabelSelectorAsSelector(into); err != nil {
+			return yamldoc.Errorf(node, "invalid selector: %w", err)
+		}
+		return nil
+	}
+}

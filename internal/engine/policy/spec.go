@@ -1,0 +1,129 @@
+// Package policy reads the frame of a policy file: its name, what it matches
+// and what it may read. The engine compiles the rules.
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/yamldoc"
+)
+
+// APIVersion is the version of the policy format.
+const APIVersion = "graft.sh/v1"
+
+// Labels that mark objects in Graft's namespace, each with the value "true".
+const (
+	// Label marks a ConfigMap whose keys are policy files.
+	Label = "graft.sh/policy"
+	// TokenLabel marks a Secret that a call may send as its bearer token.
+	TokenLabel = "graft.sh/token" //nolint:gosec // the name of a label
+	// ProbeLabel marks the ConfigMap that graft status sends as a dry run.
+	ProbeLabel = "graft.sh/probe"
+)
+
+// A Spec is one policy.
+type Spec struct {
+	Name string
+	// Warn is mode: Warn, which changes and refuses nothing.
+	Warn  bool
+	Match []Match
+	Calls map[string]*Call
+
+	// The engine fills these in from the rules.
+	Mutates, Validates bool
+	Needs              Needs
+}
+
+// Read reads one document, and returns its rules unread.
+func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
+	var (
+		spec          Spec
+		rules         []*yaml.Node
+		ignored, mode string
+	)
+	if kind := yamldoc.Get(document, "kind"); kind != nil && kind.Value != "Policy" {
+		return spec, nil, yamldoc.Errorf(kind, "expected kind Policy, not %s", yamldoc.Quote(kind.Value))
+	}
+	err := yamldoc.Fields{
+		"apiVersion": yamldoc.OneOf(&ignored, APIVersion),
+		"kind":       yamldoc.Text(&ignored),
+		"name":       ReadName(&spec.Name),
+		"mode":       yamldoc.OneOf(&mode, "Enforce", "Warn"),
+		"match": yamldoc.List(func(node *yaml.Node) error {
+			match, err := readMatch(node)
+			spec.Match = append(spec.Match, match)
+			return err
+		}),
+		"lookups": ReadResources(&spec.Needs.Lookups),
+		"calls": yamldoc.Entries(func(key, value *yaml.Node) error {
+			call, err := readCall(key, value)
+			if spec.Calls == nil {
+				spec.Calls = map[string]*Call{}
+			}
+			spec.Calls[key.Value] = call
+			return err
+		}),
+		"rules": yamldoc.List(func(node *yaml.Node) error {
+			rules = append(rules, node)
+			return nil
+		}),
+	}.Read(document, "apiVersion", "kind", "name", "match", "rules")
+	spec.Warn = mode == "Warn"
+	return spec, rules, err
+}
+
+// ReadName reads the name of a policy, rule or call. Names appear in URLs,
+// webhook entries and metrics, so they are DNS labels.
+func ReadName(into *string) yamldoc.Reader {
+	return yamldoc.Scalar(func(name string) error {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("the name %s must be at most 63 lower-case letters, digits and inner dashes", yamldoc.Quote(name))
+		}
+		*into = name
+		return nil
+	})
+}
+
+// ReadResource reads the name of a resource whose objects Graft is to read.
+func ReadResource(into *resource.Name) yamldoc.Reader {
+	return yamldoc.Scalar(func(spelling string) (err error) {
+		if *into, err = resource.Parse(spelling); err == nil && into.Subresource != "" {
+			err = errors.New("a subresource cannot be read")
+		}
+		if err != nil {
+			return fmt.Errorf("resource %s: %w", yamldoc.Quote(spelling), err)
+		}
+		return nil
+	})
+}
+
+// ReadResources reads a list of what [ReadResource] reads.
+func ReadResources(into *[]resource.Name) yamldoc.Reader {
+	return yamldoc.List(func(node *yaml.Node) error {
+		var name resource.Name
+		err := ReadResource(&name)(node)
+		if !slices.Contains(*into, name) {
+			*into = append(*into, name)
+		}
+		return err
+	})
+}
+
+// Resources returns everything that the policy matches, once each.
+func (s *Spec) Resources() []resource.Name {
+	var names []resource.Name
+	for _, match := range s.Match {
+		for _, target := range match.Targets {
+			if !slices.Contains(names, target.Resource) {
+				names = append(names, target.Resource)
+			}
+		}
+	}
+	return names
+}

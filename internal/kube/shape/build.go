@@ -1,0 +1,126 @@
+package shape
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	apiresource "graft.sh/graft/internal/kube/resource"
+)
+
+// Each shape is built once, when a policy first needs it.
+var (
+	// PodSpec describes the spec of a Pod or a pod template.
+	PodSpec = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodSpec]()) })
+
+	custom = sync.OnceValue(func() *Shape {
+		return &Shape{fields: map[string]*Shape{"metadata": build(reflect.TypeFor[metav1.ObjectMeta]())}}
+	})
+
+	builtins = sync.OnceValue(func() map[apiresource.Name]func() *Shape {
+		shapes := map[apiresource.Name]func() *Shape{}
+		for _, t := range apiresource.Builtins() {
+			goType, ok := scheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}]
+			// Other packages add to this scheme, and the type of a CRD contains itself.
+			if ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
+				shapes[t.Name()] = sync.OnceValue(func() *Shape { return build(goType) })
+			}
+		}
+		return shapes
+	})
+)
+
+// Of describes the objects that admission sees for a resource. Of a custom
+// resource only the metadata is known.
+func Of(name apiresource.Name) *Shape {
+	switch name.Subresource {
+	case "status", "ephemeralcontainers", "resize", "finalize": // these carry the parent object
+		name.Subresource = ""
+	}
+	if shape, ok := builtins()[name]; ok {
+		return shape()
+	}
+	return custom()
+}
+
+// Container describes a container.
+func Container() *Shape { return PodSpec().Field("containers").Elem }
+
+func build(t reflect.Type) *Shape {
+	switch {
+	case t.Kind() == reflect.Pointer:
+		return build(t.Elem())
+	case t == reflect.TypeFor[resource.Quantity]():
+		return &Shape{Kind: Quantity}
+	case t == reflect.TypeFor[intstr.IntOrString]():
+		return &Shape{Kind: IntOrString}
+	case t.Implements(reflect.TypeFor[json.Marshaler]()): // times and embedded objects
+		return &Shape{}
+	case t == reflect.TypeFor[[]byte]():
+		return &Shape{Kind: String, checkValue: checkBase64}
+	case t.Kind() == reflect.String:
+		return &Shape{Kind: String, checkValue: checkWords(words[t.Name()])}
+	case t.Kind() == reflect.Bool:
+		return &Shape{Kind: Bool}
+	case t.Kind() == reflect.Int32, t.Kind() == reflect.Int64:
+		return &Shape{Kind: Int}
+	case t.Kind() == reflect.Map:
+		return &Shape{Kind: Map, Elem: build(t.Elem())}
+	case t.Kind() == reflect.Slice:
+		return &Shape{Kind: List, Elem: build(t.Elem()), Keys: listKeys[t.Elem().Name()]}
+	case t.Kind() == reflect.Struct:
+		name := strings.Replace(t.Name(), "EphemeralContainer", "Container", 1)
+		s := &Shape{Kind: Struct, Type: name, Whole: wholeTypes[name], OneOf: oneOf[name], fields: map[string]*Shape{}}
+		s.addFields(t)
+		if name == "Volume" {
+			s.OneOf = build(reflect.TypeFor[corev1.VolumeSource]()).FieldNames()
+		}
+		return s
+	default:
+		return &Shape{}
+	}
+}
+
+func (s *Shape) addFields(t reflect.Type) {
+	for goField := range t.Fields() {
+		name, options, _ := strings.Cut(goField.Tag.Get("json"), ",")
+		if name == "" && goField.Anonymous {
+			s.addFields(goField.Type)
+		}
+		if name == "" || name == "-" {
+			continue
+		}
+		field, id := build(goField.Type), s.Type+"."+name
+		field.OmitsZero = strings.Contains(options, "omitempty") && goField.Type.Kind() != reflect.Pointer
+		field.Default, field.Filled = serverDefaults[id]
+		for inner, shape := range field.fields {
+			if value, ok := serverDefaults[id+"."+inner]; ok {
+				shape.Default, shape.Filled = value, true
+			}
+		}
+		field.ByValue = listsByValue[id]
+		if key := goField.Tag.Get("patchMergeKey"); key != "" && field.Keys == nil {
+			field.Keys = []string{key}
+		}
+		switch id {
+		case "ObjectMeta.labels", "PodSpec.nodeSelector", "LabelSelector.matchLabels":
+			field.checkKey, field.Elem.checkValue = validation.IsQualifiedName, validation.IsValidLabelValue
+		case "ObjectMeta.annotations":
+			field.checkKey = func(key string) []string { return validation.IsQualifiedName(strings.ToLower(key)) }
+		case "ResourceRequirements.requests", "ResourceRequirements.limits":
+			field.checkKey = checkResourceName
+		case "Container.name", "Volume.name":
+			field.checkValue = validation.IsDNS1123Label
+		}
+		s.fields[name] = field
+	}
+}

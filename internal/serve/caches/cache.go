@@ -1,0 +1,170 @@
+package caches
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+const (
+	readTimeout = 5 * time.Second
+	// discoveryInterval paces the search for a resource that is not installed.
+	discoveryInterval = 2 * time.Second
+	// A missing owner is asked for with each of its dependents, so the miss is
+	// remembered. A missing lookup is not: someone may be creating it just now.
+	maxMissing, missingFor = 1024, 10 * time.Second
+)
+
+// A cache follows one resource, from before its CRD is installed until after.
+type cache struct {
+	cacheKey
+	cluster *Cluster
+	keep    policy.OwnerKeys
+	stop    func()
+	reads   *rate.Limiter
+	missing *utilcache.LRUExpireCache
+
+	bound     atomic.Pointer[binding] // nil until the resource is found
+	unbound   atomic.Pointer[error]   // why not
+	discovery *rate.Limiter
+}
+
+// A binding is a resource in the version that the cluster serves.
+type binding struct {
+	resource.Type
+	mirror *watch.Mirror[entry]
+	get    func(ctx context.Context, namespace, name string) (entry, error)
+}
+
+// An entry is what is kept of an object.
+type entry struct{ uid, json string }
+
+// startCache starts a cache. If it replaces one, it takes over what that found.
+func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.OwnerKeys, replaced *cache) *cache {
+	ctx, stop := context.WithCancel(ctx)
+	s := &cache{
+		cacheKey: key, cluster: c, keep: keep, stop: stop,
+		reads: newReadLimiter(), missing: utilcache.NewLRUExpireCache(maxMissing), discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
+	}
+	s.unbound.Store(new(fmt.Errorf("%s: %w", key.resource, watch.ErrSyncing)))
+	if t, builtin := key.resource.Builtin(); builtin {
+		s.bound.Store(s.bind(t))
+	} else if replaced != nil {
+		if b := replaced.bound.Load(); b != nil {
+			s.bound.Store(s.bind(b.Type))
+		}
+	}
+	go wait.UntilWithContext(ctx, s.follow, discoveryInterval)
+	return s
+}
+
+// follow watches the resource for as long as it is served.
+func (s *cache) follow(ctx context.Context) {
+	b, err := s.find(ctx)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var state atomic.Value
+	b.mirror.Changed = func() {
+		err := b.mirror.Err()
+		if apierrors.IsNotFound(err) { // the CRD is gone, or has another version now
+			s.unbound.Store(new(fmt.Errorf("%s: %w", s.resource, resource.ErrNotInstalled)))
+			s.bound.Store(nil)
+			cancel()
+		}
+		if now := fmt.Sprint(err); state.Swap(now) != now {
+			s.cluster.changed()
+		}
+	}
+	b.mirror.Run(ctx)
+}
+
+// find returns the binding, asking discovery for it if it has not just done so.
+func (s *cache) find(ctx context.Context) (*binding, error) {
+	if b := s.bound.Load(); b != nil {
+		return b, nil
+	}
+	_, err := s.cluster.flights.Do(ctx, fmt.Sprintf("find %p", s), readTimeout, func(ctx context.Context) (string, error) {
+		if s.bound.Load() != nil || !s.discovery.Allow() {
+			return "", nil
+		}
+		t, err := resource.Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource)
+		if err == nil {
+			s.bound.Store(s.bind(t))
+		} else if before := s.unbound.Swap(&err); (*before).Error() != err.Error() {
+			s.cluster.changed()
+		}
+		return "", nil
+	})
+	if b := s.bound.Load(); b != nil {
+		return b, nil
+	}
+	return nil, cmp.Or(err, *s.unbound.Load())
+}
+
+func (s *cache) err() error {
+	b := s.bound.Load()
+	if b == nil {
+		return *s.unbound.Load()
+	}
+	err := b.mirror.Err()
+	if apierrors.IsForbidden(err) {
+		return missingPermission(s.resource)
+	}
+	return err
+}
+
+// read returns an object, going to the API server if the cache may be behind.
+func (s *cache) read(ctx context.Context, namespace, name, uid string) (string, error) {
+	b, err := s.find(ctx)
+	if err != nil {
+		return "", err
+	}
+	if b.ClusterScoped {
+		namespace = ""
+	} else if namespace == "" || len(rest.IsValidPathSegmentName(namespace)) > 0 {
+		return "", nil
+	}
+	if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
+		return "", nil
+	}
+	if cached, ok := b.mirror.Get(namespace, name); ok && (uid == "" || uid == cached.uid) {
+		if b.mirror.Err() != nil { // what is no longer watched must not be believed
+			return "", s.err()
+		}
+		return cached.json, nil
+	}
+	key := strings.Join([]string{fmt.Sprintf("%p", s), namespace, name, uid}, "/")
+	if _, missing := s.missing.Get(key); missing {
+		return "", nil
+	}
+	return s.cluster.flights.Do(ctx, key, readTimeout, func(ctx context.Context) (string, error) {
+		if err := s.reads.Wait(ctx); err != nil {
+			return "", errors.New("too many objects are missing from the cache at once")
+		}
+		found, err := b.get(ctx, namespace, name)
+		if apierrors.IsNotFound(err) || (err == nil && uid != "" && uid != found.uid) {
+			if s.view == owners {
+				s.missing.Add(key, nil, missingFor)
+			}
+			return "", nil
+		}
+		return found.json, err
+	})
+}

@@ -1,0 +1,213 @@
+// Package caches answers the engine's questions from a real cluster.
+//
+// It watches what the policies need, and nothing before they need it. A request
+// is answered from those caches; only a miss reaches the API server.
+package caches
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/calls"
+	"graft.sh/graft/internal/serve/flight"
+)
+
+// A Cluster implements mutate.Cluster.
+type Cluster struct {
+	*calls.Caller
+	namespace string
+	client    kubernetes.Interface
+	dynamic   dynamic.Interface
+	metadata  metadata.Interface
+	flights   flight.Group
+
+	mu      sync.Mutex // held by those who replace caches
+	caches  atomic.Pointer[map[cacheKey]*cache]
+	changed func()
+}
+
+// A view is how much of each object a cache keeps.
+type view int
+
+const (
+	wholeObjects view = iota
+	owners
+	tokens
+)
+
+type cacheKey struct {
+	resource resource.Name
+	view     view
+}
+
+var tokensKey = cacheKey{resource.Secrets, tokens}
+
+// New returns a Cluster that watches nothing yet. Tokens come from namespace.
+func New(config *rest.Config, httpClient *http.Client, namespace string) (*Cluster, error) {
+	c := &Cluster{namespace: namespace, changed: func() {}}
+	c.Caller = calls.New(c.token)
+	c.caches.Store(&map[cacheKey]*cache{})
+	var errs [3]error
+	c.client, errs[0] = kubernetes.NewForConfigAndClient(config, httpClient)
+	c.dynamic, errs[1] = dynamic.NewForConfigAndClient(config, httpClient)
+	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, httpClient)
+	return c, errors.Join(errs[:]...)
+}
+
+// OnChange sets what to call when the answer of Check may have changed. Call it
+// before Prepare.
+func (c *Cluster) OnChange(changed func()) { c.changed = changed }
+
+func keysOf(spec *policy.Spec) []cacheKey {
+	var keys []cacheKey
+	if spec.Needs.Namespaces {
+		keys = append(keys, cacheKey{resource.Namespaces, wholeObjects})
+	}
+	for _, name := range spec.Needs.Lookups {
+		keys = append(keys, cacheKey{name, wholeObjects})
+	}
+	for _, name := range spec.Needs.Owners {
+		keys = append(keys, cacheKey{name, owners})
+	}
+	for _, call := range spec.Calls {
+		if call.TokenSecret != "" {
+			keys = append(keys, tokensKey)
+		}
+	}
+	return keys
+}
+
+// Prepare starts the caches that the policies need, which run until ctx ends,
+// and stops all others.
+func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
+	wanted, endpoints := map[cacheKey]policy.OwnerKeys{}, map[policy.Call]bool{}
+	for _, spec := range specs {
+		for _, key := range keysOf(spec) {
+			keep := wanted[key]
+			if key.view == owners {
+				keep = keep.Union(spec.Needs.OwnerKeys)
+			}
+			wanted[key] = keep
+		}
+		for _, call := range spec.Calls {
+			endpoints[*call] = true
+		}
+	}
+	c.Keep(endpoints)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := *c.caches.Load()
+	next := make(map[cacheKey]*cache, len(wanted))
+	for key, keep := range wanted {
+		if next[key] = old[key]; old[key] == nil || !old[key].keep.Contains(keep) {
+			next[key] = c.startCache(ctx, key, keep, old[key])
+		}
+	}
+	c.caches.Store(&next)
+	for key, stale := range old {
+		if next[key] != stale {
+			stale.stop()
+		}
+	}
+}
+
+// Check says why a prepared policy cannot run. While its caches load, the error
+// is [watch.ErrSyncing].
+func (c *Cluster) Check(spec *policy.Spec) error {
+	var loading error
+	for _, key := range keysOf(spec) {
+		cache, err := c.cache(key)
+		if err == nil {
+			err = cache.err()
+		}
+		switch {
+		case errors.Is(err, watch.ErrSyncing):
+			loading = err
+		case errors.Is(err, resource.ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
+		case err != nil:
+			return err
+		}
+	}
+	return loading
+}
+
+// Staleness is how long some cache's watch has been broken.
+func (c *Cluster) Staleness() (worst time.Duration) {
+	for cache := range maps.Values(*c.caches.Load()) {
+		if b := cache.bound.Load(); b != nil {
+			worst = max(worst, b.mirror.Staleness())
+		}
+	}
+	return worst
+}
+
+func (c *Cluster) cache(key cacheKey) (*cache, error) {
+	if cache := (*c.caches.Load())[key]; cache != nil {
+		return cache, nil
+	}
+	return nil, fmt.Errorf("no policy in force reads %s", key.resource)
+}
+
+func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid string) (string, error) {
+	cache, err := c.cache(key)
+	if err != nil {
+		return "", err
+	}
+	return cache.read(ctx, namespace, name, uid)
+}
+
+// Get returns a namespace, or an object of a policy's lookups.
+func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
+	return c.read(ctx, cacheKey{of, wholeObjects}, namespace, name, "")
+}
+
+// Owner returns an owner's metadata.
+func (c *Cluster) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
+	owner, err := c.read(ctx, cacheKey{of, owners}, namespace, name, uid)
+	if errors.Is(err, resource.ErrNotInstalled) {
+		return "", nil
+	}
+	return owner, err
+}
+
+// Kind returns the kind of an owner's resource, without asking the API server.
+func (c *Cluster) Kind(of resource.Name) string {
+	if cache, err := c.cache(cacheKey{of, owners}); err == nil {
+		if b := cache.bound.Load(); b != nil {
+			return b.Kind
+		}
+	}
+	return ""
+}
+
+func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
+	text, err := c.read(ctx, tokensKey, c.namespace, secret, "")
+	if err == nil && text == "" {
+		err = fmt.Errorf("there is no Secret %q in %s with the label %s: \"true\" and the key token", secret, c.namespace, policy.TokenLabel)
+	}
+	if err != nil {
+		return "", err
+	}
+	return jsontree.Literal(text).Str(), nil
+}
+
+// newReadLimiter paces the live reads of one resource. The burst covers a
+// rollout of many workloads at once.
+func newReadLimiter() *rate.Limiter { return rate.NewLimiter(100, 300) }

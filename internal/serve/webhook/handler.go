@@ -1,0 +1,192 @@
+// Package webhook is the HTTP side of admission: it reads reviews within a
+// memory budget, hands them to the engine, and writes the answer.
+//
+// An answer is one of three. Allow and deny are HTTP 200. Anything that goes
+// wrong is a fault, an HTTP error, because only that lets failurePolicy decide.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// Policies are the policies in force.
+type Policies interface {
+	// Policy returns nil for a name that is not known.
+	Policy(name string) *mutate.Policy
+	// Recent returns each version of the last few seconds. Nil stands for none.
+	Recent(name string) []*mutate.Policy
+	// Refresh reads the policies afresh.
+	Refresh(context.Context) error
+	Resolution() *policystore.Resolution
+}
+
+// Options configure a Handler.
+type Options struct {
+	Policies Policies
+	Cluster  mutate.Cluster
+	// Advise returns warnings about a policy that is being applied.
+	Advise func(context.Context, *policy.Spec) []string
+	// Replica names this process in the answer to a probe.
+	Replica string
+	Metrics *Metrics
+	Log     logr.Logger
+}
+
+// A Handler serves every webhook path.
+type Handler struct {
+	Options
+	budget *budget
+	logs   *rate.Limiter
+}
+
+// New returns a Handler.
+func New(options Options) *Handler {
+	return &Handler{Options: options, budget: newBudget(), logs: rate.NewLimiter(1, 10)}
+}
+
+// A call is one request being served.
+type call struct {
+	// webhook is mutate, validate and so on. It is empty for an unknown path.
+	webhook string
+	// name is the policy that the path names; known is set once it is found.
+	name  string
+	known bool
+	body  string
+	// decide answers the review.
+	decide func(*Handler, context.Context, *call, *mutate.Request) (mutate.Decision, error)
+}
+
+func route(path string) call {
+	if name, ok := strings.CutPrefix(path, policy.MutatePath); ok {
+		return call{webhook: "mutate", name: name, decide: (*Handler).mutate}
+	}
+	if name, ok := strings.CutPrefix(path, policy.ValidatePath); ok {
+		return call{webhook: "validate", name: name, decide: (*Handler).validate}
+	}
+	if name, ok := strings.CutPrefix(path, policy.WorkloadsPath); ok {
+		return call{webhook: "workloads", name: name, decide: (*Handler).warnOfPods}
+	}
+	switch path {
+	case policy.CheckPath:
+		return call{webhook: "check-policy", decide: (*Handler).checkPolicies}
+	case policy.ProbePath:
+		return call{webhook: "probe", decide: (*Handler).probe}
+	default:
+		return call{}
+	}
+}
+
+// A statusError is a failure with an HTTP status other than 500.
+type statusError struct {
+	status int
+	error
+}
+
+func failf(status int, format string, args ...any) error {
+	return statusError{status, fmt.Errorf(format, args...)}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	start, c := time.Now(), route(r.URL.Path)
+	result, err := h.serve(w, r, &c)
+	if err != nil {
+		result = h.writeFault(w, &c, err)
+	}
+	h.Metrics.observe(&c, result, time.Since(start))
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outcome, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.Log.Error(fmt.Errorf("%v", cause), "Panic while answering", "stack", string(debug.Stack()))
+			err = errors.New("an internal error in Graft; its log has the details")
+		}
+	}()
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	switch {
+	case c.webhook == "":
+		return "", failf(http.StatusNotFound, "no webhook is served at this path")
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		return "", failf(http.StatusMethodNotAllowed, "a review must be POSTed")
+	case !strings.EqualFold(strings.TrimSpace(mediaType), "application/json"):
+		return "", failf(http.StatusUnsupportedMediaType, "a review must have Content-Type application/json")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), timeLeft(r.URL.RawQuery))
+	defer cancel()
+	body, release, err := h.budget.read(ctx, w, r)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	c.body = body
+	request, err := mutate.ParseReview(body)
+	if err != nil {
+		return "", statusError{http.StatusBadRequest, err}
+	}
+	decision, err := c.decide(h, ctx, c, request)
+	if err != nil {
+		return "", err
+	}
+	writeJSON(w, http.StatusOK, decision.AppendReview(make([]byte, 0, 384+len(decision.Patch)*4/3), request))
+	return outcomeOf(&decision), nil
+}
+
+// timeLeft returns how long a request may take. The API server rounds its own
+// time up, and a fault that names the cause is worth more than its timeout.
+func timeLeft(query string) time.Duration {
+	const usual, longest, margin = 10 * time.Second, 30 * time.Second, 500 * time.Millisecond
+	_, value, _ := strings.Cut(query, "timeout=")
+	value, _, _ = strings.Cut(value, "&")
+	timeout, err := time.ParseDuration(value)
+	if err != nil || timeout <= 0 {
+		timeout = usual
+	}
+	timeout = min(timeout, longest)
+	return max(timeout-margin, timeout/2)
+}
+
+// writeFault answers with a Status, whose message the API server passes on.
+func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome {
+	status, result := http.StatusInternalServerError, fault
+	if known, ok := errors.AsType[statusError](err); ok {
+		if status = known.status; status < http.StatusInternalServerError {
+			result = badRequest
+		}
+	}
+	// The message can quote the object, so it goes only to the requester.
+	if h.logs.Allow() {
+		h.Log.Info("Review failed", "webhook", c.webhook, "policy", c.policyLabel(), "rule", mutate.FailedRule(err), "status", status)
+	}
+	body, _ := json.Marshal(metav1.Status{ // strings always marshal
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err),
+	})
+	writeJSON(w, status, body)
+	return result
+}
+
+var jsonContentType = []string{"application/json"}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	header := w.Header()
+	header["Content-Type"], header["Content-Length"] = jsonContentType, []string{strconv.Itoa(len(body))}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) //nolint:gosec // it is JSON, and typed so; if the caller has gone, there is nobody to tell
+}

@@ -1,0 +1,189 @@
+package webhook
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// fixture has one policy, whose rule looks up the namespace by calling get.
+type fixture struct {
+	mutate.Cluster
+	policy    *mutate.Policy
+	get       func(namespace string)
+	refreshes atomic.Int64
+	url       string
+	metrics   *Metrics
+}
+
+func (f *fixture) Policy(name string) *mutate.Policy {
+	if name == "known" || (name == "late" && f.refreshes.Load() > 0) {
+		return f.policy
+	}
+	return nil
+}
+
+func (f *fixture) Recent(string) []*mutate.Policy      { return nil }
+func (f *fixture) Refresh(context.Context) error       { f.refreshes.Add(1); return nil }
+func (f *fixture) Resolution() *policystore.Resolution { return &policystore.Resolution{} }
+
+func (f *fixture) Get(_ context.Context, _ resource.Name, _, name string) (string, error) {
+	f.get(name)
+	return `{"metadata":{"name":"x"}}`, nil
+}
+
+func (f *fixture) Kind(resource.Name) string { panic("a bug") }
+
+func start(t *testing.T) *fixture {
+	t.Parallel()
+	policies, err := mutate.Load("p.yaml", []byte(`{apiVersion: graft.sh/v1, kind: Policy, name: known, match: [{resources: [pods]}],
+		rules: [{name: r, set: {metadata: {labels: {a: "${namespaceObject.metadata.name}"}}}}, {name: owner, lineage: {}}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &fixture{policy: policies[0], get: func(string) {}, metrics: NewMetrics()}
+	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Metrics: f.metrics}))
+	t.Cleanup(server.Close)
+	f.url = server.URL
+	return f
+}
+
+func reviewOf(namespace, object string) string {
+	return `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"CREATE",` +
+		`"resource":{"resource":"pods"},"namespace":"` + namespace + `","object":` + object + `}}`
+}
+
+func (f *fixture) send(t *testing.T, method, path, contentType string, body io.Reader) (int, string) {
+	request, err := http.NewRequestWithContext(t.Context(), method, f.url+path, body)
+	if err != nil {
+		return 0, err.Error()
+	}
+	request.Header.Set("Content-Type", contentType)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(answer)
+}
+
+func (f *fixture) post(t *testing.T, path, body string) (int, string) {
+	return f.send(t, http.MethodPost, path, "application/json", strings.NewReader(body))
+}
+
+func TestBadRequestsGetAClearHTTPError(t *testing.T) {
+	f, good := start(t), reviewOf("shop", "{}")
+	expect := func(wantStatus int, want string) func(int, string) {
+		return func(status int, answer string) {
+			t.Helper()
+			if status != wantStatus || !strings.Contains(answer, want) {
+				t.Errorf("got %d %.200s, want %d and %q", status, answer, wantStatus, want)
+			}
+		}
+	}
+	const path = "/mutate/known"
+	expect(200, `"patch"`)(f.send(t, http.MethodPost, path, "Application/JSON; charset=utf-8", io.MultiReader(strings.NewReader(good))))
+	expect(200, `"patch"`)(f.post(t, "/mutate/late", good))
+	expect(404, "no webhook is served")(f.post(t, "/admin", good))
+	expect(404, "no policy named")(f.post(t, "/mutate/stranger", good))
+	expect(405, "must be POSTed")(f.send(t, http.MethodGet, path, "", nil))
+	expect(415, "application/json")(f.send(t, http.MethodPost, path, "text/plain", strings.NewReader(good)))
+	expect(400, "JSON ends early")(f.post(t, path, ""))
+	expect(400, "JSON ends early")(f.post(t, path, good[:len(good)-9]))
+	expect(400, "invalid JSON at byte 1")(f.post(t, path, "{garbage"))
+	expect(400, "expected an AdmissionReview")(f.post(t, path, "[]"))
+	expect(400, "lacks request.object")(f.post(t, path, reviewOf("shop", "7")))
+	expect(400, "nested more than")(f.post(t, path, reviewOf("shop", strings.Repeat("[", 1<<20))))
+	expect(413, "larger than 16 MiB")(f.send(t, http.MethodPost, path, "application/json", io.MultiReader(strings.NewReader(strings.Repeat(" ", maxReview+1)))))
+	expect(500, "more than 262144 values")(f.post(t, path, reviewOf("shop", `{"metadata":{"labels":{`+strings.Repeat(`"":0,`, 1<<19)+`"":0}}}`)))
+	expect(500, "an internal error")(f.post(t, path, reviewOf("shop", `{"metadata":{"ownerReferences":[{"apiVersion":"apps/v1"}]}}`)))
+
+	// A caller must not be able to make up series.
+	if err := testutil.CollectAndCompare(f.metrics.reviews, strings.NewReader(`
+# HELP graft_reviews_total Reviews answered.
+# TYPE graft_reviews_total counter
+graft_reviews_total{outcome="bad_request",policy="",webhook=""} 1
+graft_reviews_total{outcome="bad_request",policy="",webhook="mutate"} 10
+graft_reviews_total{outcome="fault",policy="known",webhook="mutate"} 2
+graft_reviews_total{outcome="patched",policy="known",webhook="mutate"} 1
+graft_reviews_total{outcome="patched",policy="late",webhook="mutate"} 1
+`)); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
+	f := start(t)
+	for length, want := range map[int]int{maxReview + 1: http.StatusRequestEntityTooLarge, 100: http.StatusRequestTimeout} {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(f.url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = fmt.Fprintf(conn, "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{", length)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil || response.StatusCode != want {
+			t.Fatalf("got %v, %v; want status %d", response, err, want)
+		}
+		_, _ = response.Body.Close(), conn.Close()
+	}
+}
+
+func TestLargeReviewsWaitTheirTurnAndLeaveRoomForSmallOnes(t *testing.T) {
+	f := start(t)
+	const size, room = 4 << 20, largeBudget / (4 << 20)
+	inside, release := make(chan struct{}, 2*room), make(chan struct{})
+	f.get = func(namespace string) {
+		if namespace == "large" {
+			inside <- struct{}{}
+			<-release
+		}
+	}
+	large := reviewOf("large", `{"a":"`+strings.Repeat("x", size-overhead)+`"}`)
+	var senders sync.WaitGroup
+	for range room {
+		senders.Go(func() {
+			if status, answer := f.post(t, "/mutate/known?timeout=30s", large); status != http.StatusOK {
+				t.Errorf("got %d %s", status, answer)
+			}
+		})
+		<-inside
+	}
+	if status, answer := f.post(t, "/mutate/known?timeout=200ms", large); status == http.StatusOK || len(inside) > 0 {
+		t.Errorf("one too many was let in: %d %s", status, answer)
+	}
+	if got := testutil.ToFloat64(f.metrics.reviews.WithLabelValues("", "mutate", "fault")); got != 1 {
+		t.Errorf("%v were turned away", got)
+	}
+	if status, answer := f.post(t, "/mutate/known", reviewOf("small", "{}")); status != http.StatusOK {
+		t.Errorf("a small review got %d %s", status, answer)
+	}
+	close(release)
+	senders.Wait()
+}
+
+func TestARequestEndsBeforeTheAPIServerGivesUp(t *testing.T) {
+	for query, want := range map[string]time.Duration{
+		"timeout=5s": 4500 * time.Millisecond, "a=b&timeout=1s&c=d": 500 * time.Millisecond, "timeout=9h": 29500 * time.Millisecond,
+		"": 9500 * time.Millisecond, "timeout=-1s": 9500 * time.Millisecond,
+	} {
+		if got := timeLeft(query); got != want {
+			t.Errorf("%q gives %s, want %s", query, got, want)
+		}
+	}
+}

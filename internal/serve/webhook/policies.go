@@ -1,0 +1,85 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// find returns the policy that a call names. Another replica may have registered
+// a version that this one has yet to see, so what does not fit is read afresh.
+func (h *Handler) find(ctx context.Context, c *call, fits func(*mutate.Policy) bool) (*mutate.Policy, error) {
+	p := h.Policies.Policy(c.name)
+	if p == nil || !fits(p) {
+		if err := h.Policies.Refresh(ctx); err != nil {
+			return nil, statusError{http.StatusServiceUnavailable, err}
+		}
+		p = h.Policies.Policy(c.name)
+	}
+	if c.known = p != nil; p == nil {
+		return nil, failf(http.StatusNotFound, "no policy named %.63q is in force", c.name)
+	}
+	return p, nil
+}
+
+func (h *Handler) mutate(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
+	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Mutates && p.Matches(request.Resource) })
+	if err != nil {
+		return mutate.Decision{}, err
+	}
+	return p.Mutate(ctx, request, h.Cluster)
+}
+
+func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
+	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Validates && p.Matches(request.Resource) })
+	if err != nil {
+		return mutate.Decision{}, err
+	}
+	decision, err := p.Validate(ctx, request, h.Cluster)
+	if !allows(decision, err) {
+		if other, ok := h.judgeAcrossVersions(ctx, c, p); ok {
+			return other, nil
+		}
+	}
+	return decision, err
+}
+
+// warnOfPods warns if a policy would refuse a workload's Pods. Otherwise the
+// refusal shows only later, in the events of a ReplicaSet or Job.
+func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
+	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Validates && p.Matches(resource.Pods) })
+	if err != nil {
+		return mutate.Decision{}, err
+	}
+	created := simulate.PodOf(request.Object, request.Namespace)
+	// Nobody reads the warnings of a controller, or wants them again on each scaling.
+	byController := slices.ContainsFunc(request.Object.At("metadata", "ownerReferences").Items(), func(owner *jsontree.Node) bool {
+		return owner.Get("controller").True()
+	})
+	if created == nil || byController || jsontree.Equal(pod.Template(request.Object), pod.Template(request.OldObject)) {
+		return mutate.Decision{}, nil
+	}
+	simulate.Default(resource.Pods, created)
+	admission := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.JSON(), User: request.User()}
+	// Every policy may mend the Pod, but each has an entry of its own to warn from.
+	admission.Object = simulate.Mutate(ctx, h.Policies.Resolution().Policies(), h.Cluster, admission).Object
+	result := simulate.Validate(ctx, []*mutate.Policy{p}, h.Cluster, admission)
+
+	var decision mutate.Decision
+	if result.Faults == nil { // the real Pod, with its owner and its controller's labels, may fare better
+		for _, refusal := range result.Refusals {
+			decision.Warnings = append(decision.Warnings, "its Pods would be refused: "+refusal)
+		}
+	}
+	for _, warning := range result.Warnings {
+		decision.Warnings = append(decision.Warnings, fmt.Sprintf("for its Pods: %s", warning))
+	}
+	return decision, nil
+}
