@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/pkg/certs"
 	"graft.sh/graft/pkg/health"
 )
@@ -170,20 +170,20 @@ type exclusionFlags struct {
 func (f *exclusionFlags) bind(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.excluded, "exclude-namespaces", nil,
 		"namespaces that no policy sees, beside Graft's own, kube-system and kube-node-lease; one that ends in * is a prefix")
-	flags.BoolVar(&f.platform, "exclude-platform-namespaces", true, "also exclude "+strings.Join(policy.PlatformNamespaces(), ", "))
+	flags.BoolVar(&f.platform, "exclude-platform-namespaces", true, "also exclude "+strings.Join(resource.PlatformNamespaces(), ", "))
 }
 
 func (f *exclusionFlags) validate() error {
-	if err := policy.Exclusions(f.excluded).Validate(); err != nil {
+	if err := resource.Exclusions(f.excluded).Validate(); err != nil {
 		return fmt.Errorf("--exclude-namespaces: %w", err)
 	}
 	return nil
 }
 
-func (f *exclusionFlags) exclusions(own string) policy.Exclusions {
-	all := slices.Concat(policy.Exclusions{own}, policy.SystemNamespaces(), f.excluded)
+func (f *exclusionFlags) exclusions(own string) resource.Exclusions {
+	all := slices.Concat(resource.Exclusions{own}, resource.SystemNamespaces(), f.excluded)
 	if f.platform {
-		all = append(all, policy.PlatformNamespaces()...)
+		all = append(all, resource.PlatformNamespaces()...)
 	}
 	return all
 }

@@ -13,6 +13,7 @@ import (
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/pkg/mutate"
@@ -29,6 +30,14 @@ type Admission struct {
 	UserUnknown bool
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(policy, rule, outcome string)
+}
+
+// Review returns the AdmissionReview that the API server would send.
+func (a *Admission) Review(operation apiserver.Operation, dryRun bool) string {
+	return apiserver.Request{
+		Resource: a.Resource, Operation: operation, Namespace: a.Namespace,
+		Object: a.Object, OldObject: a.OldObject, User: a.User, DryRun: dryRun,
+	}.Review()
 }
 
 // A Result is what admission did.
@@ -52,7 +61,7 @@ type Fault struct {
 	Cause  error
 }
 
-// A Defaulting is an object before and after [Default].
+// A Defaulting is an object before and after [apiserver.Default].
 type Defaulting struct{ Before, After string }
 
 // Admit mutates and then validates. The policies are sorted by name.
@@ -132,11 +141,11 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	return err == nil && decision.Patch != nil
 }
 
-func (s *simulation) operation() policy.Operation {
+func (s *simulation) operation() apiserver.Operation {
 	if s.OldObject != "" {
-		return policy.Update
+		return apiserver.Update
 	}
-	return policy.Create
+	return apiserver.Create
 }
 
 // match reports whether any of a policy's matches applies, and whether one that
@@ -144,18 +153,18 @@ func (s *simulation) operation() policy.Operation {
 func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, closed bool, err error) {
 	object := labelsOf(s.result.Object)
 	for _, m := range p.Match {
-		if !m.Covers(s.Resource, s.operation()) || !policy.Selects(&m.ObjectSelector, object) {
+		if !m.Covers(s.Resource, s.operation()) || !apiserver.Selects(&m.ObjectSelector, object) {
 			continue
 		}
 		selected := true
 		if s.Resource == resource.Namespaces {
-			selected = policy.Selects(&m.NamespaceSelector, object)
+			selected = apiserver.Selects(&m.NamespaceSelector, object)
 		} else if s.Namespace != "" && m.NamespaceSelector.Size() > 0 {
 			namespace, err := s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace)
 			if err != nil {
 				return false, m.FailsClosed(), fmt.Errorf("policy %q: %w", p.Name, err)
 			}
-			selected = policy.Selects(&m.NamespaceSelector, labelsOf(namespace))
+			selected = apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
 		}
 		matched, closed = matched || selected, closed || (selected && m.FailsClosed() && !p.Warn)
 	}
@@ -195,7 +204,7 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	patched, err := patch.Apply([]byte(s.result.Object))
 	if err == nil {
 		object := jsontree.Literal(string(patched))
-		Default(s.Resource, object)
+		apiserver.Default(s.Resource, object)
 		s.result.Object = object.JSON()
 		s.result.Defaultings = append(s.result.Defaultings, Defaulting{string(patched), s.result.Object})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/control/webhookconfig"
 )
@@ -57,6 +58,9 @@ type Options struct {
 	Events events.EventRecorder
 	// Logger defaults to the manager's.
 	Logger logr.Logger
+	// Clock decides what has settled and what has expired. It defaults to the real one;
+	// a test may give its own.
+	Clock clock.PassiveClock
 }
 
 // Validate reports options that cannot work. [New] calls it.
@@ -88,6 +92,9 @@ func (o Options) Validate() error {
 func (o Options) withDefaults() Options {
 	if len(o.Names) == 0 {
 		o.Names = []string{o.Service + "." + o.Namespace + ".svc"}
+	}
+	if o.Clock == nil {
+		o.Clock = clock.RealClock{}
 	}
 	o.Secret = cmp.Or(o.Secret, o.Service+"-tls")
 	o.State = cmp.Or(o.State, o.Service+"-state-ca")

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
@@ -49,7 +50,7 @@ func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	if r.configs, err = webhookconfig.Read(ctx, k.client, k.options.configurations()); err != nil {
 		return nil, err
 	}
-	if r.state, r.view.Ledger, err = trust.ReadLedger(ctx, k.configMaps(), k.options.State); err != nil {
+	if r.state, r.view.Ledger, err = state.ReadLedger(ctx, k.configMaps(), k.options.State); err != nil {
 		return nil, err
 	}
 	if r.secret, err = k.secrets().Get(ctx, k.options.Secret, metav1.GetOptions{}); apierrors.IsNotFound(err) {
@@ -120,6 +121,6 @@ func (k *Keeper) view(r *reading, now time.Time) *trust.View {
 // writes its own entries. Read the configuration first, and write it with its
 // resourceVersion. The bundle is empty until there is a CA.
 func (k *Keeper) Bundle(ctx context.Context) ([]byte, error) {
-	_, ledger, err := trust.ReadLedger(ctx, k.configMaps(), k.options.State)
+	_, ledger, err := state.ReadLedger(ctx, k.configMaps(), k.options.State)
 	return ledger.Bundle(), err
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
@@ -39,7 +40,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	ledger := k.rules.Advance(k.view(r, now), now)
 	var ledgerErr error
 	if !ledger.Equal(r.view.Ledger) {
-		if ledgerErr = trust.WriteLedger(ctx, k.configMaps(), r.state, ledger); loop.LostRace(ledgerErr) {
+		if ledgerErr = state.WriteLedger(ctx, k.configMaps(), r.state, ledger); loop.LostRace(ledgerErr) {
 			return ledgerErr
 		} else if ledgerErr != nil {
 			ledger = r.view.Ledger // a wiped bundle can still be repaired

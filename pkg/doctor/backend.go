@@ -2,15 +2,17 @@ package doctor
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 )
 
 // A backend is what stands behind a webhook's Service.
@@ -96,22 +98,13 @@ func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 	}
 }
 
-// firstPod adds to a workload's template what its controller would.
-func (w workload) firstPod() corev1.PodTemplateSpec {
-	const hash = "5d4f8c7b9"
-	pod := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Annotations: w.Spec.Template.Annotations}, Spec: w.Spec.Template.Spec}
-	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name, Controller: new(true), BlockOwnerDeletion: new(true)}
-	var added labels.Set
-	switch w.Kind {
-	case statefulSets:
-		pod.Name = w.Name + "-0"
-		added = labels.Set{appsv1.ControllerRevisionHashLabelKey: w.Name + "-" + hash, appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: "0"}
-	case daemonSets:
-		added = labels.Set{appsv1.ControllerRevisionHashLabelKey: hash, "pod-template-generation": "1"}
-	default:
-		owner.Kind, owner.Name = "ReplicaSet", w.Name+"-"+hash
-		added = labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
+// firstPod returns the Pod that the workload would create.
+func (w workload) firstPod() (first corev1.PodTemplateSpec) {
+	if w.Spec.Template.Spec.Containers == nil { // as in a kustomize patch; the list marks a pod template
+		w.Spec.Template.Spec.Containers = []corev1.Container{}
 	}
-	pod.GenerateName, pod.OwnerReferences, pod.Labels = owner.Name+"-", []metav1.OwnerReference{owner}, labels.Merge(w.Spec.Template.Labels, added)
-	return pod
+	object := jsontree.Literal(toJSON(w))
+	object.Set("apiVersion", jsontree.Text(appsv1.SchemeGroupVersion.String()))
+	_ = json.Unmarshal([]byte(pod.CreatedBy(object, w.Namespace).Submitted.JSON()), &first) // it came from these types
+	return first
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,17 +13,16 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	apirules "k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 
-	"graft.sh/graft/internal/engine/expr"
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
 )
 
 // A probe is a request that the API server might get.
 type probe struct {
 	resource  resource.Name
-	operation policy.Operation
+	operation apiserver.Operation
 	// namespace is ignored for a cluster-scoped resource.
 	namespace, name, user string
 	labels                map[string]string
@@ -77,7 +75,7 @@ func (s *Snapshot) ask(w *webhook, p probe) answer {
 	}
 	selected := answer{certainty: yes}
 	if !p.anywhere {
-		if !policy.Selects(w.ObjectSelector, labels.Set(p.labels)) {
+		if !apiserver.Selects(w.ObjectSelector, labels.Set(p.labels)) {
 			return answer{}
 		}
 		if selected = s.selectsNamespace(w.NamespaceSelector, p); selected.certainty == no {
@@ -131,7 +129,7 @@ func (w *webhook) matchesRules(t resource.Type, p probe) bool {
 
 func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) answer {
 	set, known := s.namespaces[p.namespace]
-	if p.resource == resource.Namespaces && p.operation != policy.Delete {
+	if p.resource == resource.Namespaces && p.operation != apiserver.Delete {
 		set, known = p.labels, true
 	}
 	set = labels.Merge(set, labels.Set{corev1.LabelMetadataName: p.namespace})
@@ -146,9 +144,9 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) ans
 	switch {
 	case p.namespace == "":
 		return answer{certainty: yes}
-	case !known && byName.Size() != selector.Size() && policy.Selects(byName, set) && s.whyUnread(namespaces, "") != "":
+	case !known && byName.Size() != selector.Size() && apiserver.Selects(byName, set) && s.whyUnread(namespaces, "") != "":
 		return answer{certainty: unknown, why: fmt.Sprintf("it depends on the labels of namespace %s: %s", p.namespace, s.whyUnread(namespaces, ""))}
-	case policy.Selects(selector, set):
+	case apiserver.Selects(selector, set):
 		return answer{certainty: yes}
 	default:
 		return answer{}
@@ -162,14 +160,13 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 		return result
 	}
 	request := jsontree.Literal(p.review(t)).Get("request")
-	vars := &expr.Vars{Object: request.Get("object"), OldObject: request.Get("oldObject"), Request: request, Host: noHost{}}
 	for i, condition := range w.conditions {
 		name := w.MatchConditions[i].Name
 		if condition == nil {
 			result = answer{certainty: maybe, why: fmt.Sprintf("only the API server can evaluate its condition %q", name)}
 			continue
 		}
-		switch holds, err := condition.Holds(vars); {
+		switch holds, err := condition.Holds(request); {
 		case p.object == "" && readsBeyondIdentity(condition):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
 		case err != nil:
@@ -185,8 +182,8 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 	return result
 }
 
-func objectReads(condition *expr.Expr) [][]string {
-	return slices.Concat(condition.Reads(expr.Object), condition.Reads(expr.OldObject))
+func objectReads(condition *celtree.MatchCondition) [][]string {
+	return slices.Concat(condition.Reads[celtree.Object], condition.Reads[celtree.OldObject])
 }
 
 func isMetadata(path []string, field string) bool {
@@ -194,34 +191,24 @@ func isMetadata(path []string, field string) bool {
 }
 
 // readsBeyondIdentity reports whether a condition reads more of the object than its name and namespace.
-func readsBeyondIdentity(condition *expr.Expr) bool {
+func readsBeyondIdentity(condition *celtree.MatchCondition) bool {
 	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return !isMetadata(path, "name") && !isMetadata(path, "namespace") })
 }
 
 // reads reports whether a condition reads the name or the namespace, of the object or the request.
-func reads(condition *expr.Expr, field string) bool {
+func reads(condition *celtree.MatchCondition, field string) bool {
 	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return isMetadata(path, field) }) ||
-		slices.ContainsFunc(condition.Reads(expr.Request), func(path []string) bool { return len(path) == 0 || path[0] == field })
+		slices.ContainsFunc(condition.Reads[celtree.Request], func(path []string) bool { return len(path) == 0 || path[0] == field })
 }
 
 func (p probe) review(t resource.Type) string {
-	a := simulate.Admission{Resource: p.resource, Namespace: p.namespace, User: p.user}
+	a := apiserver.Request{Resource: p.resource, Operation: p.operation, Namespace: p.namespace, User: p.user}
 	a.Object = cmp.Or(p.object, toJSON(metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: t.GroupVersionResource().GroupVersion().String(), Kind: t.Kind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, Labels: p.labels},
 	}))
-	if p.operation != policy.Create {
+	if p.operation != apiserver.Create {
 		a.OldObject = a.Object
 	}
-	return a.Review(p.operation, false)
+	return a.Review()
 }
-
-// noHost has nothing: a match condition sees only the request.
-type noHost struct{}
-
-var errNoHost = errors.New("not available in a match condition")
-
-func (noHost) Namespace() (*jsontree.Node, error)                           { return nil, errNoHost }
-func (noHost) Owner() (*jsontree.Node, error)                               { return nil, errNoHost }
-func (noHost) Lookup(resource.Name, string, string) (*jsontree.Node, error) { return nil, errNoHost }
-func (noHost) Call(string, []byte) (*jsontree.Node, error)                  { return nil, errNoHost }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -73,14 +73,14 @@ func send(t *testing.T, cluster *rig.Cluster, p probe, dryRun bool) {
 	client := cluster.Discovery().RESTClient()
 	request := client.Post().Body(body).SetHeader("Content-Type", "application/json")
 	switch p.operation {
-	case policy.Update:
+	case apiserver.Update:
 		request = client.Patch(types.MergePatchType).Body([]byte("{}"))
-	case policy.Delete:
+	case apiserver.Delete:
 		request = client.Delete()
 	default:
 	}
 	request = request.AbsPath(root, of.Version).NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource).SetHeader("Impersonate-User", p.user)
-	if p.operation != policy.Create || p.resource.Subresource != "" {
+	if p.operation != apiserver.Create || p.resource.Subresource != "" {
 		request = request.Name(p.name).Suffix(p.resource.Subresource)
 	}
 	if p.user == kubelet {
@@ -130,7 +130,7 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 		}
 		rig.Must(t, cluster.Objects.Create(t.Context(), config))
 		rig.Await(t, "the configuration", func() error {
-			send(t, cluster, probe{resource: resource.ConfigMaps, operation: policy.Create, namespace: "default", name: "new", user: "ann"}, true)
+			send(t, cluster, probe{resource: resource.ConfigMaps, operation: apiserver.Create, namespace: "default", name: "new", user: "ann"}, true)
 			_, seen := called.Load("/" + config.Webhooks[0].Name)
 			return rig.Expect(seen, "it is not in force")
 		})

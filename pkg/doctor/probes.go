@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -25,9 +25,9 @@ func controller(name string) string {
 var (
 	replicaSetController = controller("replicaset")
 
-	creates = []policy.Operation{policy.Create}
-	writes  = []policy.Operation{policy.Create, policy.Update}
-	changes = []policy.Operation{policy.Create, policy.Update, policy.Delete}
+	creates = []apiserver.Operation{apiserver.Create}
+	writes  = []apiserver.Operation{apiserver.Create, apiserver.Update}
+	changes = []apiserver.Operation{apiserver.Create, apiserver.Update, apiserver.Delete}
 )
 
 // anywhere is the model of a user's request that could be about any object.
@@ -36,7 +36,7 @@ func anywhere(user string) probe {
 }
 
 // each returns a probe like model for each resource and operation.
-func each(model probe, operations []policy.Operation, spellings ...string) (probes []probe) {
+func each(model probe, operations []apiserver.Operation, spellings ...string) (probes []probe) {
 	for _, spelling := range spellings {
 		model.resource, _ = resource.Parse(spelling) // these are constants
 		for _, model.operation = range operations {

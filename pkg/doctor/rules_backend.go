@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 )
 
 // These rules are about how well the Pods behind a webhook stay up.
@@ -103,7 +103,7 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 	}
 	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
 		return !slices.ContainsFunc(e.budgets, func(budget policyv1.PodDisruptionBudget) bool {
-			return budget.Namespace == b.namespace && policy.Selects(budget.Spec.Selector, labels.Set(t.Labels))
+			return budget.Namespace == b.namespace && apiserver.Selects(budget.Spec.Selector, labels.Set(t.Labels))
 		})
 	}, v)
 }

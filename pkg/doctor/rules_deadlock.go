@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
 )
 
 // creations returns the requests that would bring a backend's Pods back.
@@ -21,23 +21,16 @@ func (b *backend) creations() (probes []probe) {
 			continue // its kubelet runs it regardless
 		}
 		object := jsontree.Literal(toJSON(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: pods}, ObjectMeta: t.ObjectMeta, Spec: t.Spec}))
-		simulate.Default(resource.Pods, object)
+		apiserver.Default(resource.Pods, object)
 		probes = append(probes, probe{
-			resource: resource.Pods, operation: policy.Create, namespace: b.namespace, name: t.Name, user: creatorOf(&t), labels: t.Labels, object: object.JSON(),
+			resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, name: t.Name, user: creatorOf(&t), labels: t.Labels, object: object.JSON(),
 		})
 	}
 	return probes
 }
 
-func creatorOf(pod metav1.Object) string {
-	switch ptr.Deref(metav1.GetControllerOf(pod), metav1.OwnerReference{}).Kind {
-	case statefulSets:
-		return controller("statefulset")
-	case daemonSets:
-		return controller("daemon-set")
-	default:
-		return replicaSetController
-	}
+func creatorOf(object metav1.Object) string {
+	return pod.Creator(ptr.Deref(metav1.GetControllerOf(object), metav1.OwnerReference{}).Kind)
 }
 
 // gatesPods says whether the Pods of b cannot be created while w is down.
@@ -56,7 +49,7 @@ func (e *exam) gatesPods(w *webhook, b *backend) answer {
 		// Whatever its Pods look like, the rules or the namespace may rule it out.
 		anyPod := *w
 		anyPod.ObjectSelector = &metav1.LabelSelector{}
-		if e.ask(&anyPod, probe{resource: resource.Pods, operation: policy.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
+		if e.ask(&anyPod, probe{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
 			a = answer{certainty: unknown, why: b.noPods}
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // These rules are about what a webhook is asked.
@@ -21,7 +21,7 @@ func systemNamespace(e *exam, w *webhook) *verdict {
 		a := e.askAny(w, systemObjects())
 		v = cmp.Or(a.finding(Warning, "It fails closed, and is asked about %s in kube-system.", a.resources()), v)
 	}
-	return v.fixedByExcluding(policy.SystemNamespaces()...)
+	return v.fixedByExcluding(resource.SystemNamespaces()...)
 }
 
 func platformNamespace(e *exam, w *webhook) *verdict {
@@ -30,7 +30,7 @@ func platformNamespace(e *exam, w *webhook) *verdict {
 	}
 	var probes []probe
 	for _, namespace := range slices.Sorted(maps.Keys(e.namespaces)) {
-		if policy.PlatformNamespaces().Has(namespace) {
+		if resource.PlatformNamespaces().Has(namespace) {
 			probes = append(probes, each(probe{namespace: namespace, user: replicaSetController}, changes, "pods")...)
 		}
 	}
@@ -48,7 +48,7 @@ func leases(e *exam, w *webhook) *verdict {
 	}
 	a := e.askAny(w, leaseWrites())
 	return a.finding(w.ifClosed(Error), "It is asked about Leases in %s. While it is down, leader election and node heartbeats %s.",
-		list(a.namespaces()), w.consequence()).fixedByExcluding(policy.SystemNamespaces()...)
+		list(a.namespaces()), w.consequence()).fixedByExcluding(resource.SystemNamespaces()...)
 }
 
 func criticalResource(e *exam, w *webhook) *verdict {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"graft.sh/graft/internal/control/webhookconfig"
-	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/kube/celtree"
 )
 
 // A webhook is one entry, with the API server's defaults filled in.
@@ -20,7 +20,7 @@ type webhook struct {
 	config webhookconfig.Ref
 	index  int
 	// conditions has nil for one that only the API server can run.
-	conditions []*expr.Expr
+	conditions []*celtree.MatchCondition
 }
 
 // addConfig adds a configuration's entries. The beta API had other defaults.
@@ -44,7 +44,7 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 			return fmt.Errorf("webhook %q: %w", w.Name, err)
 		}
 		for _, condition := range w.MatchConditions {
-			compiled, _ := expr.CompileCondition(condition.Expression, expr.Scope{}) // as with authorizer
+			compiled, _ := celtree.CompileMatchCondition(condition.Expression) // as with authorizer
 			w.conditions = append(w.conditions, compiled)
 		}
 		s.webhooks = append(s.webhooks, w)

@@ -63,7 +63,8 @@ func (s *Server) probeHandler() http.Handler {
 // probe is Ready as the kubelet sees it. From its first pass on, requests may come.
 func (s *Server) probe() error {
 	err := s.Ready()
-	if s.logReadiness(err); err == nil {
+	s.logReadiness(err)
+	if err == nil {
 		s.wasReady.Store(true)
 	}
 	return err
@@ -71,10 +72,12 @@ func (s *Server) probe() error {
 
 // logReadiness logs a change, since the kubelet's events leave the reason out.
 func (s *Server) logReadiness(err error) {
-	switch changed := s.ready.Swap(err == nil) != (err == nil); {
-	case err == nil && changed:
+	ready := err == nil
+	changed := s.ready.Swap(ready) != ready
+	switch {
+	case ready && changed:
 		s.log.Info("Ready")
-	case err != nil && !s.draining.Load() && (changed || s.complaints.Allow()):
+	case !ready && !s.draining.Load() && (changed || s.complaints.Allow()):
 		s.log.Info("Not ready", "reason", err.Error())
 	}
 }

@@ -52,14 +52,15 @@ func (s *Server) drain() {
 		return // no Service has ever pointed here
 	}
 	s.log.Info("Draining")
-	start := time.Now()
+	clock, quiet := s.options.Clock, min(quietPeriod, s.options.DrainDelay)
+	start := clock.Now()
 	lastBusy, answered := start, s.finished.Load()
-	for time.Since(start) < s.options.DrainTimeout {
+	for clock.Since(start) < s.options.DrainTimeout {
 		time.Sleep(pollInterval)
-		if now := s.finished.Load(); now != answered || s.active.Load() > 0 {
-			lastBusy, answered = time.Now(), now
+		if finished := s.finished.Load(); finished != answered || s.active.Load() > 0 {
+			lastBusy, answered = clock.Now(), finished
 		}
-		if time.Since(start) >= s.options.DrainDelay && time.Since(lastBusy) >= min(quietPeriod, s.options.DrainDelay) {
+		if clock.Since(start) >= s.options.DrainDelay && clock.Since(lastBusy) >= quiet {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -55,6 +56,8 @@ type Options struct {
 	ConfigureTLS func(*tls.Config)
 	// Logger defaults to controller-runtime's.
 	Logger logr.Logger
+	// Clock times the drain. It defaults to the real one; a test may give its own.
+	Clock clock.PassiveClock
 }
 
 // A Source has the certificate to serve. A certs.Keeper is one.
@@ -76,7 +79,9 @@ type Server struct {
 	source Source
 	checks []check
 
-	listening, ready, wasReady, draining atomic.Bool
+	listening, draining atomic.Bool
+	// ready is what the last probe was told, and wasReady whether any was told yes.
+	ready, wasReady atomic.Bool
 	// active counts the requests in progress, and finished those answered.
 	active, finished atomic.Int64
 }
@@ -91,6 +96,9 @@ func NewServer(options Options) *Server {
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, max(DefaultDrainTimeout, options.DrainDelay))
 	if options.Logger.IsZero() {
 		options.Logger = logf.Log
+	}
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
 	}
 	s := &Server{options: options, mux: http.NewServeMux(), log: options.Logger.WithName("server"), source: noSource{}}
 	s.complaints = rate.NewLimiter(rate.Every(15*time.Second), 1)

@@ -1,9 +1,7 @@
-// Package mutate is Graft's engine: a review goes in, a decision comes out.
+// Package mutate is Graft's engine: a review goes in, and a decision comes out.
 //
-// [Load] compiles a policy file. [ParseReview] reads a request, and
-// [Policy.Mutate] or [Policy.Validate] runs the rules on it. The engine knows
-// no HTTP and reaches the outside only through a [Cluster], so the server, the
-// preview and the drift report all share it.
-//
-// Each action lives in a file of its own, with a row in the table in rule.go.
+// [Load] compiles a policy file. [ParseReview] reads a request, and [Policy.Mutate]
+// or [Policy.Validate] runs the rules on it. The engine knows no HTTP, and learns of
+// the world outside the request only through a [Cluster]. So the server, the preview
+// and the drift report all share it, and another program can use it as a library.
 package mutate

@@ -11,6 +11,7 @@ import (
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
@@ -40,9 +41,9 @@ func toJSON(t testing.TB, text string) string {
 // review parses the review of a CREATE or, given an old object, an UPDATE.
 func review(t testing.TB, a simulate.Admission) *mutate.Request {
 	t.Helper()
-	operation := policy.Create
+	operation := apiserver.Create
 	if a.Namespace = "shop"; a.OldObject != "" {
-		operation = policy.Update
+		operation = apiserver.Update
 	}
 	request, err := mutate.ParseReview(a.Review(operation, false))
 	if err != nil {

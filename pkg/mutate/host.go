@@ -39,7 +39,7 @@ func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
 }
 
 func (r *run) Owner() (*jsontree.Node, error) {
-	result, err := r.walk(r.rule.lineage)
+	result, err := r.walk(r.rule.Owners)
 	return result.Owner, err
 }
 
@@ -61,8 +61,10 @@ func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
 
 // varsBefore are the variables as they were for the stored object, whose owner may be another.
 func (r *run) varsBefore() expr.Vars {
-	request, earlier := *r.request, *r
-	request.Object, earlier.request, earlier.owners = request.OldObject, &request, nil
+	request := *r.request
+	request.Object = request.OldObject
+	earlier := *r
+	earlier.request, earlier.owners = &request, nil
 	earlier.vars.Object, earlier.vars.Host = request.OldObject, &earlier
 	return earlier.vars
 }
@@ -75,7 +77,7 @@ func (r *run) subject() *jsontree.Node {
 	return r.request.Object
 }
 
-// A hostError is a failure to learn something, where other errors are the expression's own.
+// A hostError is a failure of the Cluster, as opposed to a mistake in an expression.
 type hostError struct{ error }
 
 func (e hostError) Unwrap() error { return e.error }

@@ -5,48 +5,27 @@ import (
 	"fmt"
 
 	"graft.sh/graft/internal/engine/expr"
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/yamldoc"
+	"graft.sh/graft/internal/kube/apiserver"
 )
 
-type requirement struct {
-	condition *expr.Expr
-	message   *expr.Text
-	action    string
-}
-
-func compileRequire(c *compiler, source *ruleSource) (step, error) {
-	q := &requirement{}
-	err := c.readCondition(&q.condition)(source.body)
-	if node := yamldoc.Get(source.node, "message"); node != nil && err == nil {
-		err = yamldoc.Scalar(func(text string) (err error) {
-			q.message, err = expr.ParseText(text, c.compileExpr)
-			return err
-		})(node)
-	}
-	if node := yamldoc.Get(source.node, "action"); node != nil && err == nil {
-		err = yamldoc.OneOf(&q.action, "Deny", "Warn")(node)
-	}
-	return step{apply: q.check}, err
-}
-
-func (q *requirement) check(r *run, t target) error {
-	holds, err := q.condition.Holds(&r.vars)
+func (r *run) require(q *rules.Require, t target) error {
+	holds, err := q.Condition.Holds(&r.vars)
 	switch {
 	case err != nil:
 		return err
 	case holds:
 		return skipped("holds")
 	}
-	if old, err := q.isOldViolation(r, t); err != nil {
+	if old, err := r.isOldViolation(q, t); err != nil {
 		return fmt.Errorf("on the stored object: %w", err)
 	} else if old {
 		return skipped("passed: the violation is older than this update")
 	}
-	message := q.describe(r, t)
+	message := r.describe(q, t)
 	// To refuse a mirror Pod would only hide what its kubelet runs anyway.
-	if q.action == "Warn" || isMirrorPod(r.request) {
+	if q.Warn || r.request.write().IsMirrorPod() {
 		r.warnf("%s", message)
 		return skipped("warned: " + message)
 	}
@@ -54,9 +33,9 @@ func (q *requirement) check(r *run, t target) error {
 }
 
 // isOldViolation reports whether the stored object breaks the rule in the same place.
-func (q *requirement) isOldViolation(r *run, t target) (bool, error) {
+func (r *run) isOldViolation(q *rules.Require, t target) (bool, error) {
 	// A rule that reads oldObject is about the update itself.
-	if r.request.Operation != policy.Update || q.condition.Uses(expr.OldObject) || r.rule.when.Uses(expr.OldObject) {
+	if r.request.Operation != apiserver.Update || q.Verdict.OldObject {
 		return false, nil
 	}
 	before := r.varsBefore()
@@ -66,7 +45,7 @@ func (q *requirement) isOldViolation(r *run, t target) (bool, error) {
 		}
 		before.Item = old.node
 		// An expression that fails on the stored object shows no violation there.
-		switch violated, err := q.isViolated(r.rule.when, &before); {
+		switch violated, err := isViolated(r.rule.When, q.Condition, &before); {
 		case errors.As(err, &hostError{}):
 			return false, err
 		case violated:
@@ -76,25 +55,25 @@ func (q *requirement) isOldViolation(r *run, t target) (bool, error) {
 	return false, nil
 }
 
-func (q *requirement) isViolated(when *expr.Expr, vars *expr.Vars) (bool, error) {
+func isViolated(when, condition *expr.Expr, vars *expr.Vars) (bool, error) {
 	if when != nil {
 		if applies, err := when.Holds(vars); err != nil || !applies {
 			return false, err
 		}
 	}
-	holds, err := q.condition.Holds(vars)
+	holds, err := condition.Holds(vars)
 	return err == nil && !holds, err
 }
 
 // describe gives the rule's message. A message that fails does not excuse the
 // violation: the condition stands in for it.
-func (q *requirement) describe(r *run, t target) string {
-	if q.message != nil {
-		if message, err := q.message.Render(&r.vars); err == nil && message != "" {
+func (r *run) describe(q *rules.Require, t target) string {
+	if q.Message != nil {
+		if message, err := q.Message.Render(&r.vars); err == nil && message != "" {
 			return message
 		}
 	}
-	message := "this must hold: " + q.condition.String()
+	message := "this must hold: " + q.Condition.String()
 	if name := t.name(); name != "" {
 		return name + ": " + message
 	}

@@ -4,18 +4,19 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"graft.sh/graft/internal/display"
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 )
 
 // A Request is what one AdmissionReview asks. Mutating uses it up.
 type Request struct {
-	Resource  resource.Name
-	Operation policy.Operation
+	Resource  Resource
+	Operation apiserver.Operation
 	Namespace string
 	// Object is nil on DELETE, and OldObject is null on CREATE.
 	Object, OldObject *jsontree.Node
@@ -44,7 +45,7 @@ func ParseReview(body string) (*Request, error) {
 			Resource:    fields.At("resource", "resource").Str(),
 			Subresource: fields.Get("subResource").Str(),
 		},
-		Operation: policy.Operation(fields.Get("operation").Str()),
+		Operation: apiserver.Operation(fields.Get("operation").Str()),
 		Namespace: fields.Get("namespace").Str(),
 		Object:    fields.Get("object"),
 		fields:    fields,
@@ -54,13 +55,13 @@ func ParseReview(body string) (*Request, error) {
 	switch {
 	case fields.Get("uid").Str() == "" || r.Resource.Resource == "":
 		return nil, errors.New("the review lacks request.uid or request.resource")
-	case r.Operation != policy.Create && r.Operation != policy.Update && r.Operation != policy.Delete && r.Operation != policy.Connect:
+	case !slices.Contains([]apiserver.Operation{apiserver.Create, apiserver.Update, apiserver.Delete, apiserver.Connect}, r.Operation):
 		return nil, fmt.Errorf("unknown operation %.20q", r.Operation)
-	case r.Operation != policy.Delete && r.Object.Kind() != jsontree.Object:
+	case r.Operation != apiserver.Delete && r.Object.Kind() != jsontree.Object:
 		return nil, errors.New("the review lacks request.object")
-	case r.Operation == policy.Update && r.OldObject.Kind() != jsontree.Object:
+	case r.Operation == apiserver.Update && r.OldObject.Kind() != jsontree.Object:
 		return nil, errors.New("the review lacks request.oldObject")
-	case r.Operation == policy.Delete:
+	case r.Operation == apiserver.Delete:
 		r.Object = nil
 	}
 	return r, nil
@@ -69,10 +70,16 @@ func ParseReview(body string) (*Request, error) {
 // User returns the name of whoever made the request.
 func (r *Request) User() string { return r.fields.At("userInfo", "username").Str() }
 
-// releasing reports whether this updates an object that is being deleted. Such
+// isBeingDeleted reports whether this updates an object that is being deleted. Such
 // a request removes a finalizer, and to refuse it would strand the object.
-func (r *Request) releasing() bool {
-	return r.Operation == policy.Update && r.OldObject.At("metadata", "deletionTimestamp").Exists()
+func (r *Request) isBeingDeleted() bool {
+	return r.Operation == apiserver.Update && r.OldObject.At("metadata", "deletionTimestamp").Exists()
+}
+
+func (r *Request) write() apiserver.Write {
+	return apiserver.Write{
+		Resource: r.Resource, Operation: r.Operation, Object: r.Object, OldObject: r.OldObject, UserInfo: r.fields.Get("userInfo"),
+	}
 }
 
 // A Decision allows a request, perhaps with a patch, or denies it. The third

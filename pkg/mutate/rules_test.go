@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
@@ -206,7 +206,7 @@ rules: [{name: keep, require: "!has(oldObject.metadata.labels.keep) && object ==
 		t.Fatal(err)
 	}
 	kept := `{"metadata":{"labels":{"keep":""}}}`
-	request, err := mutate.ParseReview((&simulate.Admission{Resource: resource.Namespaces, Object: kept, OldObject: kept}).Review(policy.Delete, false))
+	request, err := mutate.ParseReview((&simulate.Admission{Resource: resource.Namespaces, Object: kept, OldObject: kept}).Review(apiserver.Delete, false))
 	if err != nil {
 		t.Fatal(err)
 	}

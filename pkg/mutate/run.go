@@ -10,13 +10,14 @@ import (
 
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 )
 
 // Mutate runs the rules that change the object. An error is a fault.
 func (p *Policy) Mutate(ctx context.Context, request *Request, cluster Cluster) (Decision, error) {
-	if request.Operation != policy.Create && request.Operation != policy.Update {
+	if request.Operation != apiserver.Create && request.Operation != apiserver.Update {
 		return Decision{}, nil
 	}
 	return p.decide(ctx, request, cluster, false)
@@ -34,9 +35,9 @@ type run struct {
 	request *Request
 	cluster Cluster
 	vars    expr.Vars
-	access  access
+	leeway  apiserver.Leeway
 
-	rule      *rule
+	rule      *rules.Rule
 	namespace *jsontree.Node
 	owners    map[*lineage.Walker]lineage.Result
 
@@ -45,19 +46,22 @@ type run struct {
 }
 
 func (p *Policy) decide(ctx context.Context, request *Request, cluster Cluster, validating bool) (Decision, error) {
-	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, access: accessOf(request)}
+	if cluster == nil {
+		cluster = noCluster{}
+	}
+	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, leeway: request.write().Leeway()}
 	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
 	for _, r.rule = range p.rules[request.Resource] {
-		if r.rule.validates != validating || (r.rule.readsUser && request.UserUnknown) {
+		if r.rule.Validates() != validating || (r.rule.Reads.Requester && request.UserUnknown) {
 			continue
 		}
 		switch err := cmp.Or(r.runRule(), request.fields.Err()); {
 		case err == nil:
-		case p.Warn || request.releasing():
+		case p.Warn || request.isBeingDeleted():
 			r.warnf("skipped: %v", err)
 		default:
 			r.explain(target{}, "failed: %v", err)
-			return Decision{}, &ruleError{p.Name, r.rule.name, err}
+			return Decision{}, &ruleError{p.Name, r.rule.Name, err}
 		}
 	}
 	return r.decision(), nil
@@ -86,7 +90,7 @@ func FailedRule(err error) string {
 
 func (r *run) runRule() error {
 	edits := r.request.fields.Edits()
-	targets := r.targets()
+	targets := r.targetsIn(r.subject())
 	if len(targets) == 0 {
 		r.explain(target{}, "skipped: each found nothing")
 	}
@@ -99,7 +103,7 @@ func (r *run) runRule() error {
 		}
 	}
 	if r.request.fields.Edits() != edits {
-		r.changedBy = append(r.changedBy, r.rule.name)
+		r.changedBy = append(r.changedBy, r.rule.Name)
 	}
 	return nil
 }
@@ -108,23 +112,23 @@ func (r *run) runOn(t target) error {
 	if err := r.ctx.Err(); err != nil {
 		return fmt.Errorf("the request's time is up: %w", err)
 	}
-	if !r.rule.validates && !t.allowsAny(r.rule.fields) {
-		r.explain(t, "skipped: %s", r.access.reason)
+	if !r.rule.Validates() && !t.isOpenTo(r.rule.Action) {
+		r.explain(t, "skipped: %s", r.leeway.Reason)
 		return nil
 	}
 	r.vars.Item = t.node
-	if r.rule.when != nil {
-		holds, err := r.rule.when.Holds(&r.vars)
+	if r.rule.When != nil {
+		holds, err := r.rule.When.Holds(&r.vars)
 		if err != nil {
 			return fmt.Errorf("when: %w", err)
 		}
 		if !holds {
-			r.explain(t, "skipped: when is false: %s", r.rule.when)
+			r.explain(t, "skipped: when is false: %s", r.rule.When)
 			return nil
 		}
 	}
 	edits := t.node.Edits()
-	err := r.rule.apply(r, t)
+	err := r.apply(t)
 	switch skip, isSkip := errors.AsType[skipped](err); {
 	case isSkip:
 		r.explain(t, "%s", skip)
@@ -138,6 +142,26 @@ func (r *run) runOn(t target) error {
 	return nil
 }
 
+func (r *run) apply(t target) (err error) {
+	switch action := r.rule.Action.(type) {
+	case *rules.Merge:
+		err = r.merge(action, t)
+	case *rules.Remove:
+		r.remove(action, t)
+	case *rules.Sidecar:
+		err = r.addSidecar(action)
+	case *rules.Images:
+		r.rewriteImages(action, t)
+	case *rules.Lineage:
+		err = r.labelWithOwner(action, t.node)
+	case *rules.Require:
+		err = r.require(action, t)
+	default:
+		err = fmt.Errorf("the engine cannot run a %T", action)
+	}
+	return err
+}
+
 // skipped is returned by an action that leaves the object alone. It says why.
 type skipped string
 
@@ -145,13 +169,14 @@ func (s skipped) Error() string { return string(s) }
 
 // refuse records a reason to deny the request.
 func (r *run) refuse(message string) error {
-	r.refusals = appendNew(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.name, message))
-	r.refusedBy = appendNew(r.refusedBy, r.rule.name)
+	r.refusals = appendNew(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.Name, message))
+	r.refusedBy = appendNew(r.refusedBy, r.rule.Name)
 	return skipped("refused: " + message)
 }
 
 func (r *run) warnf(format string, args ...any) {
-	r.warnings = appendNew(r.warnings, fmt.Sprintf("policy %q, rule %q: %s", r.policy.Name, r.rule.name, fmt.Sprintf(format, args...)))
+	warning := fmt.Sprintf("policy %q, rule %q: %s", r.policy.Name, r.rule.Name, fmt.Sprintf(format, args...))
+	r.warnings = appendNew(r.warnings, warning)
 }
 
 func (r *run) explain(t target, format string, args ...any) {
@@ -162,7 +187,7 @@ func (r *run) explain(t target, format string, args ...any) {
 	if name := t.name(); name != "" {
 		outcome = name + ": " + outcome
 	}
-	r.request.Explain(r.rule.name, outcome)
+	r.request.Explain(r.rule.Name, outcome)
 }
 
 func (r *run) decision() Decision {
@@ -174,7 +199,8 @@ func (r *run) decision() Decision {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would refuse this: %s", r.policy.Name, refusal))
 		}
 		if patch != nil {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, strings.Join(r.changedBy, ", ")))
+			names := strings.Join(r.changedBy, ", ")
+			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, names))
 		}
 	case r.refusals != nil:
 		d.Denial, d.Rules = fmt.Sprintf("policy %q, %s", r.policy.Name, strings.Join(r.refusals, "; ")), r.refusedBy

@@ -6,9 +6,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/simulate"
 )
 
 func TestTheDefaultsThatPreviewImitatesAreTheServers(t *testing.T) {
@@ -26,7 +26,7 @@ func TestTheDefaultsThatPreviewImitatesAreTheServers(t *testing.T) {
 	} {
 		written := b.object(text)
 		imitated := rig.Try(jsontree.Parse(string(rig.Try(written.MarshalJSON()).Must(t)))).Must(t)
-		simulate.Default(resource.ForKind(written.GroupVersionKind().GroupKind()), imitated)
+		apiserver.Default(resource.ForKind(written.GroupVersionKind().GroupKind()), imitated)
 		b.expect(rig.Try(b.try(text, client.DryRunAll)).Must(t), imitated.JSON()[1:len(imitated.JSON())-1])
 	}
 }

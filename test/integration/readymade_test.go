@@ -17,8 +17,8 @@ import (
 
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/simulate"
 )
 
 var mutatingPolicies = []string{"tracing", "tenant-id", "default-requests", "restricted", "mirror", "company-network", "lineage"}
@@ -224,15 +224,15 @@ func corpusIsAdmitted(t *testing.T, b *bench) {
 
 func corpusPods(t *testing.T, namespace string) (pods []string) {
 	for _, object := range rig.Try((&manifest.Reader{Warn: func(string) {}}).Objects([]string{os.Getenv("CORPUS")})).Must(t) {
-		pod := jsontree.Literal(object.JSON)
-		if object.Kind.Kind != "Pod" {
-			pod = simulate.PodOf(pod, namespace)
+		found := jsontree.Literal(object.JSON)
+		if created := pod.CreatedBy(found, namespace); created != nil {
+			found = created.Written
+		} else if object.Kind.Kind != "Pod" {
+			continue
 		}
-		if pod != nil {
-			pod.Ensure("metadata").Set("namespace", jsontree.Text(namespace))
-			pod.Get("metadata").Set("name", jsontree.Text(fmt.Sprint("pod-", len(pods))))
-			pods = append(pods, pod.JSON())
-		}
+		found.Ensure("metadata").Set("namespace", jsontree.Text(namespace))
+		found.Get("metadata").Set("name", jsontree.Text(fmt.Sprint("pod-", len(pods))))
+		pods = append(pods, found.JSON())
 	}
 	return pods
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/calls"
+	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -24,7 +24,7 @@ func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy
 		return "", fmt.Errorf("not tried, after %d timeouts in a row", maxTimeouts)
 	}
 	answer, err := c.Cluster.Call(ctx, call, q)
-	if c.timeouts[call]++; !errors.Is(err, calls.ErrNoAnswer) {
+	if c.timeouts[call]++; !errors.Is(err, caches.ErrNoAnswer) {
 		c.timeouts[call] = 0
 	}
 	return answer, err

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/calls"
+	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -19,7 +19,7 @@ type failingCluster struct {
 
 func (c failingCluster) Call(_ context.Context, call *policy.Call, _ policy.Question) (string, error) {
 	if c.made[call.Name]++; call.Name == "silent" || (call.Name == "fitful" && c.made[call.Name]%maxTimeouts != 0) {
-		return "", calls.ErrNoAnswer
+		return "", caches.ErrNoAnswer
 	}
 	return "", errors.New("status 500")
 }

@@ -34,7 +34,7 @@ type Scanner struct {
 	Policies []*mutate.Policy
 	// Pending names the policies whose latest change is not in force.
 	Pending []string
-	Exclude policy.Exclusions
+	Exclude resource.Exclusions
 	// Namespace, if set, is the only one to scan.
 	Namespace string
 	PageSize  int64
@@ -115,7 +115,7 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	for _, name := range slices.Compact(slices.SortedFunc(slices.Values(names), resource.Compare)) {
 		if err := s.scanResource(ctx, name, report); ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if err != nil && !errors.Is(err, resource.ErrNotInstalled) {
+		} else if err != nil && !errors.Is(err, caches.ErrNotInstalled) {
 			report.NotChecked = append(report.NotChecked, fmt.Sprintf("%s: %v", name, err))
 		}
 	}
@@ -137,7 +137,7 @@ func (s *Scanner) warm(ctx context.Context) error {
 }
 
 func (s *Scanner) scanResource(ctx context.Context, name resource.Name, report *Report) error {
-	t, err := resource.Discover(ctx, s.Discovery, name)
+	t, err := caches.Discover(ctx, s.Discovery, name)
 	if err != nil || (t.ClusterScoped && s.Namespace != "") {
 		return err
 	}

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"graft.sh/graft/internal/cli/manifest"
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/simulate"
@@ -23,7 +25,7 @@ type Options struct {
 	Policies []*mutate.Policy
 	// Namespace is for objects that name none.
 	Namespace string
-	Exclude   policy.Exclusions
+	Exclude   resource.Exclusions
 	User      string
 	// Answers are the JSON that each call gets, by name.
 	Answers map[string]string
@@ -65,7 +67,7 @@ func withDefaults(key objectKey, object string) string {
 	if key.namespace != "" {
 		tree.Ensure("metadata").Set("namespace", jsontree.Text(key.namespace))
 	}
-	simulate.Default(key.of, tree)
+	apiserver.Default(key.of, tree)
 	return tree.JSON()
 }
 
@@ -77,42 +79,21 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 		return []Item{item}
 	}
 	in.store(key, stored)
-	created := simulate.PodOf(jsontree.Literal(item.After), key.namespace)
+	created := pod.CreatedBy(jsontree.Literal(item.After), key.namespace)
 	if !in.options.Pods || created == nil || key.of.Resource == "podtemplates" {
 		return []Item{item}
 	}
-	podKey, before := objectKey{of: resource.Pods, namespace: key.namespace}, created.JSON()
-	created.Get("metadata").Append("ownerReferences", in.controllerOf(key, jsontree.Literal(stored), created))
-	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, before, withDefaults(podKey, created.JSON()))
-	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created), pod.Labels(jsontree.Literal(podItem.After))) {
-		podItem.Warnings = append(podItem.Warnings, "the policies change a label that its workload selects by, so the workload would create Pods without end")
+	if via := created.Via; via != nil { // a lineage rule walks through it
+		kind := schema.FromAPIVersionAndKind(via.Get("apiVersion").Str(), via.Get("kind").Str()).GroupKind()
+		in.store(objectKey{resource.ForKind(kind), key.namespace, via.At("metadata", "name").Str()}, via.JSON())
+	}
+	podKey := objectKey{of: resource.Pods, namespace: key.namespace}
+	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, created.Written.JSON(), withDefaults(podKey, created.Submitted.JSON()))
+	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created.Written), pod.Labels(jsontree.Literal(podItem.After))) {
+		podItem.Warnings = append(podItem.Warnings,
+			"the policies change a label that its workload selects by, so the workload would create Pods without end")
 	}
 	return []Item{item, podItem}
-}
-
-// controllerOf returns a reference to what would create a workload's Pod. Where
-// that is a ReplicaSet or Job in between, it makes one up.
-func (in *inputs) controllerOf(key objectKey, workload, created *jsontree.Node) *jsontree.Node {
-	reference := func(owner *jsontree.Node) *jsontree.Node {
-		return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"name":%s,"uid":"","controller":true}`,
-			owner.Get("apiVersion").JSON(), owner.Get("kind").JSON(), jsontree.Text(owner.At("metadata", "name").Str()).JSON()))
-	}
-	var between *jsontree.Node
-	switch key.of.String() {
-	case "deployments.apps":
-		between, key.of.Resource = jsontree.Literal(`{"apiVersion":"apps/v1","kind":"ReplicaSet"}`), "replicasets"
-	case "cronjobs.batch":
-		between, key.of.Resource = jsontree.Literal(`{"apiVersion":"batch/v1","kind":"Job"}`), "jobs"
-	default:
-		return reference(workload)
-	}
-	key.name += "-preview"
-	metadata := between.Ensure("metadata")
-	metadata.Set("name", jsontree.Text(key.name))
-	metadata.Set("labels", created.At("metadata", "labels"))
-	metadata.Append("ownerReferences", reference(workload))
-	in.store(key, between.JSON())
-	return reference(between)
 }
 
 // admit returns the item, and the object as it would be stored.
@@ -141,7 +122,7 @@ func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defa
 			}
 		}
 		if key.of == resource.Secrets {
-			simulate.FoldStringData(before)
+			apiserver.FoldStringData(before)
 		}
 		for _, step := range slices.Backward(result.Defaultings) {
 			dropDefaults(after, jsontree.Literal(step.After), jsontree.Literal(step.Before))

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
@@ -73,7 +74,7 @@ func (r *Request) Start(ctx context.Context) error {
 
 func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
 	configMaps := r.Client.CoreV1().ConfigMaps(r.Namespace)
-	configMap, ledger, err := trust.ReadLedger(ctx, configMaps, r.State)
+	configMap, ledger, err := state.ReadLedger(ctx, configMaps, r.State)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 	for _, ca := range inSecret {
 		ledger.Revoke(ca.Fingerprint)
 	}
-	if err := trust.WriteLedger(ctx, configMaps, configMap, ledger); err != nil {
+	if err := state.WriteLedger(ctx, configMaps, configMap, ledger); err != nil {
 		return nil, err
 	}
 	return ledger, nil
@@ -104,7 +105,7 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		if err != nil {
 			return false, err
 		}
-		_, ledger, err := trust.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.State)
+		_, ledger, err := state.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.State)
 		pair, unusable := trust.ParsePair(secret.Data, time.Now())
 		if err != nil || unusable != nil || pair.Fingerprint == r.oldLeaf {
 			return false, err

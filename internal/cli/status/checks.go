@@ -14,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
 func (in *inspection) checkCertificates(ctx context.Context, c *Check) error {
-	_, ledger, err := trust.ReadLedger(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.CAState)
+	_, ledger, err := state.ReadLedger(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.CAState)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
@@ -51,16 +50,13 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 // checkPaths finds the entries that call a policy which is not there.
 func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 	for _, entry := range in.entries() {
-		for _, prefix := range []string{policy.MutatePath, policy.ValidatePath, policy.WorkloadsPath} {
-			name, calls := strings.CutPrefix(webhookconfig.Path(entry), prefix)
-			if _, inForce := observed.InForce[name]; !calls || inForce || slices.Contains(observed.Pending, name) {
-				continue
-			}
-			if in.isStamped() {
-				c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
-			} else {
-				c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
-			}
+		name, calls := policy.CalledAt(webhookconfig.Path(entry))
+		switch _, inForce := observed.InForce[name]; {
+		case !calls || inForce || slices.Contains(observed.Pending, name):
+		case in.isStamped():
+			c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
+		default:
+			c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
 		}
 	}
 }

@@ -3,10 +3,9 @@ package webhookconfig
 import (
 	"encoding/json"
 	"net/url"
+	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-
-	"graft.sh/graft/internal/control/rollout"
 )
 
 // An Entry is a webhook of either kind. A validating one has no reinvocationPolicy.
@@ -43,7 +42,7 @@ const StampKey = "graft.sh/entries"
 
 // A Stamp records who wrote a configuration's entries, and from what.
 type Stamp struct {
-	rollout.Identity
+	Identity
 	// Settings and Policies are digests.
 	Settings string `json:"settings"`
 	Policies string `json:"policies"`
@@ -51,6 +50,13 @@ type Stamp struct {
 	Terms []string `json:"terms"`
 	// Exclude tells graft drift which namespaces the entries leave out.
 	Exclude []string `json:"exclude"`
+}
+
+// An Identity says which rollout a replica belongs to.
+type Identity struct {
+	// ReplicaSet is empty outside a Deployment.
+	ReplicaSet string    `json:"replicaSet,omitempty"`
+	Started    time.Time `json:"started"`
 }
 
 // ReadStamp returns nil if there is none that can be read.

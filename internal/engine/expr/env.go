@@ -10,19 +10,18 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"k8s.io/apimachinery/pkg/util/version"
-	kubernetes "k8s.io/apiserver/pkg/cel/environment"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/image"
 	"graft.sh/graft/internal/kube/resource"
 )
 
 // The variables.
 const (
-	Object          = "object"
-	OldObject       = "oldObject"
-	Request         = "request"
+	Object          = celtree.Object
+	OldObject       = celtree.OldObject
+	Request         = celtree.Request
 	NamespaceObject = "namespaceObject"
 	Container       = "container"
 	Item            = "item"
@@ -65,11 +64,14 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Macros(passHost("lookup", 3), passHost("call", 2)),
 		cel.ASTValidators(mixedCallBodies{}),
 	}
-	for _, name := range []string{Object, OldObject, Request, NamespaceObject, Container, Item, Owner, hostVariable} {
+	for _, name := range []string{NamespaceObject, Container, Item, Owner, hostVariable} {
 		options = append(options, cel.Variable(name, cel.DynType))
 	}
-	// The version is fixed, so that a policy means the same on every cluster.
-	return kubernetes.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(options...)
+	base, err := celtree.Environment()
+	if err != nil {
+		return nil, err
+	}
+	return base.Extend(options...)
 })
 
 // passHost gives a function the request's Host as a hidden first argument.
@@ -108,12 +110,12 @@ func lookup(args ...ref.Val) ref.Val {
 	case object == nil:
 		return types.OptionalNone
 	default:
-		return types.OptionalOf(wrap(object))
+		return types.OptionalOf(celtree.Wrap(object))
 	}
 }
 
 func call(args ...ref.Val) ref.Val {
-	body, err := appendJSON(nil, args[2])
+	body, err := celtree.AppendJSON(nil, args[2])
 	if err != nil {
 		return types.WrapErr(err)
 	}
@@ -121,7 +123,7 @@ func call(args ...ref.Val) ref.Val {
 	if err != nil {
 		return types.WrapErr(fmt.Errorf("call %q: %w", text(args[1]), err))
 	}
-	return wrap(answer)
+	return celtree.Wrap(answer)
 }
 
 // text returns an argument that the overload's guard has checked to be a string.
@@ -141,16 +143,16 @@ type activation Vars
 func (a *activation) ResolveName(name string) (any, bool) {
 	switch name {
 	case Object:
-		return wrap(a.Object), true
+		return celtree.Wrap(a.Object), true
 	case OldObject:
-		return wrap(a.OldObject), true
+		return celtree.Wrap(a.OldObject), true
 	case Request:
-		return wrap(a.Request), true
+		return celtree.Wrap(a.Request), true
 	case Container, Item:
-		return wrap(a.Item), true
+		return celtree.Wrap(a.Item), true
 	case Owner:
 		if a.Owner != nil {
-			return wrap(a.Owner), true
+			return celtree.Wrap(a.Owner), true
 		}
 		return fetched(a.Host.Owner()), true
 	case NamespaceObject:
@@ -166,13 +168,13 @@ func fetched(value *jsontree.Node, err error) ref.Val {
 	if err != nil {
 		return types.WrapErr(err)
 	}
-	return wrap(value)
+	return celtree.Wrap(value)
 }
 
 func (*activation) Parent() cel.Activation { return nil }
 
-func (*activation) ConvertToNative(reflect.Type) (any, error) { return nil, errNotConvertible }
-func (*activation) ConvertToType(ref.Type) ref.Val            { return types.WrapErr(errNotConvertible) }
+func (*activation) ConvertToNative(reflect.Type) (any, error) { return nil, celtree.ErrNotConvertible }
+func (*activation) ConvertToType(ref.Type) ref.Val            { return types.WrapErr(celtree.ErrNotConvertible) }
 func (*activation) Equal(ref.Val) ref.Val                     { return types.False }
 func (*activation) Type() ref.Type                            { return types.DynType }
 func (a *activation) Value() any                              { return a }

@@ -1,5 +1,5 @@
-// Package expr runs CEL, with Kubernetes' libraries and cost limit, directly on
-// lazy JSON trees.
+// Package expr compiles and runs the expressions of a policy. They are Kubernetes'
+// CEL, with Graft's own variables and functions added.
 package expr
 
 import (
@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -29,7 +29,7 @@ type Expr struct {
 	source  string
 	program cel.Program
 	result  *cel.Type
-	reads   map[string][][]string
+	reads   celtree.Reads
 }
 
 // Compile checks and compiles source.
@@ -44,11 +44,9 @@ func Compile(source string, scope Scope) (*Expr, error) {
 		message := strings.TrimSuffix(first.Message, " (in container '')")
 		return nil, fmt.Errorf("invalid expression, at column %d: %s", first.Location.Column()+1, message)
 	}
-	e := &Expr{source: source, result: checked.OutputType(), reads: map[string][][]string{}}
-	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
-		if err := e.note(node, scope); err != nil {
-			return nil, err
-		}
+	e := &Expr{source: source, result: checked.OutputType(), reads: celtree.ReadsOf(checked)}
+	if err := scope.check(checked, e.reads); err != nil {
+		return nil, err
 	}
 	if e.program, err = env.Program(checked); err != nil {
 		return nil, fmt.Errorf("invalid expression: %w", err)
@@ -106,7 +104,7 @@ func (e *Expr) Value(vars *Vars) (*jsontree.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := appendJSON(nil, value)
+	text, err := celtree.AppendJSON(nil, value)
 	if err != nil {
 		return nil, e.failure(err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
@@ -122,7 +123,7 @@ func (c Compiler) compileList(f *Fragment, node *yaml.Node) error {
 			return yamldoc.Errorf(item, "%s: each item needs its %s", f.path, keys[0])
 		}
 		if f.shape.Keys != nil && kid.constant != nil && slices.ContainsFunc(f.kids, func(other *Fragment) bool {
-			return other.constant != nil && f.shape.SameItem(other.constant, kid.constant)
+			return other.constant != nil && apiserver.SameItem(f.shape, other.constant, kid.constant)
 		}) {
 			return yamldoc.Errorf(item, "%s: an earlier item has the same %s", f.path, f.shape.Keys[0])
 		}

@@ -77,8 +77,9 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 		if uid != "" && slices.Contains(seen, uid) {
 			return result.broken("the owner references form a cycle"), nil
 		}
-		if seen = append(seen, uid); len(seen) > maxDepth {
-			return result.broken("the chain of owners is more than %d long", maxDepth), nil
+		seen = append(seen, uid)
+		if len(seen) > maxDepth { // the object itself is the first
+			return result.broken("the chain of owners is more than %d long", maxDepth-1), nil
 		}
 		result.Owner, vars.Owner = next, next
 		if w.StopWhen != nil {

@@ -4,24 +4,12 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/shape"
 )
 
 const securityContext = "securityContext"
-
-var (
-	probes = []string{"livenessProbe", "readinessProbe", "startupProbe"}
-
-	illegalWhenEphemeral = []string{
-		"ports", "resources", "resizePolicy", "restartPolicy", "restartPolicyRules", "lifecycle",
-		"livenessProbe", "readinessProbe", "startupProbe",
-	}
-	linuxOnlyInContainer = []string{
-		"allowPrivilegeEscalation", "appArmorProfile", "capabilities", "privileged", "procMount",
-		"readOnlyRootFilesystem", "runAsGroup", "runAsUser", "seLinuxOptions", "seccompProfile",
-	}
-)
 
 // fitContainer takes out of the fragment what this container cannot have.
 func (d *draft) fitContainer() {
@@ -29,7 +17,7 @@ func (d *draft) fitContainer() {
 	spec := list.Parent()
 	switch {
 	case list.Key() == pod.Ephemeral:
-		for _, field := range illegalWhenEphemeral {
+		for _, field := range apiserver.ForbiddenInDebugContainer() {
 			d.drop(field)
 		}
 		// A running Pod cannot gain volumes.
@@ -39,17 +27,17 @@ func (d *draft) fitContainer() {
 		}, "volumeMounts")
 	case list.Key() == pod.Init && d.result("restartPolicy").Str() != "Always":
 		d.drop("lifecycle")
-		for _, probe := range probes {
+		for _, probe := range apiserver.Probes() {
 			d.drop(probe)
 		}
 	}
-	for _, probe := range probes {
+	for _, probe := range apiserver.Probes() {
 		if wanted := d.fragment.Get(probe); wanted != nil && !d.target.Get(probe).Exists() && !hasHandler(wanted) {
 			d.drop(probe) // it tunes a probe, and there is none
 		}
 	}
 	if d.fragment.Get(securityContext) != nil {
-		d.fitOperatingSystem(spec, linuxOnlyInContainer)
+		d.fitOperatingSystem(spec, apiserver.LinuxOnlyInContainerSecurity())
 	}
 	if !d.Overwrite {
 		d.fitContainerDefaults(spec)

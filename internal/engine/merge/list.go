@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -30,7 +31,7 @@ func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
 		found, replaced := false, -1
 		// A key can repeat, as in env, where the last one counts. So visit them all.
 		for at := range l.candidates(item) {
-			if s.SameItem(l.items()[at], item) {
+			if apiserver.SameItem(s, l.items()[at], item) {
 				found = true
 				if m.mergeItem(&l, at, item) {
 					replaced = at
@@ -55,7 +56,7 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replace
 	case l.shape.ByValue:
 	case !whole && stored.Kind() == jsontree.Object:
 		m.Merge(stored, wanted, s)
-	case m.Overwrite && !s.Stores(stored, wanted):
+	case m.Overwrite && !apiserver.Stores(s, stored, wanted):
 		stored.Remove()
 		l.parent.Get(l.field).Insert(at, wanted)
 		l.note(wanted, at)

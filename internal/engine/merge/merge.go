@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 )
 
@@ -59,12 +60,12 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 	case wanted.Kind() == jsontree.Array && (s.Keys != nil || s.ByValue) && (stored.Kind() == jsontree.Array || !stored.Exists()):
 		m.mergeList(parent, wanted, s)
 	case !stored.Exists():
-		if !s.Drops(wanted) {
+		if !apiserver.Drops(s, wanted) {
 			parent.Set(wanted.Key(), wanted)
 		}
 	case stored.Kind() == jsontree.Object && wanted.Kind() == jsontree.Object && !s.Whole:
 		m.Merge(stored, wanted, s)
-	case m.Overwrite && !s.Stores(stored, wanted):
+	case m.Overwrite && !apiserver.Stores(s, stored, wanted):
 		parent.Set(wanted.Key(), wanted)
 	}
 }

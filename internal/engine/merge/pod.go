@@ -5,43 +5,15 @@ import (
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
-)
-
-var (
-	linuxOnlyInPod = []string{
-		"appArmorProfile", "fsGroup", "fsGroupChangePolicy", "runAsGroup", "runAsUser", "seLinuxChangePolicy",
-		"seLinuxOptions", "seccompProfile", "supplementalGroups", "supplementalGroupsPolicy", "sysctls",
-	}
-	linuxOnlyInSpec = []string{"hostIPC", "hostPID", "hostUsers", "resources", "shareProcessNamespace"}
-
-	// exclusive lists the pairs of fields that a Pod cannot have both in use.
-	exclusive = [][2]string{
-		{"shareProcessNamespace", "hostPID"},
-		{"hostUsers", "hostNetwork"},
-		{"hostUsers", "hostPID"},
-		{"hostUsers", "hostIPC"},
-		{"schedulingGates", "nodeName"},
-		{"hostnameOverride", "hostNetwork"},
-		{"hostnameOverride", "setHostnameAsFQDN"},
-	}
-
-	// derived lists what the API server works out from a class. It does that
-	// before calling webhooks and again after, and refuses values that differ.
-	derived = []struct {
-		class  string
-		fields []string
-	}{
-		{"priorityClassName", []string{"priority", "preemptionPolicy"}},
-		{"runtimeClassName", []string{"overhead"}},
-	}
 )
 
 // fitPod takes out of the fragment what this Pod cannot have.
 func (d *draft) fitPod() {
-	d.fitOperatingSystem(d.target, linuxOnlyInPod)
+	d.fitOperatingSystem(d.target, apiserver.LinuxOnlyInPodSecurity())
 	if pod.IsWindows(d.target) {
-		for _, field := range linuxOnlyInSpec {
+		for _, field := range apiserver.LinuxOnlyInSpec() {
 			d.drop(field)
 		}
 		if !d.Overwrite {
@@ -52,10 +24,11 @@ func (d *draft) fitPod() {
 	if !d.Overwrite {
 		d.fitPodDefaults()
 	}
-	for _, each := range derived {
-		if class := d.writes(each.class); class != nil && !jsontree.Equal(class, d.target.Get(each.class)) {
-			for _, field := range each.fields {
-				d.target.Get(field).Remove()
+	for _, wanted := range d.fragment.Children() {
+		source := wanted.Key()
+		for _, derived := range apiserver.DerivedFrom(source) {
+			if d.writes(source) != nil && !jsontree.Equal(wanted, d.target.Get(source)) {
+				d.target.Get(derived).Remove()
 			}
 		}
 	}
@@ -74,7 +47,7 @@ func (d *draft) fitOperatingSystem(spec *jsontree.Node, linuxOnly []string) {
 
 // fitPodDefaults drops the defaults that contradict what the user wrote.
 func (d *draft) fitPodDefaults() {
-	for _, pair := range exclusive {
+	for _, pair := range apiserver.ExclusiveInSpec() {
 		for i, field := range pair {
 			if inUse(d.writes(field)) && inUse(d.target.Get(pair[1-i])) {
 				d.drop(field)
@@ -115,7 +88,7 @@ func (d *draft) fitPodDefaults() {
 	}
 }
 
-// inUse reports whether a field of exclusive departs from the usual.
+// inUse reports whether a field has other than its usual value. Of hostUsers that is true.
 func inUse(field *jsontree.Node) bool {
 	if field.Exists() && field.Key() == "hostUsers" {
 		return field.False()

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/kube/shape"
+	"graft.sh/graft/internal/kube/apiserver"
 )
 
 // fitResourceDefaults keeps each request within its limit.
@@ -36,8 +36,8 @@ func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 		}
 		return
 	}
-	requested, okRequest := shape.ReadQuantity(request)
-	allowed, okLimit := shape.ReadQuantity(limit)
+	requested, okRequest := apiserver.ReadQuantity(request)
+	allowed, okLimit := apiserver.ReadQuantity(limit)
 	if order := requested.Cmp(allowed); !okRequest || !okLimit || order == 0 || (order < 0 && !exact) {
 		return
 	}

@@ -11,22 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/yamldoc"
 )
 
-// Operation is CREATE, UPDATE, DELETE or CONNECT.
-type Operation = admissionregistrationv1.OperationType
-
-// The operations.
-const (
-	Create  = admissionregistrationv1.Create
-	Update  = admissionregistrationv1.Update
-	Delete  = admissionregistrationv1.Delete
-	Connect = admissionregistrationv1.Connect
-)
-
-// A Match selects requests. It becomes one webhook entry.
+// A Match selects requests. It becomes an entry in each webhook configuration that its policy needs.
 type Match struct {
 	Targets                           []Target
 	NamespaceSelector, ObjectSelector metav1.LabelSelector
@@ -37,11 +27,11 @@ type Match struct {
 // A Target is a resource and the operations on it that match.
 type Target struct {
 	Resource   resource.Name
-	Operations []Operation
+	Operations []apiserver.Operation
 }
 
 // Covers reports whether the match takes in an operation on a resource.
-func (m *Match) Covers(name resource.Name, operation Operation) bool {
+func (m *Match) Covers(name resource.Name, operation apiserver.Operation) bool {
 	return slices.ContainsFunc(m.Targets, func(t Target) bool {
 		return t.Resource == name && slices.Contains(t.Operations, operation)
 	})
@@ -50,16 +40,10 @@ func (m *Match) Covers(name resource.Name, operation Operation) bool {
 // FailsClosed reports whether a fault refuses the request.
 func (m *Match) FailsClosed() bool { return m.FailurePolicy == admissionregistrationv1.Fail }
 
-// Selects reports whether a selector that was read from a policy matches.
-func Selects(selector *metav1.LabelSelector, set labels.Labels) bool {
-	compiled, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && compiled.Matches(set)
-}
-
 func readMatch(node *yaml.Node) (Match, error) {
 	match := Match{FailurePolicy: admissionregistrationv1.Fail, TimeoutSeconds: 5}
 	var names []resource.Name
-	var operations []Operation
+	var operations []apiserver.Operation
 	err := yamldoc.Fields{
 		"resources": yamldoc.List(yamldoc.Scalar(func(spelling string) error {
 			name, err := resource.Parse(spelling)
@@ -73,8 +57,8 @@ func readMatch(node *yaml.Node) (Match, error) {
 			return nil
 		})),
 		"operations": yamldoc.List(func(node *yaml.Node) error {
-			var operation Operation
-			err := yamldoc.OneOf(&operation, Create, Update, Delete, Connect)(node)
+			var operation apiserver.Operation
+			err := yamldoc.OneOf(&operation, apiserver.Create, apiserver.Update, apiserver.Delete, apiserver.Connect)(node)
 			if !slices.Contains(operations, operation) {
 				operations = append(operations, operation)
 			}
@@ -96,9 +80,9 @@ func readMatch(node *yaml.Node) (Match, error) {
 	return match, err
 }
 
-func targets(names []resource.Name, operations []Operation) []Target {
+func targets(names []resource.Name, operations []apiserver.Operation) []Target {
 	var all []Target
-	add := func(name resource.Name, operations ...Operation) {
+	add := func(name resource.Name, operations ...apiserver.Operation) {
 		if !slices.ContainsFunc(all, func(t Target) bool { return t.Resource == name }) {
 			all = append(all, Target{name, operations})
 		}
@@ -108,14 +92,14 @@ func targets(names []resource.Name, operations []Operation) []Target {
 		case operations != nil:
 			add(name, operations...)
 		case slices.Contains([]string{"attach", "exec", "portforward", "proxy"}, name.Subresource):
-			add(name, Connect)
+			add(name, apiserver.Connect)
 		default:
-			add(name, Create, Update)
+			add(name, apiserver.Create, apiserver.Update)
 		}
 	}
 	// A debug container is a way to create a container, though it comes as an UPDATE.
-	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, Create) || pods.Covers(resource.Pods, Update) {
-		add(resource.EphemeralContainers, Update)
+	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, apiserver.Create) || pods.Covers(resource.Pods, apiserver.Update) {
+		add(resource.EphemeralContainers, apiserver.Update)
 	}
 	return all
 }

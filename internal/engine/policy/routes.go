@@ -1,6 +1,9 @@
 package policy
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // The webhook server's paths. Those that end in a slash take a policy's name.
 const (
@@ -11,13 +14,23 @@ const (
 	ProbePath     = "/probe"
 )
 
-// A replica answers the probe with warnings that start with these.
+// A replica answers the dry run of graft status with warnings that start with these.
 const (
 	// ProbeAnswer is followed by the replica's name.
 	ProbeAnswer = "answered by "
 	// ProbeProblem is followed by a reason why it cannot run a policy.
 	ProbeProblem = "problem: "
 )
+
+// CalledAt returns the policy that a path calls.
+func CalledAt(path string) (name string, ok bool) {
+	for _, prefix := range [...]string{MutatePath, ValidatePath, WorkloadsPath} {
+		if name, ok := strings.CutPrefix(path, prefix); ok {
+			return name, true
+		}
+	}
+	return "", false
+}
 
 // EntryName names the webhook entry for one of a policy's matches.
 func EntryName(policy string, match int) string {

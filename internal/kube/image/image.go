@@ -1,4 +1,4 @@
-// Package image takes image names apart and points them at mirrors.
+// Package image takes image names apart.
 package image
 
 import (
@@ -30,8 +30,8 @@ func Parse(name string) (Name, bool) {
 	return parsed, true
 }
 
-// version returns what follows the repository.
-func (n Name) version() string {
+// Version returns what follows the repository: ":TAG", "@DIGEST", both or nothing.
+func (n Name) Version() string {
 	var s string
 	if n.Tag != "" {
 		s = ":" + n.Tag

@@ -119,3 +119,8 @@ func (t Type) answersTo(resource, group string) bool {
 	}
 	return resource != "" && (resource == t.Resource || resource == t.Short || strings.EqualFold(resource, t.Kind))
 }
+
+// GroupVersionResource names the type for a client.
+func (t Type) GroupVersionResource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: t.Group, Version: t.Version, Resource: t.Resource}
+}

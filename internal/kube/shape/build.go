@@ -101,11 +101,9 @@ func (s *Shape) addFields(t reflect.Type) {
 		}
 		field, id := build(goField.Type), s.Type+"."+name
 		field.OmitsZero = strings.Contains(options, "omitempty") && goField.Type.Kind() != reflect.Pointer
-		field.Default, field.Filled = serverDefaults[id]
-		for inner, shape := range field.fields {
-			if value, ok := serverDefaults[id+"."+inner]; ok {
-				shape.Default, shape.Filled = value, true
-			}
+		field.ID = id
+		for innerName, inner := range field.fields {
+			inner.PlacedID = id + "." + innerName
 		}
 		field.ByValue = listsByValue[id]
 		if key := goField.Tag.Get("patchMergeKey"); key != "" && field.Keys == nil {

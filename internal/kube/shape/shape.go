@@ -1,5 +1,5 @@
 // Package shape knows how Kubernetes objects are built: which fields exist, of
-// what type, how lists are keyed and what the API server fills in.
+// what type, and how lists are keyed.
 package shape
 
 import (
@@ -44,10 +44,9 @@ type Shape struct {
 	OneOf []string
 	// OmitsZero is set if the API server drops the field when it is empty.
 	OmitsZero bool
-	// Filled is set if the API server fills the field in when it is absent.
-	// Default is then its value as JSON, or empty if that varies.
-	Filled  bool
-	Default string
+	// ID names a field of a Struct as Type.field, such as "JobSpec.suspend". PlacedID
+	// goes one level further out, such as "Job.spec.suspend".
+	ID, PlacedID string
 
 	fields     map[string]*Shape
 	checkKey   func(string) []string

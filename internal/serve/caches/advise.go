@@ -18,7 +18,7 @@ import (
 func (c *Cluster) Advise(ctx context.Context, spec *policy.Spec) []string {
 	var warnings []string
 	for _, name := range slices.Concat(spec.Resources(), spec.Needs.Lookups) {
-		if _, err := resource.Discover(ctx, c.client.Discovery().RESTClient(), name); errors.Is(err, resource.ErrNotInstalled) {
+		if _, err := Discover(ctx, c.client.Discovery().RESTClient(), name); errors.Is(err, ErrNotInstalled) {
 			warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
 		}
 	}

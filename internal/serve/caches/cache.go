@@ -29,8 +29,8 @@ const (
 	maxMissing, missingFor = 1024, 10 * time.Second
 )
 
-// A cache follows one resource, from before its CRD is installed until after.
-type cache struct {
+// A resourceCache follows one resource, from before its CRD is installed until after.
+type resourceCache struct {
 	cacheKey
 	cluster *Cluster
 	keep    policy.OwnerKeys
@@ -46,17 +46,17 @@ type cache struct {
 // A binding is a resource in the version that the cluster serves.
 type binding struct {
 	resource.Type
-	mirror *watch.Mirror[entry]
-	get    func(ctx context.Context, namespace, name string) (entry, error)
+	mirror *watch.Mirror[cached]
+	get    func(ctx context.Context, namespace, name string) (cached, error)
 }
 
-// An entry is what is kept of an object.
-type entry struct{ uid, json string }
+// cached is what is kept of an object.
+type cached struct{ uid, json string }
 
 // startCache starts a cache. If it replaces one, it takes over what that found.
-func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.OwnerKeys, replaced *cache) *cache {
+func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.OwnerKeys, replaced *resourceCache) *resourceCache {
 	ctx, stop := context.WithCancel(ctx)
-	s := &cache{
+	s := &resourceCache{
 		cacheKey: key, cluster: c, keep: keep, stop: stop,
 		reads: newReadLimiter(), missing: utilcache.NewLRUExpireCache(maxMissing), discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
 	}
@@ -73,7 +73,7 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.Owne
 }
 
 // follow watches the resource for as long as it is served.
-func (s *cache) follow(ctx context.Context) {
+func (s *resourceCache) follow(ctx context.Context) {
 	b, err := s.find(ctx)
 	if err != nil {
 		return
@@ -84,7 +84,7 @@ func (s *cache) follow(ctx context.Context) {
 	b.mirror.Changed = func() {
 		err := b.mirror.Err()
 		if apierrors.IsNotFound(err) { // the CRD is gone, or has another version now
-			s.unbound.Store(new(fmt.Errorf("%s: %w", s.resource, resource.ErrNotInstalled)))
+			s.unbound.Store(new(fmt.Errorf("%s: %w", s.resource, ErrNotInstalled)))
 			s.bound.Store(nil)
 			cancel()
 		}
@@ -96,7 +96,7 @@ func (s *cache) follow(ctx context.Context) {
 }
 
 // find returns the binding, asking discovery for it if it has not just done so.
-func (s *cache) find(ctx context.Context) (*binding, error) {
+func (s *resourceCache) find(ctx context.Context) (*binding, error) {
 	if b := s.bound.Load(); b != nil {
 		return b, nil
 	}
@@ -104,7 +104,7 @@ func (s *cache) find(ctx context.Context) (*binding, error) {
 		if s.bound.Load() != nil || !s.discovery.Allow() {
 			return "", nil
 		}
-		t, err := resource.Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource)
+		t, err := Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource)
 		if err == nil {
 			s.bound.Store(s.bind(t))
 		} else if before := s.unbound.Swap(&err); (*before).Error() != err.Error() {
@@ -118,7 +118,7 @@ func (s *cache) find(ctx context.Context) (*binding, error) {
 	return nil, cmp.Or(err, *s.unbound.Load())
 }
 
-func (s *cache) err() error {
+func (s *resourceCache) err() error {
 	b := s.bound.Load()
 	if b == nil {
 		return *s.unbound.Load()
@@ -131,7 +131,7 @@ func (s *cache) err() error {
 }
 
 // read returns an object, going to the API server if the cache may be behind.
-func (s *cache) read(ctx context.Context, namespace, name, uid string) (string, error) {
+func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (string, error) {
 	b, err := s.find(ctx)
 	if err != nil {
 		return "", err
@@ -144,11 +144,11 @@ func (s *cache) read(ctx context.Context, namespace, name, uid string) (string, 
 	if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
 		return "", nil
 	}
-	if cached, ok := b.mirror.Get(namespace, name); ok && (uid == "" || uid == cached.uid) {
+	if held, ok := b.mirror.Get(namespace, name); ok && (uid == "" || uid == held.uid) {
 		if b.mirror.Err() != nil { // what is no longer watched must not be believed
 			return "", s.err()
 		}
-		return cached.json, nil
+		return held.json, nil
 	}
 	key := strings.Join([]string{fmt.Sprintf("%p", s), namespace, name, uid}, "/")
 	if _, missing := s.missing.Get(key); missing {

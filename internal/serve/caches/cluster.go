@@ -24,21 +24,19 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/serve/calls"
-	"graft.sh/graft/internal/serve/flight"
 )
 
 // A Cluster implements mutate.Cluster.
 type Cluster struct {
-	*calls.Caller
+	*Caller
 	namespace string
 	client    kubernetes.Interface
 	dynamic   dynamic.Interface
 	metadata  metadata.Interface
-	flights   flight.Group
+	flights   flightGroup
 
 	mu      sync.Mutex // held by those who replace caches
-	caches  atomic.Pointer[map[cacheKey]*cache]
+	caches  atomic.Pointer[map[cacheKey]*resourceCache]
 	changed func()
 }
 
@@ -61,8 +59,8 @@ var tokensKey = cacheKey{resource.Secrets, tokens}
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 func New(config *rest.Config, httpClient *http.Client, namespace string) (*Cluster, error) {
 	c := &Cluster{namespace: namespace, changed: func() {}}
-	c.Caller = calls.New(c.token)
-	c.caches.Store(&map[cacheKey]*cache{})
+	c.Caller = NewCaller(c.token)
+	c.caches.Store(&map[cacheKey]*resourceCache{})
 	var errs [3]error
 	c.client, errs[0] = kubernetes.NewForConfigAndClient(config, httpClient)
 	c.dynamic, errs[1] = dynamic.NewForConfigAndClient(config, httpClient)
@@ -114,7 +112,7 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := *c.caches.Load()
-	next := make(map[cacheKey]*cache, len(wanted))
+	next := make(map[cacheKey]*resourceCache, len(wanted))
 	for key, keep := range wanted {
 		if next[key] = old[key]; old[key] == nil || !old[key].keep.Contains(keep) {
 			next[key] = c.startCache(ctx, key, keep, old[key])
@@ -140,7 +138,7 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 		switch {
 		case errors.Is(err, watch.ErrSyncing):
 			loading = err
-		case errors.Is(err, resource.ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
+		case errors.Is(err, ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
 		case err != nil:
 			return err
 		}
@@ -158,7 +156,7 @@ func (c *Cluster) Staleness() (worst time.Duration) {
 	return worst
 }
 
-func (c *Cluster) cache(key cacheKey) (*cache, error) {
+func (c *Cluster) cache(key cacheKey) (*resourceCache, error) {
 	if cache := (*c.caches.Load())[key]; cache != nil {
 		return cache, nil
 	}
@@ -181,7 +179,7 @@ func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name str
 // Owner returns an owner's metadata.
 func (c *Cluster) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
 	owner, err := c.read(ctx, cacheKey{of, owners}, namespace, name, uid)
-	if errors.Is(err, resource.ErrNotInstalled) {
+	if errors.Is(err, ErrNotInstalled) {
 		return "", nil
 	}
 	return owner, err

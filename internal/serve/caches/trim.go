@@ -18,18 +18,18 @@ import (
 )
 
 // bind chooses the client for a resource, and what to keep of its objects.
-func (s *cache) bind(t resource.Type) *binding {
+func (s *resourceCache) bind(t resource.Type) *binding {
 	b, options := &binding{Type: t}, watch.Options{What: s.resource.String()}
 	if s.view == owners || (s.resource == resource.Secrets && s.view != tokens) {
-		keep := func(object *metav1.PartialObjectMetadata) entry {
-			return entry{strings.Clone(string(object.UID)), s.trimMetadata(t, object)}
+		keep := func(object *metav1.PartialObjectMetadata) cached {
+			return cached{strings.Clone(string(object.UID)), s.trimMetadata(t, object)}
 		}
 		client := s.cluster.metadata.Resource(t.GroupVersionResource())
 		b.mirror = watch.New(client, options, keep)
-		b.get = func(ctx context.Context, namespace, name string) (entry, error) {
+		b.get = func(ctx context.Context, namespace, name string) (cached, error) {
 			object, err := client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 			if err != nil {
-				return entry{}, err
+				return cached{}, err
 			}
 			return keep(object), nil
 		}
@@ -41,32 +41,32 @@ func (s *cache) bind(t resource.Type) *binding {
 	}
 	client := s.cluster.dynamic.Resource(t.GroupVersionResource())
 	b.mirror = watch.New(client.Namespace(namespace), options, keep)
-	b.get = func(ctx context.Context, namespace, name string) (entry, error) {
+	b.get = func(ctx context.Context, namespace, name string) (cached, error) {
 		object, err := client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
-			return entry{}, err
+			return cached{}, err
 		}
 		return keep(object), nil
 	}
 	return b
 }
 
-func trimObject(object *unstructured.Unstructured) entry {
+func trimObject(object *unstructured.Unstructured) cached {
 	object.SetManagedFields(nil)
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	text, _ := json.Marshal(object.Object) // it came from JSON
-	return entry{json: string(text)}
+	return cached{json: string(text)}
 }
 
 // trimToken keeps a token as a JSON string. The label is checked again because
 // a live read has no selector: without it a policy could send any Secret away.
-func trimToken(secret *unstructured.Unstructured) entry {
+func trimToken(secret *unstructured.Unstructured) cached {
 	encoded, _, _ := unstructured.NestedString(secret.Object, "data", "token")
 	token, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil || len(token) == 0 || secret.GetLabels()[policy.TokenLabel] != "true" {
-		return entry{}
+		return cached{}
 	}
-	return entry{json: jsontree.Text(string(token)).JSON()}
+	return cached{json: jsontree.Text(string(token)).JSON()}
 }
 
 // A summary is an object with only some of its metadata.
@@ -83,7 +83,7 @@ type summary struct {
 	} `json:"metadata"`
 }
 
-func (s *cache) trimMetadata(t resource.Type, object *metav1.PartialObjectMetadata) string {
+func (s *resourceCache) trimMetadata(t resource.Type, object *metav1.PartialObjectMetadata) string {
 	object.APIVersion, object.Kind = t.GroupVersionResource().GroupVersion().String(), t.Kind
 	if s.view == owners {
 		return SummariseOwner(object, s.keep)

@@ -13,46 +13,66 @@ import (
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/pkg/mutate"
 )
 
 const (
 	// minRefreshGap bounds the reads that callers of unknown paths can cause.
 	minRefreshGap = 50 * time.Millisecond
-	// overlap is how long a request may still have been mutated under a replaced version.
-	overlap = 5 * time.Second
+	tick          = time.Second
 )
 
 // refresh reads afresh and publishes the result. Caches run until lifetime ends.
 func (s *Store) refresh(ctx, lifetime context.Context) error {
-	time.Sleep(time.Until(s.lastBegun.Add(minRefreshGap)))
-	s.lastBegun = time.Now()
+	if err := s.pace.Wait(ctx); err != nil {
+		return err
+	}
 	number := s.refreshes.Add(1)
 	snap, err := readSnapshot(ctx, s.options.ConfigMaps, s.options.State)
 	if err != nil {
 		return err
 	}
 	old, saved := s.current.Load(), snap.saved
-	if saved == nil || s.unsaved {
+	if saved == nil || s.unsaved { // what this replica remembers is then newer than what is stored
 		saved = merged(saved, old.Saved)
 	}
 	load := s.compile(slices.Concat(snap.files, slices.Collect(maps.Values(saved))))
-	s.options.Caches.Prepare(lifetime, s.specsInPlay(old))
-	next := &published{Resolution: resolve(snap.files, saved, load, s.options.Caches.Check), digest: snap.digest(), refresh: number, next: make(chan struct{})}
+	s.options.Caches.Prepare(lifetime, s.specsInPlay(old.roster))
+	resolution := resolve(snap.files, saved, load, s.options.Caches.Check)
 
-	if !maps.EqualFunc(next.Saved, snap.saved, sameFile) {
-		if err = writeSaved(snap.state, next.Saved); err == nil {
-			err = state.Write(ctx, s.options.ConfigMaps, snap.state)
-		}
-		if loop.LostRace(err) {
-			return err
-		}
+	err = s.save(ctx, snap, resolution.Saved)
+	if loop.LostRace(err) {
+		return err
 	}
 	// A policy that cannot be saved is still better in force than not.
 	s.unsaved = err != nil
-	s.publish(ctx, old, next, snap.configMaps)
-	close(old.next)
+	next := &published{
+		Resolution: resolution, roster: s.advance(old.roster, &resolution), policies: resolution.Policies(),
+		digest: snap.digest(), refresh: number, superseded: make(chan struct{}),
+	}
+	s.current.Store(next)
+	close(old.superseded)
+	s.announce(logr.FromContextOrDiscard(ctx), old, next, snap.configMaps)
 	return err
+}
+
+func (s *Store) save(ctx context.Context, snap snapshot, saved map[string]File) error {
+	if maps.EqualFunc(saved, snap.saved, sameFile) {
+		return nil
+	}
+	if err := writeSaved(snap.state, saved); err != nil {
+		return err
+	}
+	return state.Write(ctx, s.options.ConfigMaps, snap.state)
+}
+
+func (s *Store) advance(roster *handover.Roster, resolution *Resolution) *handover.Roster {
+	view := handover.View{InForce: map[string]*mutate.Policy{}, Loading: resolution.Loading != nil, Entries: *s.entries.Load()}
+	for name, version := range resolution.InForce {
+		view.InForce[name] = version.Policy
+	}
+	return s.options.Handover.Advance(roster, view, s.options.Clock.Now())
 }
 
 func merged(base, over map[string]File) map[string]File {
@@ -81,43 +101,24 @@ func (s *Store) compile(files []File) loader {
 }
 
 // specsInPlay returns every policy that is answered for or may soon be.
-func (s *Store) specsInPlay(old *published) []*policy.Spec {
-	specs := Specs(old.policies)
-	for _, r := range old.retired {
-		if !s.mayDrop(r) {
-			specs = append(specs, &r.policy.Spec)
-		}
-	}
+func (s *Store) specsInPlay(roster *handover.Roster) []*policy.Spec {
+	specs := Specs(slices.Collect(maps.Values(roster.Answered())))
 	for _, c := range s.compiled {
 		specs = append(specs, Specs(c.policies)...)
 	}
 	return specs
 }
 
-func (s *Store) publish(ctx context.Context, old, next *published, configMaps []corev1.ConfigMap) {
-	log, now := logr.FromContextOrDiscard(ctx), time.Now()
-	next.policies, next.retired, next.replaced = next.Policies(), map[string]retired{}, map[string][]retired{}
-	var dropped []string
-	for name, r := range old.retired {
-		if _, back := next.InForce[name]; !back && !s.mayDrop(r) {
-			next.retired[name] = r
-		} else if !back {
-			dropped = append(dropped, name)
-		}
-	}
-	for name, version := range old.InForce {
+// announce tells the log, Events and the Store's listeners what has changed.
+func (s *Store) announce(log logr.Logger, old, next *published, configMaps []corev1.ConfigMap) {
+	for name := range old.InForce {
 		if _, stays := next.InForce[name]; !stays {
 			log.Info("Policy retired", "policy", name)
-			next.retired[name] = retired{version.Policy, now.Add(s.options.Linger)}
 		}
 	}
 	for name, version := range next.InForce {
-		next.replaced[name] = slices.DeleteFunc(slices.Clone(old.replaced[name]), retired.over)
-		if before := old.InForce[name].Policy; before != version.Policy {
+		if old.InForce[name].Policy != version.Policy {
 			log.Info("Policy in force", "policy", name, "file", version.String())
-			if old.refresh > 0 {
-				next.replaced[name] = append(next.replaced[name], retired{before, now.Add(overlap)})
-			}
 		}
 	}
 	for _, problem := range next.Problems {
@@ -125,9 +126,12 @@ func (s *Store) publish(ctx context.Context, old, next *published, configMaps []
 			s.report(log, problem, configMaps)
 		}
 	}
-	s.current.Store(next)
-	for _, name := range dropped {
-		s.options.Dropped(name)
+	answered := next.roster.Answered()
+	for name := range old.roster.Answered() {
+		if answered[name] == nil {
+			s.options.Dropped(name)
+			s.loop.Poke() // the next refresh stops its caches
+		}
 	}
 	if !slices.Equal(old.policies, next.policies) || old.digest != next.digest {
 		s.changed()

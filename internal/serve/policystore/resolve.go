@@ -88,31 +88,33 @@ type loader func(File) ([]*mutate.Policy, error)
 // Check says why a policy cannot run.
 func resolve(files []File, saved map[string]File, load loader, check func(*policy.Spec) error) Resolution {
 	r := Resolution{InForce: map[string]Version{}, Saved: map[string]File{}}
-	claims := map[string][]Version{} // the sound files that offer each name
-	held := map[string][]string{}    // the names that unsound files may have meant
+	// For each name, claims has the versions that could be in force. Unfit has the
+	// files that seem to be meant for that name, but do not load or cannot run yet.
+	claims, unfit := map[string][]Version{}, map[string][]string{}
 	for _, file := range files {
 		policies, err := load(file)
 		if err != nil {
 			r.Problems = append(r.Problems, Problem{file.String(), Invalid, err.Error()})
 			for name, last := range saved {
 				if last.String() == file.String() || mentions(file, name) {
-					held[name] = append(held[name], file.String())
+					unfit[name] = append(unfit[name], file.String())
 				}
 			}
 		}
 		for _, p := range policies {
 			if r.admit(file, p, saved[p.Name], check(&p.Spec)) {
 				claims[p.Name] = append(claims[p.Name], Version{File: file, Policy: p})
-			} else {
-				for _, name := range append(formerNames(file, policies, p, saved), p.Name) {
-					held[name] = append(held[name], file.String())
-				}
+				continue
+			}
+			for _, name := range append(formerNames(file, policies, p, saved), p.Name) {
+				unfit[name] = append(unfit[name], file.String())
 			}
 		}
 	}
 	for name, last := range saved {
-		// The incumbent keeps its name, even against a sound file from elsewhere.
-		if slices.Contains(held[name], last.String()) || (held[name] != nil && claims[name] == nil) {
+		// The last good version stays if its own file is unfit, whatever other files
+		// claim. It also stays if its file has been replaced by an unfit one.
+		if slices.Contains(unfit[name], last.String()) || (unfit[name] != nil && claims[name] == nil) {
 			r.keepLastGood(name, last, load)
 		}
 	}
@@ -122,14 +124,15 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 	return r
 }
 
-// formerNames returns the names that p may have had: if its own is new, those
-// that its file has lost.
+// formerNames returns the names that p may have been renamed from: if its own is
+// new, those that its file used to define and no longer does.
 func formerNames(file File, policies []*mutate.Policy, p *mutate.Policy, saved map[string]File) (names []string) {
 	if _, known := saved[p.Name]; known {
 		return nil
 	}
 	for name, last := range saved {
-		if last.String() == file.String() && !slices.ContainsFunc(policies, func(other *mutate.Policy) bool { return other.Name == name }) {
+		stillDefined := slices.ContainsFunc(policies, func(other *mutate.Policy) bool { return other.Name == name })
+		if last.String() == file.String() && !stillDefined {
 			names = append(names, name)
 		}
 	}
@@ -160,7 +163,8 @@ func (r *Resolution) keepLastGood(name string, last File, load loader) {
 // award gives a name to the file that had it, or else to the oldest.
 func (r *Resolution) award(name string, claims []Version, last File) {
 	if _, taken := r.Saved[name]; !taken {
-		winner := claims[max(slices.IndexFunc(claims, func(v Version) bool { return v.String() == last.String() }), 0)]
+		incumbent := slices.IndexFunc(claims, func(v Version) bool { return v.String() == last.String() })
+		winner := claims[max(incumbent, 0)]
 		r.InForce[name], r.Saved[name] = winner, winner.File
 	}
 	for _, claim := range claims {

@@ -27,8 +27,8 @@ type snapshot struct {
 	files      []File
 }
 
-// readSnapshot reads the state first, so that a write of it which rests on old
-// files must fail.
+// readSnapshot reads the state before the files. If another replica then saves newer
+// files, the state has changed since it was read, and this replica's write fails.
 func readSnapshot(ctx context.Context, client corev1client.ConfigMapInterface, stateName string) (s snapshot, err error) {
 	if s.state, err = state.Read(ctx, client, stateName); err != nil {
 		return s, err
@@ -57,7 +57,7 @@ func (s snapshot) digest() string {
 type Observation struct {
 	// Resolution is what the replicas come to, if every sound policy can run.
 	Resolution
-	// Pending names the policies for which they have not come to that.
+	// Pending names the policies whose latest change no replica has saved yet.
 	Pending []string
 	// Digest identifies the files.
 	Digest string

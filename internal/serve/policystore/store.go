@@ -10,18 +10,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"golang.org/x/time/rate"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -36,37 +36,35 @@ type Caches interface {
 type Options struct {
 	ConfigMaps corev1client.ConfigMapInterface
 	// State names the ConfigMap that holds the last good versions.
-	State  string
-	Caches Caches
-	// Linger is how long a deleted policy is still answered for.
-	Linger time.Duration
+	State    string
+	Caches   Caches
+	Handover handover.Rules
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
-	Events      events.EventRecorder
 	// Dropped is called with the name of a policy that is no longer answered for.
 	Dropped func(name string)
+	Events  events.EventRecorder
+	Clock   clock.PassiveClock
 }
 
-// A Store holds the policies.
+// A Store holds the policies. It does the I/O, and package handover decides.
 type Store struct {
 	options Options
 	loop    *loop.Loop
 	changed func()
 	watches watch.Group
+	ready   func() error
+
 	current atomic.Pointer[published]
 	failure atomic.Pointer[error]
-	// Ready says what holds back a starting replica.
-	Ready func() error
-
+	entries atomic.Pointer[handover.Entries]
 	// refreshes counts those begun.
 	refreshes atomic.Int64
-	// heldAt is the time of the last Hold.
-	heldAt atomic.Pointer[time.Time]
 
 	// These belong to the loop.
-	compiled  map[string]compiled
-	lastBegun time.Time
-	unsaved   bool
+	compiled map[string]compiled
+	pace     *rate.Limiter
+	unsaved  bool
 }
 
 type compiled struct {
@@ -77,34 +75,26 @@ type compiled struct {
 // published is what requests see. It never changes once stored.
 type published struct {
 	Resolution
+	roster   *handover.Roster
 	policies []*mutate.Policy
-	retired  map[string]retired
-	// replaced holds, for each name, what it meant until a moment ago.
-	replaced map[string][]retired
 	digest   string
 	// refresh is the number of the refresh that made this.
 	refresh int64
-	// next is closed when this is replaced.
-	next chan struct{}
+	// superseded is closed when the next one is published.
+	superseded chan struct{}
 }
-
-type retired struct {
-	policy *mutate.Policy
-	until  time.Time
-}
-
-func (r retired) over() bool { return time.Now().After(r.until) }
 
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
-	s := &Store{options: options, loop: loop.New(), changed: func() {}}
-	s.current.Store(&published{next: make(chan struct{})})
-	s.heldAt.Store(&time.Time{})
-	s.Ready = loop.Latch(s.ready)
+	s := &Store{options: options, loop: loop.New(), changed: func() {}, pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
+	s.current.Store(&published{roster: &handover.Roster{}, superseded: make(chan struct{})})
+	s.entries.Store(&handover.Entries{})
+	s.ready = loop.Latch(s.check)
 	options.Caches.OnChange(s.loop.Poke)
+	saved := watch.Options{What: fmt.Sprintf("ConfigMap %q", options.State), Name: options.State, Changed: s.loop.Poke}
 	s.watches = watch.Group{
 		watch.Signal(options.ConfigMaps, watch.Options{What: "the policies", Labels: selector, Changed: s.loop.Poke}),
-		watch.Signal(options.ConfigMaps, watch.Options{What: fmt.Sprintf("ConfigMap %q", options.State), Name: options.State, Changed: s.loop.Poke}),
+		watch.Signal(options.ConfigMaps, saved),
 	}
 	return s
 }
@@ -112,14 +102,14 @@ func New(options Options) *Store {
 // OnChange sets what to call when the policies change. Call it before Run.
 func (s *Store) OnChange(changed func()) { s.changed = changed }
 
+// NoteEntries tells the Store which policies the webhook entries call.
+func (s *Store) NoteEntries(entries handover.Entries) { s.entries.Store(&entries) }
+
 // Run follows the policies until ctx ends.
 func (s *Store) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { s.watches.Run(ctx) })
-	lingeredEnough := func() bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(s.current.Load().retired)), s.mayDrop)
-	}
-	s.loop.Run(ctx, time.Second, lingeredEnough, func(step context.Context) error {
+	s.loop.Run(ctx, tick, s.due, func(step context.Context) error {
 		err := s.refresh(step, ctx)
 		s.failure.Store(&err)
 		return err
@@ -127,11 +117,8 @@ func (s *Store) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Hold says that entries may still call deleted policies, which then linger anew.
-func (s *Store) Hold() { s.heldAt.Store(new(time.Now())) }
-
-func (s *Store) mayDrop(r retired) bool {
-	return r.over() && time.Since(*s.heldAt.Load()) > s.options.Linger
+func (s *Store) due() bool {
+	return s.options.Handover.Due(s.Roster(), *s.entries.Load(), s.options.Clock.Now())
 }
 
 // Refresh waits for a reading of the policies that began after the call.
@@ -140,7 +127,7 @@ func (s *Store) Refresh(ctx context.Context) error {
 	s.loop.Poke()
 	for current := s.current.Load(); current.refresh < needed; current = s.current.Load() {
 		select {
-		case <-current.next:
+		case <-current.superseded:
 		case <-ctx.Done():
 			return fmt.Errorf("reading the policies: %w", cmp.Or(s.lastFailure(), ctx.Err()))
 		}
@@ -155,27 +142,8 @@ func (s *Store) lastFailure() error {
 	return nil
 }
 
-// Policy returns a policy that is in force or was just retired, or nil.
-func (s *Store) Policy(name string) *mutate.Policy {
-	current := s.current.Load()
-	if version, ok := current.InForce[name]; ok {
-		return version.Policy
-	}
-	return current.retired[name].policy
-}
-
-// Recent returns the version of a policy that is in force, and those that were
-// during the last few seconds. Nil stands for a time when there was none.
-func (s *Store) Recent(name string) []*mutate.Policy {
-	current := s.current.Load()
-	versions := []*mutate.Policy{current.InForce[name].Policy}
-	for _, r := range current.replaced[name] {
-		if !r.over() {
-			versions = append(versions, r.policy)
-		}
-	}
-	return versions
-}
+// Roster returns the versions that answer requests.
+func (s *Store) Roster() *handover.Roster { return s.current.Load().roster }
 
 // Resolution returns what is in force, and what is not. It must not be changed.
 func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
@@ -184,14 +152,16 @@ func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
 func (s *Store) Fresh(ctx context.Context) ([]*policy.Spec, string, error) {
 	err := s.Refresh(ctx)
 	current := s.current.Load()
-	// With no saved version to go by, a policy that is loading may have entries in force.
-	if err == nil && current.Loading != nil && s.Ready() != nil {
+	if err == nil && !current.roster.Complete() {
 		err = fmt.Errorf("%w for %w", loop.ErrNotYet, current.Loading)
 	}
 	return Specs(current.policies), current.digest, err
 }
 
-func (s *Store) ready() error {
+// Ready says what holds back a starting replica. Once it has passed, it always does.
+func (s *Store) Ready() error { return s.ready() }
+
+func (s *Store) check() error {
 	current := s.current.Load()
 	if current.refresh == 0 {
 		return cmp.Or(s.lastFailure(), errors.New("not read yet"))
@@ -200,8 +170,10 @@ func (s *Store) ready() error {
 		return err
 	}
 	for _, p := range current.policies {
-		// With nobody else ready, the other policies are worth serving.
-		if err := s.options.Caches.Check(&p.Spec); errors.Is(err, watch.ErrSyncing) || (err != nil && s.options.OthersReady()) {
+		// A policy that cannot run holds this replica back only while another is ready.
+		// Otherwise the remaining policies are better served than not.
+		err := s.options.Caches.Check(&p.Spec)
+		if errors.Is(err, watch.ErrSyncing) || (err != nil && s.options.OthersReady()) {
 			return fmt.Errorf("policy %q: %w", p.Name, err)
 		}
 	}

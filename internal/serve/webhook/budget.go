@@ -48,7 +48,8 @@ func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Reques
 		return "", nil, failf(http.StatusServiceUnavailable, "too many reviews are in progress")
 	}
 	release = func() { lane.Release(size + overhead) }
-	if body, err = readBody(w, r); err != nil {
+	body, err = readBody(w, r)
+	if err != nil {
 		release()
 	}
 	return body, release, err

@@ -19,18 +19,17 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/mutate"
 )
 
 // Policies are the policies in force.
 type Policies interface {
-	// Policy returns nil for a name that is not known.
-	Policy(name string) *mutate.Policy
-	// Recent returns each version of the last few seconds. Nil stands for none.
-	Recent(name string) []*mutate.Policy
+	Roster() *handover.Roster
 	// Refresh reads the policies afresh.
 	Refresh(context.Context) error
 	Resolution() *policystore.Resolution
@@ -42,10 +41,11 @@ type Options struct {
 	Cluster  mutate.Cluster
 	// Advise returns warnings about a policy that is being applied.
 	Advise func(context.Context, *policy.Spec) []string
-	// Replica names this process in the answer to a probe.
+	// Replica names this process in the answer to the dry run of graft status.
 	Replica string
 	Metrics *Metrics
 	Log     logr.Logger
+	Clock   clock.PassiveClock
 }
 
 // A Handler serves every webhook path.
@@ -86,7 +86,7 @@ func route(path string) call {
 	case policy.CheckPath:
 		return call{webhook: "check-policy", decide: (*Handler).checkPolicies}
 	case policy.ProbePath:
-		return call{webhook: "probe", decide: (*Handler).probe}
+		return call{webhook: "probe", decide: (*Handler).answerDryRun}
 	default:
 		return call{}
 	}

@@ -12,11 +12,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/mutate"
 )
@@ -31,14 +33,14 @@ type fixture struct {
 	metrics   *Metrics
 }
 
-func (f *fixture) Policy(name string) *mutate.Policy {
-	if name == "known" || (name == "late" && f.refreshes.Load() > 0) {
-		return f.policy
+func (f *fixture) Roster() *handover.Roster {
+	inForce := map[string]*mutate.Policy{"known": f.policy}
+	if f.refreshes.Load() > 0 {
+		inForce["late"] = f.policy
 	}
-	return nil
+	return handover.Rules{}.Advance(&handover.Roster{}, handover.View{InForce: inForce}, time.Time{})
 }
 
-func (f *fixture) Recent(string) []*mutate.Policy      { return nil }
 func (f *fixture) Refresh(context.Context) error       { f.refreshes.Add(1); return nil }
 func (f *fixture) Resolution() *policystore.Resolution { return &policystore.Resolution{} }
 
@@ -128,19 +130,38 @@ graft_reviews_total{outcome="patched",policy="late",webhook="mutate"} 1
 	}
 }
 
+// oneConnection is a listener that needs no network, so that a test's clock can jump.
+type oneConnection struct {
+	net.Listener
+	conn net.Conn
+}
+
+func (*oneConnection) Close() error { return nil }
+
+func (l *oneConnection) Accept() (net.Conn, error) {
+	conn := l.conn
+	if conn == nil {
+		return nil, net.ErrClosed
+	}
+	l.conn = nil
+	return conn, nil
+}
+
 func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
-	f := start(t)
 	for length, want := range map[int]int{maxReview + 1: http.StatusRequestEntityTooLarge, 100: http.StatusRequestTimeout} {
-		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(f.url, "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, _ = fmt.Fprintf(conn, "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{", length)
-		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		if err != nil || response.StatusCode != want {
-			t.Fatalf("got %v, %v; want status %d", response, err, want)
-		}
-		_, _ = response.Body.Close(), conn.Close()
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			server := &http.Server{Handler: New(Options{Metrics: NewMetrics()}), ReadHeaderTimeout: time.Minute}
+			_ = server.Serve(&oneConnection{conn: far}) // it ends once it has accepted
+			const request = "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{"
+			_, _ = fmt.Fprintf(near, request, length)
+			response, err := http.ReadResponse(bufio.NewReader(near), nil)
+			if err != nil || response.StatusCode != want {
+				t.Fatalf("got %v, %v; want status %d", response, err, want)
+			}
+			_, _ = response.Body.Close(), near.Close()
+			time.Sleep(time.Minute) // of the test's own clock: net/http lingers before it closes
+		})
 	}
 }
 

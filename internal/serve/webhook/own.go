@@ -31,8 +31,12 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 	var refusals []string
 	for _, file := range files {
 		policies, err := mutate.Load(file.String(), file.Text)
-		unchanged := slices.ContainsFunc(before, func(old policystore.File) bool { return old.Key == file.Key && slices.Equal(old.Text, file.Text) })
-		if err != nil && unchanged { // must not block the repair of its neighbour, or a finalizer
+		unchanged := slices.ContainsFunc(before, func(old policystore.File) bool {
+			return old.Key == file.Key && slices.Equal(old.Text, file.Text)
+		})
+		if err != nil && unchanged {
+			// A file that was broken already must not block the repair of another in the
+			// same ConfigMap, or the removal of a finalizer.
 			decision.Warnings = append(decision.Warnings, err.Error())
 		} else if err != nil {
 			refusals = append(refusals, err.Error())
@@ -60,8 +64,8 @@ func policyFiles(object *jsontree.Node) ([]policystore.File, error) {
 	return policystore.Files(configMap), nil
 }
 
-// probe answers graft status.
-func (h *Handler) probe(context.Context, *call, *mutate.Request) (mutate.Decision, error) {
+// answerDryRun answers graft status.
+func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.Decision, error) {
 	warnings := []string{policy.ProbeAnswer + h.Replica}
 	for _, problem := range h.Policies.Resolution().Problems {
 		if problem.Kind == policystore.CannotRun { // only a replica can know

@@ -7,30 +7,32 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )
 
-// find returns the policy that a call names. Another replica may have registered
-// a version that this one has yet to see, so what does not fit is read afresh.
-func (h *Handler) find(ctx context.Context, c *call, fits func(*mutate.Policy) bool) (*mutate.Policy, error) {
-	p := h.Policies.Policy(c.name)
-	if p == nil || !fits(p) {
+// find returns the policy that a call names, reading afresh if the roster says so.
+func (h *Handler) find(ctx context.Context, c *call, asked handover.Call) (*mutate.Policy, error) {
+	p, fits := h.Policies.Roster().Answer(asked)
+	if !fits {
 		if err := h.Policies.Refresh(ctx); err != nil {
 			return nil, statusError{http.StatusServiceUnavailable, err}
 		}
-		p = h.Policies.Policy(c.name)
+		p, _ = h.Policies.Roster().Answer(asked)
 	}
-	if c.known = p != nil; p == nil {
+	if p == nil {
 		return nil, failf(http.StatusNotFound, "no policy named %.63q is in force", c.name)
 	}
+	c.known = true
 	return p, nil
 }
 
 func (h *Handler) mutate(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
-	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Mutates && p.Matches(request.Resource) })
+	p, err := h.find(ctx, c, handover.Call{Policy: c.name, Resource: request.Resource})
 	if err != nil {
 		return mutate.Decision{}, err
 	}
@@ -38,7 +40,7 @@ func (h *Handler) mutate(ctx context.Context, c *call, request *mutate.Request) 
 }
 
 func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
-	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Validates && p.Matches(request.Resource) })
+	p, err := h.find(ctx, c, handover.Call{Policy: c.name, Validating: true, Resource: request.Resource})
 	if err != nil {
 		return mutate.Decision{}, err
 	}
@@ -54,11 +56,11 @@ func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request
 // warnOfPods warns if a policy would refuse a workload's Pods. Otherwise the
 // refusal shows only later, in the events of a ReplicaSet or Job.
 func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
-	p, err := h.find(ctx, c, func(p *mutate.Policy) bool { return p.Validates && p.Matches(resource.Pods) })
+	p, err := h.find(ctx, c, handover.Call{Policy: c.name, Validating: true, Resource: resource.Pods})
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	created := simulate.PodOf(request.Object, request.Namespace)
+	created := pod.CreatedBy(request.Object, request.Namespace)
 	// Nobody reads the warnings of a controller, or wants them again on each scaling.
 	byController := slices.ContainsFunc(request.Object.At("metadata", "ownerReferences").Items(), func(owner *jsontree.Node) bool {
 		return owner.Get("controller").True()
@@ -66,9 +68,10 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 	if created == nil || byController || jsontree.Equal(pod.Template(request.Object), pod.Template(request.OldObject)) {
 		return mutate.Decision{}, nil
 	}
-	simulate.Default(resource.Pods, created)
-	admission := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.JSON(), User: request.User()}
-	// Every policy may mend the Pod, but each has an entry of its own to warn from.
+	// Its owner is not stored yet, so the Pod goes without one.
+	apiserver.Default(resource.Pods, created.Written)
+	admission := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.Written.JSON(), User: request.User()}
+	// All policies mutate the Pod, and only this one judges it: the others have entries of their own.
 	admission.Object = simulate.Mutate(ctx, h.Policies.Resolution().Policies(), h.Cluster, admission).Object
 	result := simulate.Validate(ctx, []*mutate.Policy{p}, h.Cluster, admission)
 

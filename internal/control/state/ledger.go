@@ -1,0 +1,32 @@
+package state
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"graft.sh/graft/internal/trust"
+)
+
+// ReadLedger reads the ledger, which may be nil, and the ConfigMap that holds it.
+func ReadLedger(ctx context.Context, client corev1client.ConfigMapInterface, name string) (*corev1.ConfigMap, *trust.Ledger, error) {
+	configMap, err := Read(ctx, client, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	ledger, err := trust.ParseLedger(configMap.Data[trust.LedgerKey])
+	if err != nil {
+		return nil, nil, fmt.Errorf("ConfigMap %q: %w", name, err)
+	}
+	return configMap, ledger, nil
+}
+
+// WriteLedger replaces the ledger in a ConfigMap from [ReadLedger], unless
+// someone has written it since.
+func WriteLedger(ctx context.Context, client corev1client.ConfigMapInterface, configMap *corev1.ConfigMap, ledger *trust.Ledger) error {
+	configMap = configMap.DeepCopy()
+	configMap.Data = map[string]string{trust.LedgerKey: ledger.String()}
+	return Write(ctx, client, configMap)
+}

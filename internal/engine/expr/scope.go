@@ -1,0 +1,70 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+
+	"graft.sh/graft/internal/kube/celtree"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// check refuses an expression that uses what the scope does not have.
+func (scope Scope) check(checked *cel.Ast, reads celtree.Reads) error {
+	for _, name := range slices.Sorted(maps.Keys(scopedVariables)) {
+		if reads[name] != nil && !slices.Contains(scope.Variables, name) {
+			return fmt.Errorf("%s exists only %s", name, scopedVariables[name])
+		}
+	}
+	for _, node := range celtree.Nodes(checked) {
+		if err := scope.checkCall(node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkCall holds a use of lookup or call to what the policy declares.
+func (scope Scope) checkCall(node ast.NavigableExpr) error {
+	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "call"}, node.AsCall().FunctionName()) {
+		return nil
+	}
+	function := node.AsCall().FunctionName()
+	name, literal := node.AsCall().Args()[1].AsLiteral().(types.String) // Args()[0] is the host
+	if !literal {
+		return fmt.Errorf("the first argument of %s must be a name in quotes", function)
+	}
+	if function == "call" {
+		if !slices.Contains(scope.Calls, string(name)) {
+			return fmt.Errorf("call(%q): the policy's calls do not define it", string(name))
+		}
+		return nil
+	}
+	if isComparedWithNull(node) {
+		return errors.New("lookup gives an optional, which is never null; use .hasValue()")
+	}
+	looked, err := resource.Parse(string(name))
+	if err == nil && !slices.Contains(scope.Lookups, looked) {
+		err = errors.New("add it to the policy's lookups")
+	}
+	if err != nil {
+		return fmt.Errorf("lookup(%q): %w", string(name), err)
+	}
+	return nil
+}
+
+func isComparedWithNull(node ast.NavigableExpr) bool {
+	parent, ok := node.Parent()
+	if !ok || parent.Kind() != ast.CallKind {
+		return false
+	}
+	call := parent.AsCall()
+	return (call.FunctionName() == operators.Equals || call.FunctionName() == operators.NotEquals) &&
+		slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return arg.AsLiteral() == types.NullValue })
+}

@@ -1,0 +1,30 @@
+package rules
+
+import (
+	"errors"
+
+	"graft.sh/graft/internal/yamldoc"
+)
+
+// Remove deletes what some paths lead to.
+type Remove struct {
+	Paths []Path
+
+	fields []string
+}
+
+// Writes returns the field that each path starts with.
+func (r *Remove) Writes() []string { return r.fields }
+
+func compileRemove(c *compiler, source *ruleSource) (Action, error) {
+	r := &Remove{}
+	return r, yamldoc.List(yamldoc.Scalar(func(text string) error {
+		if text == "." && source.each == nil {
+			return errors.New(`"." removes the item that each has reached, and the rule has no each`)
+		}
+		path, err := parsePath(text, c.shape)
+		r.Paths = append(r.Paths, path)
+		r.fields = append(r.fields, path.First())
+		return err
+	}))(source.body)
+}

@@ -1,0 +1,52 @@
+// Package rules reads the rules of a policy into a typed form.
+//
+// The form says what each rule does and what it reads, checked against the resource
+// that it is for. It holds no YAML and runs nothing: package mutate is the back end
+// that applies it to requests.
+//
+// Each action has a file of its own, and a row in the table in compile.go.
+package rules
+
+import (
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// A Policy is a policy with its rules.
+type Policy struct {
+	policy.Spec
+	// Rules holds, for each matched resource, the rules that fit it, in order.
+	Rules map[resource.Name][]*Rule
+	// Warnings are about rules that load, but may not do what was meant.
+	Warnings []string
+}
+
+// A Rule is one rule, for one resource.
+type Rule struct {
+	Name string
+	// EachContainer and EachItem are the two forms of each. With neither, the rule is
+	// about the whole object.
+	EachContainer bool
+	EachItem      *Path
+	// When is nil if the rule always applies.
+	When   *expr.Expr
+	Action Action
+	// Reads takes in every expression of the rule.
+	Reads Reads
+	// Owners finds the variable owner. It is that of the latest earlier lineage rule, or nil.
+	Owners *lineage.Walker
+}
+
+// Validates reports whether the rule judges the object, where others change it.
+func (r *Rule) Validates() bool {
+	_, requires := r.Action.(*Require)
+	return requires
+}
+
+// An Action is a [*Merge], [*Remove], [*Sidecar], [*Images], [*Lineage] or [*Require].
+type Action interface {
+	// Writes returns the fields of its target that it may change. Nil means any.
+	Writes() []string
+}

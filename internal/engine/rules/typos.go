@@ -1,0 +1,54 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// fieldReads holds each field that a rule's expressions read, with the reason why
+// no matched resource has it, or nil if some resource does. To CEL an object is just
+// a map, so without a warning has() of a misspelt field would be quietly false.
+type fieldReads map[string]error
+
+// noteFields checks what an expression reads against the resource being compiled.
+func (c *compiler) noteFields(e *expr.Expr) {
+	for variable, s := range map[string]*shape.Shape{
+		expr.Object:          shape.Of(c.resource),
+		expr.OldObject:       shape.Of(c.resource),
+		expr.Item:            c.shape,
+		expr.NamespaceObject: shape.Of(resource.Namespaces),
+		expr.Container:       shape.PodSpec().Field("ephemeralContainers").Elem, // it has every field of the others
+	} {
+		for _, path := range e.Reads(variable) {
+			name := variable + "." + strings.Join(path, ".")
+			if earlier, seen := c.fields[name]; !seen || earlier != nil {
+				c.fields[name] = s.CheckPath(path)
+			}
+		}
+	}
+}
+
+func (c *compiler) warnOfTypos(source *ruleSource) {
+	for _, name := range slices.Sorted(maps.Keys(c.fields)) {
+		if err := c.fields[name]; err != nil {
+			c.warnf(source.node, "rule %q reads %s, but %v", source.name, name, err)
+		}
+	}
+}
+
+// tellsKindsApart reports whether the rule looks at what kind of object it has. Its
+// author then knows that it does not fit them all.
+func (c *compiler) tellsKindsApart() bool {
+	for _, e := range c.expressions {
+		if readsRequest(e, "kind", "resource") {
+			return true
+		}
+	}
+	_, readsKind := c.fields[expr.Object+".kind"]
+	return readsKind
+}

@@ -1,0 +1,127 @@
+package apiserver
+
+import (
+	"encoding/base64"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// Default fills in what the API server would before calling a webhook, as far
+// as that does not depend on the cluster.
+func Default(of resource.Name, object *jsontree.Node) {
+	fillConstants(shape.Of(of), object)
+	switch of.String() {
+	case "namespaces":
+		object.Ensure("metadata", "labels").Set("kubernetes.io/metadata.name", object.At("metadata", "name"))
+	case "secrets":
+		FoldStringData(object)
+	case "services":
+		defaultService(object.Ensure("spec"))
+	}
+	spec := pod.Spec(object)
+	if _, builtin := of.Builtin(); !builtin || spec == nil {
+		return
+	}
+	spec.Ensure("securityContext")
+	for _, container := range pod.Containers(spec) {
+		if container.Kind() == jsontree.Object {
+			defaultContainer(container, of == resource.Pods)
+		}
+	}
+	if of == resource.Pods {
+		account := spec.Get("serviceAccount")
+		if !account.Exists() {
+			account = jsontree.Text("default")
+		}
+		fill(spec, "serviceAccountName", account)
+		fill(spec, "enableServiceLinks", jsontree.Literal("true"))
+	}
+}
+
+// Fills reports whether the API server fills in a field that is absent.
+func Fills(field *shape.Shape) bool {
+	_, filled := defaultOf(field)
+	return filled
+}
+
+// defaultOf returns a field's default as JSON, or varies.
+func defaultOf(field *shape.Shape) (value string, filled bool) {
+	if value, filled = serverDefaults[field.PlacedID]; !filled {
+		value, filled = serverDefaults[field.ID]
+	}
+	return value, filled
+}
+
+// fillConstants adds the defaults that are the same for every object.
+func fillConstants(s *shape.Shape, value *jsontree.Node) {
+	switch {
+	case s.Kind == shape.List:
+		for _, item := range value.Items() {
+			fillConstants(s.Elem, item)
+		}
+	case s.Kind == shape.Struct && value.Kind() == jsontree.Object:
+		for _, name := range s.FieldNames() {
+			field := s.Field(name)
+			if constant, _ := defaultOf(field); constant != varies && Drops(field, value.Get(name)) {
+				value.Set(name, jsontree.Literal(constant))
+			} else {
+				fillConstants(field, value.Get(name))
+			}
+		}
+	}
+}
+
+// FoldStringData moves a Secret's stringData into its data.
+func FoldStringData(secret *jsontree.Node) {
+	for _, value := range secret.Get("stringData").Children() {
+		secret.Ensure("data").Set(value.Key(), jsontree.Text(base64.StdEncoding.EncodeToString([]byte(value.Str()))))
+	}
+	secret.Get("stringData").Remove()
+}
+
+func defaultService(spec *jsontree.Node) {
+	for _, port := range spec.Get("ports").Items() {
+		if port.Get("port").Exists() {
+			fill(port, "targetPort", port.Get("port"))
+		}
+	}
+	switch spec.Get("type").Str() {
+	case "NodePort", "LoadBalancer":
+		fill(spec, "externalTrafficPolicy", jsontree.Text("Cluster"))
+		fallthrough
+	case "ClusterIP":
+		fill(spec, "internalTrafficPolicy", jsontree.Text("Cluster"))
+	}
+}
+
+func defaultContainer(container *jsontree.Node, inPod bool) {
+	pullPolicy := "IfNotPresent"
+	if name, ok := image.Parse(container.Get("image").Str()); ok && (name.Tag == "latest" || name.Tag+name.Digest == "") {
+		pullPolicy = "Always"
+	}
+	fill(container, "imagePullPolicy", jsontree.Text(pullPolicy))
+	resources := container.Ensure("resources")
+	for _, side := range resources.Children() {
+		for _, amount := range side.Children() {
+			if quantity, ok := ReadQuantity(amount); ok && side.Kind() == jsontree.Object {
+				side.Set(amount.Key(), jsontree.Text(quantity.String()))
+			}
+		}
+	}
+	// In a Pod, though not in a template, a limit stands in for a missing request.
+	if limits := resources.Get("limits"); inPod && limits.Kind() == jsontree.Object {
+		for _, limit := range limits.Children() {
+			fill(resources.Ensure("requests"), limit.Key(), limit)
+		}
+	}
+}
+
+func fill(object *jsontree.Node, key string, value *jsontree.Node) {
+	if existing := object.Get(key); !existing.Exists() || existing.JSON() == `""` {
+		object.Set(key, value)
+	}
+}

@@ -1,0 +1,117 @@
+package apiserver
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// Changeable lists the fields of one value that a webhook may change. Nil means
+// all of them, and that the value itself may be removed.
+type Changeable []string
+
+// Has reports whether a field may change.
+func (c Changeable) Has(field string) bool { return c == nil || slices.Contains(c, field) }
+
+// A Write is a CREATE or an UPDATE, as a webhook gets it.
+type Write struct {
+	Resource                    resource.Name
+	Operation                   Operation
+	Object, OldObject, UserInfo *jsontree.Node
+}
+
+// Leeway says what a request lets a webhook change. The API server would refuse
+// a patch that goes beyond it, and the user's request with it.
+type Leeway struct {
+	// Fields are at the top of the object.
+	Fields Changeable
+	// Reason says why the rest is fixed.
+	Reason string
+
+	// container makes exceptions for a container of a spec that is otherwise fixed.
+	container func(container, stored *jsontree.Node) Changeable
+	oldObject *jsontree.Node
+}
+
+// Leeway returns what a webhook may change in the write.
+func (w Write) Leeway() Leeway {
+	isUpdate, replicaSets := w.Operation == Update, resource.Name{Group: "apps", Resource: "replicasets"}
+	switch {
+	case w.Resource == resource.EphemeralContainers:
+		return Leeway{Changeable{}, "only a new debug container can change", newDebugContainer, w.OldObject}
+	case w.Resource == resource.Name{Resource: "pods", Subresource: "resize"}:
+		return Leeway{Changeable{}, "only a container's resources can change", resizedContainer, w.OldObject}
+	case w.Resource.Subresource == "status":
+		return Leeway{Fields: Changeable{"metadata", "status"}, Reason: "a status update cannot change the spec"}
+	case w.Resource == resource.Pods && w.IsMirrorPod():
+		return Leeway{Fields: Changeable{"metadata"}, Reason: "a mirror Pod only reports what its kubelet runs"}
+	case w.Resource == resource.Pods && isUpdate:
+		return Leeway{Changeable{"metadata"}, "the spec of an existing Pod is fixed", containerWithNewImage, w.OldObject}
+	case isUpdate && w.hasFixedSpec():
+		return Leeway{Fields: Changeable{"metadata"}, Reason: "only the metadata of this object can be updated"}
+	case w.Resource == replicaSets && w.Object.At("metadata", "ownerReferences").Exists():
+		return Leeway{Fields: Changeable{"metadata"}, Reason: "the owner of a ReplicaSet replaces it if its template differs"}
+	default:
+		return Leeway{}
+	}
+}
+
+// Container returns the fields of one of the object's containers that may change.
+func (l *Leeway) Container(container *jsontree.Node) Changeable {
+	switch {
+	case l.container != nil:
+		return l.container(container, pod.Container(pod.Spec(l.oldObject), container.Get("name").Str()))
+	case l.Fields != nil:
+		return Changeable{}
+	default:
+		return nil
+	}
+}
+
+// IsMirrorPod reports whether a kubelet is reporting a static Pod. It goes by the
+// requester too, since anyone can write the annotation.
+func (w Write) IsMirrorPod() bool {
+	isNodes := func(group *jsontree.Node) bool { return group.Str() == "system:nodes" }
+	return w.Object.At("metadata", "annotations", corev1.MirrorPodAnnotationKey).Exists() &&
+		strings.HasPrefix(w.UserInfo.Get("username").Str(), "system:node:") &&
+		slices.ContainsFunc(w.UserInfo.Get("groups").Items(), isNodes)
+}
+
+func (w Write) hasFixedSpec() bool {
+	switch w.Resource.String() {
+	case "jobs.batch", "persistentvolumeclaims", "storageclasses.storage.k8s.io", "controllerrevisions.apps":
+		return true
+	case "configmaps", "secrets":
+		return w.OldObject.Get("immutable").True()
+	default:
+		return false
+	}
+}
+
+func newDebugContainer(container, stored *jsontree.Node) Changeable {
+	if stored == nil && container.Parent().Key() == pod.Ephemeral {
+		return nil
+	}
+	return Changeable{}
+}
+
+func resizedContainer(container, _ *jsontree.Node) Changeable {
+	if container.Parent().Key() == pod.Ephemeral {
+		return Changeable{}
+	}
+	return Changeable{"resources", "resizePolicy"}
+}
+
+// containerWithNewImage lets an image change only where the user is changing it,
+// because a new image restarts the container.
+func containerWithNewImage(container, stored *jsontree.Node) Changeable {
+	if jsontree.Equal(container.Get("image"), stored.Get("image")) {
+		return Changeable{}
+	}
+	return Changeable{"image"}
+}

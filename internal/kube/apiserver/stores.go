@@ -1,0 +1,84 @@
+package apiserver
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// Stores reports whether writing wanted to a field would leave the API server with
+// stored: they are equal but for the defaults it adds and the empty fields it drops.
+func Stores(s *shape.Shape, stored, wanted *jsontree.Node) bool {
+	switch {
+	case !stored.Exists():
+		return Drops(s, wanted) || isDefault(s, wanted)
+	case !wanted.Exists():
+		value, filled := defaultOf(s)
+		return Drops(s, stored) || (filled && (value == varies || value == stored.JSON()))
+	case jsontree.Equal(stored, wanted):
+		return true
+	case s.Kind == shape.Quantity:
+		a, okA := ReadQuantity(stored)
+		b, okB := ReadQuantity(wanted)
+		return okA && okB && a.Equal(b)
+	case stored.Kind() != wanted.Kind():
+		return false
+	case s.Kind == shape.List:
+		return slices.EqualFunc(stored.Items(), wanted.Items(), func(a, b *jsontree.Node) bool { return Stores(s.Elem, a, b) })
+	case (s.Kind == shape.Struct || s.Kind == shape.Map) && stored.Kind() == jsontree.Object:
+		differs := func(member *jsontree.Node) bool {
+			key := member.Key()
+			return s.Field(key) == nil || !Stores(s.Field(key), stored.Get(key), wanted.Get(key))
+		}
+		return !slices.ContainsFunc(stored.Children(), differs) && !slices.ContainsFunc(wanted.Children(), differs)
+	default:
+		return false
+	}
+}
+
+func isDefault(s *shape.Shape, value *jsontree.Node) bool {
+	constant, _ := defaultOf(s)
+	return constant != varies && value.JSON() == constant
+}
+
+// Drops reports whether the API server treats a field's value as absent.
+func Drops(s *shape.Shape, value *jsontree.Node) bool {
+	if !value.Exists() {
+		return true
+	}
+	if !s.OmitsZero {
+		return false
+	}
+	if value.Kind() >= jsontree.Array {
+		return len(value.Children()) == 0
+	}
+	text := value.JSON()
+	return text == `""` || text == "0" || text == "false"
+}
+
+// SameItem reports whether two items of a list have the same key.
+func SameItem(list *shape.Shape, stored, wanted *jsontree.Node) bool {
+	item := list.Item()
+	if list.ByValue {
+		return Stores(item, stored, wanted)
+	}
+	for _, key := range list.Keys {
+		if !Stores(item.Field(key), stored.Get(key), wanted.Get(key)) {
+			return false
+		}
+	}
+	return true
+}
+
+// ReadQuantity reads a quantity that is written as text or as a number.
+func ReadQuantity(value *jsontree.Node) (resource.Quantity, bool) {
+	text := value.Str()
+	if value.Kind() == jsontree.Number {
+		text = value.JSON()
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil
+}

@@ -1,0 +1,67 @@
+// Package celtree runs Kubernetes' dialect of CEL directly on lazy JSON trees.
+package celtree
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/cel/environment"
+
+	"graft.sh/graft/internal/jsontree"
+)
+
+// The variables that the API server gives every admission expression.
+const (
+	Object    = "object"
+	OldObject = "oldObject"
+	Request   = "request"
+)
+
+// Environment has Kubernetes' libraries and cost limit, and the three variables.
+// It is built on first use, so a process with no expression is spared it.
+var Environment = sync.OnceValues(func() (*cel.Env, error) {
+	// The version is fixed, so that an expression means the same on every cluster.
+	return environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(
+		cel.Variable(Object, cel.DynType), cel.Variable(OldObject, cel.DynType), cel.Variable(Request, cel.DynType))
+})
+
+// A MatchCondition is one of a webhook's matchConditions.
+type MatchCondition struct {
+	Reads   Reads
+	program cel.Program
+}
+
+// CompileMatchCondition fails for one that needs the API server's authorizer.
+func CompileMatchCondition(source string) (*MatchCondition, error) {
+	env, err := Environment()
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		return nil, issues.Err()
+	}
+	program, err := env.Program(checked)
+	if err != nil {
+		return nil, err
+	}
+	return &MatchCondition{ReadsOf(checked), program}, nil
+}
+
+// Holds runs the condition on the request of an AdmissionReview.
+func (c *MatchCondition) Holds(request *jsontree.Node) (bool, error) {
+	value, _, err := c.program.Eval(map[string]any{
+		Object: Wrap(request.Get(Object)), OldObject: Wrap(request.Get(OldObject)), Request: Wrap(request),
+	})
+	if err != nil {
+		return false, err
+	}
+	holds, ok := value.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("the condition gave %s, not true or false", value.Type().TypeName())
+	}
+	return bool(holds), nil
+}

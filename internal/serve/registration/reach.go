@@ -1,0 +1,74 @@
+package registration
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"graft.sh/graft/internal/control/endpoints"
+	"graft.sh/graft/internal/control/watch"
+)
+
+// Reach says whether the API server can be counted on to get through: to some
+// replica, and to this one.
+type Reach struct{ Some, This bool }
+
+// suffices reports whether entries may depend on Graft. Other replicas vouch only for
+// the address that is registered, so entries that are to move need this one.
+func (r Reach) suffices(moving bool) bool { return r.This || (r.Some && !moving) }
+
+// A Route follows the API server's way to Graft.
+type Route struct {
+	watch.Group
+	Endpoints *endpoints.Watcher
+	// externalName says whether the Service is an ExternalName. It is nil for a URL.
+	externalName *watch.Mirror[bool]
+}
+
+// NewRoute returns the Route that some settings lead to. Its watches have yet to be run.
+func NewRoute(client kubernetes.Interface, s Settings) *Route {
+	r := &Route{Endpoints: endpoints.NewWatcher(client, s.Namespace, s.Service)}
+	r.Group = watch.Group{r.Endpoints}
+	if s.URL == "" {
+		options := watch.Options{What: fmt.Sprintf("Service %q", s.Service), Name: s.Service}
+		r.externalName = watch.New(client.CoreV1().Services(s.Namespace), options, func(service *corev1.Service) bool {
+			return service.Spec.Type == corev1.ServiceTypeExternalName
+		})
+		r.Group = append(r.Group, r.externalName)
+	}
+	return r
+}
+
+// Open says which ways are open at this moment, given this replica's readiness.
+func (r *Route) Open(ready bool) Reach {
+	if r.externalName == nil {
+		return Reach{This: ready} // a URL has no endpoints
+	}
+	some := r.Endpoints.AnyReady()
+	return Reach{Some: some, This: ready && (some || slices.Contains(r.externalName.Values(), true))}
+}
+
+// A Streak records since when each way has been open. Service proxies lag, so a way
+// counts only once it has been open for a while. The zero value has none open.
+type Streak struct{ some, this time.Time }
+
+// Extend returns the streak after another look.
+func (s Streak) Extend(open Reach, now time.Time) Streak {
+	since := func(start time.Time, isOpen bool) time.Time {
+		if !isOpen {
+			return time.Time{}
+		}
+		return cmp.Or(start, now)
+	}
+	return Streak{since(s.some, open.Some), since(s.this, open.This)}
+}
+
+// Settled returns the ways that have been open for the settle time.
+func (s Streak) Settled(settle time.Duration, now time.Time) Reach {
+	lasted := func(since time.Time) bool { return !since.IsZero() && now.Sub(since) >= settle }
+	return Reach{Some: lasted(s.some), This: lasted(s.this)}
+}

@@ -1,0 +1,207 @@
+// Package serve puts one replica together. Its parts are in the folders below, and
+// in packages certs and health.
+//
+// Each part is made from those before it, and calls only those:
+//
+//	certificates, route, caches -> policy store -> webhook, registrar -> readiness
+//
+// The one thing that flows back is whether this replica is ready, which the registrar
+// needs. It does not ask: a separate task tells it.
+package serve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/internal/serve/registration"
+	"graft.sh/graft/internal/serve/webhook"
+	"graft.sh/graft/pkg/certs"
+	"graft.sh/graft/pkg/health"
+)
+
+// Options configure a replica.
+type Options struct {
+	// Settings say where the replicas are, and what the entries leave out.
+	registration.Settings
+	// Configurations is the name of both webhook configurations.
+	Configurations string
+	// PolicyState names the ConfigMap of the last good policies.
+	PolicyState string
+	// InjectOnly leaves the entries to the user.
+	InjectOnly bool
+	// EndpointSettle is how long Service proxies may lag.
+	EndpointSettle time.Duration
+
+	Certs  certs.Options
+	Server health.Options
+	// MetricsAddr is "0" for no metrics.
+	MetricsAddr string
+
+	Version string
+	// Pod is empty outside a cluster. Host then names the replica to people.
+	Pod, Host string
+	Log       logr.Logger
+	// Clock tells the time for every settle time, grace period, overlap and drain.
+	Clock clock.PassiveClock
+}
+
+// A replica collects the parts while they are made.
+type replica struct {
+	Options
+	manager manager.Manager
+	client  kubernetes.Interface
+	events  events.EventRecorder
+	server  *health.Server
+
+	tasks      map[string]func(context.Context)
+	collectors []prometheus.Collector
+}
+
+// Run runs a replica until ctx ends and it has drained.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	options.Log.Info("Starting", "version", options.Version, "namespace", options.Namespace)
+	r, err := newReplica(config, options)
+	if err != nil {
+		return err
+	}
+	keeper, err := r.addCertificates()
+	if err != nil {
+		return err
+	}
+	route := r.addRoute()
+	cluster, err := caches.New(config, r.manager.GetHTTPClient(), r.Namespace)
+	if err != nil {
+		return err
+	}
+	store := r.addPolicies(cluster, route)
+	if !r.InjectOnly {
+		r.addRegistration(store, keeper, route)
+	}
+	return r.start(ctx)
+}
+
+func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
+	options.Server.Logger, options.Server.Clock = options.Log, options.Clock
+	r := &replica{Options: options, server: health.NewServer(options.Server), tasks: map[string]func(context.Context){}}
+	r.manager, err = manager.New(config, manager.Options{
+		WebhookServer: r.server,
+		Metrics:       metricsserver.Options{BindAddress: options.MetricsAddr},
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.events = r.manager.GetEventRecorder("graft")
+	r.collectors = append(r.collectors, r.server.Collector())
+	r.client, err = kubernetes.NewForConfigAndClient(config, r.manager.GetHTTPClient())
+	return r, err
+}
+
+func (r *replica) addCertificates() (*certs.Keeper, error) {
+	r.Certs.Events, r.Certs.Logger, r.Certs.Clock = r.events, r.Log, r.Clock
+	keeper, err := certs.New(r.manager, r.Certs)
+	if err != nil {
+		return nil, err
+	}
+	r.server.SetSource(keeper)
+	r.collectors = append(r.collectors, keeper.Collectors()...)
+	return keeper, nil
+}
+
+func (r *replica) addRoute() *registration.Route {
+	route := registration.NewRoute(r.client, r.Settings)
+	entries, entryCounts := webhookconfig.CountEntries(r.client, r.Configurations)
+	r.server.AddCheck("service", loop.Latch(route.Err))
+	r.tasks["watches"] = watch.Group{route, entries}.Run
+	r.collectors = append(r.collectors, entryCounts...)
+	return route
+}
+
+func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route) *policystore.Store {
+	reviews := webhook.NewMetrics()
+	store := policystore.New(policystore.Options{
+		ConfigMaps:  r.client.CoreV1().ConfigMaps(r.Namespace),
+		State:       r.PolicyState,
+		Caches:      cluster,
+		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle)},
+		OthersReady: route.Endpoints.MayBeReady,
+		Dropped:     reviews.Forget,
+		Events:      r.events,
+		Clock:       r.Clock,
+	})
+	r.server.AddCheck("policies", store.Ready)
+	r.tasks["policies"] = store.Run
+	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
+	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness))
+
+	// Asking the manager for its webhook server is what makes it start one.
+	r.manager.GetWebhookServer().Register("/", webhook.New(webhook.Options{
+		Policies: store,
+		Cluster:  cluster,
+		Advise:   cluster.Advise,
+		Replica:  cmp.Or(r.Pod, r.Host),
+		Metrics:  reviews,
+		Log:      r.Log.WithName("webhook"),
+		Clock:    r.Clock,
+	}))
+	return store
+}
+
+func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper, route *registration.Route) {
+	registrar := registration.New(registration.Options{
+		Settings: r.Settings,
+		Client:   r.client,
+		Name:     r.Configurations,
+		Version:  r.Version,
+		Rollout:  registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
+		Policies: store,
+		Bundle:   keeper.Bundle,
+		Events:   r.events,
+		Clock:    r.Clock,
+	})
+	store.OnChange(registrar.Poke)
+	r.server.AddCheck("registration", registrar.Ready)
+	r.tasks["register"] = registrar.Run
+	r.tasks["reach"] = func(ctx context.Context) {
+		var streak registration.Streak
+		wait.UntilWithContext(ctx, func(context.Context) {
+			now := r.Clock.Now()
+			streak = streak.Extend(route.Open(r.server.Ready() == nil), now)
+			registrar.SetReach(streak.Settled(r.EndpointSettle, now))
+		}, registration.Tick)
+	}
+}
+
+func (r *replica) start(ctx context.Context) error {
+	for name, run := range r.tasks {
+		task := loop.Everywhere(func(ctx context.Context) { run(logr.NewContext(ctx, r.Log.WithName(name))) })
+		if err := r.manager.Add(task); err != nil {
+			return err
+		}
+	}
+	for _, collector := range r.collectors {
+		if err := metrics.Registry.Register(collector); err != nil {
+			return fmt.Errorf("registering metrics: %w", err)
+		}
+	}
+	return r.manager.Start(r.server.Drain(ctx))
+}
