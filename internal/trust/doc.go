@@ -9,8 +9,10 @@
 //
 //	released -> after the grace period, out of the ledger -> out of the bundle
 //
-// Writers must read the configurations first, then the ledger, then the Secret,
-// and write on the condition that nothing changed. The ledger always gains a CA
-// before the bundle does, so a writer who reads in this order cannot mistake
-// another replica's new CA for a stranger's.
+// A replica must read the webhook configurations first, then the ledger, then the
+// Secret, and write only on the condition that nothing has changed since. A CA always
+// enters the ledger before it enters a bundle. So if a replica finds a CA in a bundle and
+// not in the ledger that it read afterwards, no replica put it there, and it may go.
+//
+// The simulation in package certs runs these decisions through every kind of fault.
 package trust

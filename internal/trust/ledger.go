@@ -19,8 +19,8 @@ var ErrNewerFormat = errors.New("written in a newer format; run the release that
 
 // A Ledger lists the CAs that belong in the bundle, oldest first.
 type Ledger struct {
-	Version int     `json:"version"`
-	CAs     []Entry `json:"cas"`
+	Version int      `json:"version"`
+	CAs     []Record `json:"cas"`
 	// Revoked holds the fingerprints of CAs that must never be trusted again.
 	Revoked []string `json:"revoked,omitempty"`
 }
@@ -32,8 +32,8 @@ type CA struct {
 	PEM         string    `json:"pem"`
 }
 
-// An Entry is a CA and how far it has come.
-type Entry struct {
+// A Record is a CA and how far it has come.
+type Record struct {
 	CA
 	// TrustedAt is when it was first seen in the bundle of every webhook.
 	TrustedAt time.Time `json:"trustedAt,omitzero"`
@@ -53,9 +53,9 @@ func ParseLedger(text string) (*Ledger, error) {
 	if ledger.Version > ledgerVersion {
 		return nil, fmt.Errorf("version %d is %w", ledger.Version, ErrNewerFormat)
 	}
-	damaged := func(e Entry) bool {
-		cas := ParseBundle([]byte(e.PEM))
-		return len(cas) != 1 || cas[0].Fingerprint != e.Fingerprint
+	damaged := func(record Record) bool {
+		cas := ParseBundle([]byte(record.PEM))
+		return len(cas) != 1 || cas[0].Fingerprint != record.Fingerprint
 	}
 	if err != nil || ledger.Version != ledgerVersion || slices.ContainsFunc(ledger.CAs, damaged) {
 		return nil, nil //nolint:nilerr // damage is repaired, not reported
@@ -76,7 +76,7 @@ func (l *Ledger) Equal(other *Ledger) bool {
 	if l == nil || other == nil {
 		return l.isEmpty() && other.isEmpty()
 	}
-	return slices.Equal(l.Revoked, other.Revoked) && slices.EqualFunc(l.CAs, other.CAs, func(a, b Entry) bool {
+	return slices.Equal(l.Revoked, other.Revoked) && slices.EqualFunc(l.CAs, other.CAs, func(a, b Record) bool {
 		return a.Fingerprint == b.Fingerprint && a.Served == b.Served && a.ReleasedBy == b.ReleasedBy &&
 			a.TrustedAt.Equal(b.TrustedAt) && a.ReleasedAt.Equal(b.ReleasedAt)
 	})
@@ -90,14 +90,14 @@ func (l *Ledger) Bundle() []byte {
 		return nil
 	}
 	var bundle []byte
-	for _, entry := range l.CAs {
-		bundle = append(bundle, entry.PEM...)
+	for _, record := range l.CAs {
+		bundle = append(bundle, record.PEM...)
 	}
 	return bundle
 }
 
-// Find returns a CA's entry, or nil.
-func (l *Ledger) Find(fingerprint string) *Entry {
+// Find returns a CA's record, or nil.
+func (l *Ledger) Find(fingerprint string) *Record {
 	for i := 0; l != nil && i < len(l.CAs); i++ {
 		if l.CAs[i].Fingerprint == fingerprint {
 			return &l.CAs[i]

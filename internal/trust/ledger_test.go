@@ -41,8 +41,8 @@ func TestADamagedLedgerIsRebuiltAndANewerOneIsLeftAlone(t *testing.T) {
 func TestATimeFromAClockFarAheadIsNotWaitedFor(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	leaf := &Leaf{CA: CA{Fingerprint: "a"}}
-	view := &View{Offered: leaf, Ledger: &Ledger{CAs: []Entry{{CA: leaf.CA, TrustedAt: now.Add(10 * time.Hour)}}}}
-	if got := simulatedRules.Advance(view, now).CAs[0].TrustedAt; !got.Equal(now) {
+	view := &View{Offered: leaf, Ledger: &Ledger{CAs: []Record{{CA: leaf.CA, TrustedAt: now.Add(10 * time.Hour)}}}}
+	if got := (Rules{Settle: 5 * time.Second, Grace: 20 * time.Second, Secret: "tls"}).Advance(view, now).CAs[0].TrustedAt; !got.Equal(now) {
 		t.Errorf("trustedAt is %s", got)
 	}
 }

@@ -52,11 +52,13 @@ func ParsePair(data map[string][]byte, now time.Time) (*Pair, error) {
 		return nil, fmt.Errorf("tls.crt does not verify against ca.crt: %w", err)
 	}
 	chain = verified[0]
+	lastToStart := slices.MaxFunc(chain, func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
+	firstToEnd := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	return &Pair{Certificate: certificate, Leaf: Leaf{
 		Fingerprint: Fingerprint(certificate.Leaf),
 		CA:          newCA(chain[len(chain)-1]),
-		NotBefore:   slices.MaxFunc(chain, func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) }).NotBefore,
-		NotAfter:    slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter,
+		NotBefore:   lastToStart.NotBefore,
+		NotAfter:    firstToEnd.NotAfter,
 	}}, nil
 }
 

@@ -18,7 +18,8 @@ type metrics struct {
 func newMetrics(k *Keeper) *metrics {
 	m := &metrics{
 		rotations: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "graft_certificate_rotations_total", Help: "Times this replica began to serve a new leaf, under the same CA (leaf) or a new one (ca).",
+			Name: "graft_certificate_rotations_total",
+			Help: "Times this replica began to serve a new leaf, under the same CA (leaf) or a new one (ca).",
 		}, []string{"certificate"}),
 		repairs: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "graft_certificate_repairs_total", Help: "Times this replica restored the Secret or the caBundle.",
@@ -36,7 +37,7 @@ func newMetrics(k *Keeper) *metrics {
 			ConstLabels: prometheus.Labels{"certificate": certificate},
 		}, func() float64 {
 			if pair := k.serving.Load(); pair != nil {
-				return time.Until(notAfter(pair)).Seconds()
+				return notAfter(pair).Sub(k.options.Clock.Now()).Seconds()
 			}
 			return math.NaN()
 		})

@@ -83,7 +83,8 @@ func (o Options) Validate() error {
 	}
 	for _, name := range o.Names {
 		if net.ParseIP(name) != nil {
-			return fmt.Errorf("certificates are issued for DNS names only, and %s is an IP address; use a name, or external certificates", name)
+			return fmt.Errorf("certificates are issued for DNS names only, and %s is an IP address; "+
+				"use a name, or external certificates", name)
 		}
 	}
 	return nil
@@ -109,7 +110,12 @@ func (o Options) withDefaults() Options {
 // must outlast the wait for the next check, and then the settle time.
 func (o Options) lookahead() time.Duration { return max(o.CertLifetime/3, o.Settle+o.CertLifetime/6) }
 
+// checkInterval is how often the rotator looks at the dates.
 func (o Options) checkInterval() time.Duration { return min(o.CertLifetime/24, time.Minute) }
+
+// rotatorPatience is how long the rotator has to do its work before the Keeper steps in.
+// The rotator goes by a cache and a timer of its own, which an outage can stall for a minute.
+func (o Options) rotatorPatience() time.Duration { return min(o.CertLifetime/24, 5*time.Second) }
 
 func (o Options) configurations() []webhookconfig.Ref {
 	var refs []webhookconfig.Ref

@@ -2,72 +2,54 @@ package certs
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
 // A reading is the cluster at one moment. It never changes once made.
 type reading struct {
-	configs []*webhookconfig.Config
+	targets []*target
 	state   *corev1.ConfigMap
-	secret  *corev1.Secret // nil if there is none
-	// secretSeen is when this version of the Secret was first read.
-	secretSeen time.Time
-
+	secret  storedSecret
+	// secretSince is when this version of the Secret was first read.
+	secretSince time.Time
+	// view lacks what [Keeper.view] adds.
 	view trust.View
-	// offered is the Secret's pair. If it is nil, unusable says why.
-	offered  *trust.Pair
-	unusable error
-	// premature is set if a certificate in the Secret is not valid yet.
-	premature, caUnreadable bool
-	// names are our own and those that the entries point to.
+	// names are the Keeper's own and those that the entries point to.
 	names []string
-}
-
-func (k *Keeper) secrets() corev1client.SecretInterface {
-	return k.client.CoreV1().Secrets(k.options.Namespace)
-}
-
-func (k *Keeper) configMaps() corev1client.ConfigMapInterface {
-	return k.client.CoreV1().ConfigMaps(k.options.Namespace)
 }
 
 // read goes in the order that package trust demands.
 func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	r := &reading{names: slices.Clone(k.options.Names)}
-	if r.configs, err = webhookconfig.Read(ctx, k.client, k.options.configurations()); err != nil {
+	for _, ref := range k.options.configurations() {
+		t, err := k.cluster.readTarget(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if t != nil {
+			r.addTarget(t)
+		}
+	}
+	if r.state, r.view.Ledger, err = k.cluster.readLedger(ctx); err != nil {
 		return nil, err
 	}
-	if r.state, r.view.Ledger, err = state.ReadLedger(ctx, k.configMaps(), k.options.State); err != nil {
+	if r.secret, err = k.cluster.readSecret(ctx); err != nil {
 		return nil, err
-	}
-	if r.secret, err = k.secrets().Get(ctx, k.options.Secret, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		r.secret = nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading Secret %q: %w", k.options.Secret, err)
 	}
 
-	r.secretSeen = time.Now()
-	r.offered, r.unusable = k.parseSecret(r.secret, r.secretSeen)
-	r.inspectSecret(r.secretSeen)
-	r.noteEntries()
+	r.secretSince = k.options.Clock.Now()
 	if last := k.last.Load(); last != nil {
-		if r.secret != nil && last.secret != nil && last.secret.ResourceVersion == r.secret.ResourceVersion {
-			r.secretSeen = last.secretSeen
-		}
 		r.view.Revoked = last.view.Revoked
+		if last.secret.version() == r.secret.version() {
+			r.secretSince = last.secretSince
+		}
 	}
 	if r.view.Ledger != nil {
 		r.view.Revoked = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.view.Revoked, r.view.Ledger.Revoked))))
@@ -75,31 +57,12 @@ func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	return r, nil
 }
 
-func (k *Keeper) parseSecret(secret *corev1.Secret, now time.Time) (*trust.Pair, error) {
-	if secret == nil {
-		return nil, errors.New("it does not exist")
-	}
-	pair, err := trust.ParsePair(secret.Data, now)
-	if err != nil {
-		return nil, err
-	}
-	if name := trust.Lacks(pair.Certificate.Leaf, k.options.Names...); name != "" {
-		return nil, fmt.Errorf("tls.crt is not valid for %s", name)
-	}
-	return pair, nil
-}
-
-func (r *reading) noteEntries() {
-	seen := map[string]bool{}
-	for _, config := range r.configs {
-		for _, entry := range config.Entries {
-			if bundle := entry.ClientConfig.CABundle; !seen[string(bundle)] {
-				seen[string(bundle)] = true
-				r.view.Bundles = append(r.view.Bundles, trust.ParseBundle(bundle))
-			}
-			if name := webhookconfig.Host(entry); name != "" && net.ParseIP(name) == nil && !slices.Contains(r.names, name) {
-				r.names = append(r.names, name)
-			}
+func (r *reading) addTarget(t *target) {
+	r.targets = append(r.targets, t)
+	r.view.Bundles = append(r.view.Bundles, t.cas...)
+	for _, entry := range t.Entries {
+		if name := webhookconfig.Host(entry); name != "" && net.ParseIP(name) == nil && !slices.Contains(r.names, name) {
+			r.names = append(r.names, name)
 		}
 	}
 }
@@ -108,8 +71,8 @@ func (r *reading) noteEntries() {
 func (k *Keeper) view(r *reading, now time.Time) *trust.View {
 	view := r.view
 	view.OthersReady = k.peers.MayBeReady()
-	if r.offered != nil && r.offered.InDate(now) {
-		view.Offered = &r.offered.Leaf
+	if offered := r.secret.pair; offered != nil && offered.InDate(now) {
+		view.Offered = &offered.Leaf
 	}
 	if serving := k.serving.Load(); serving != nil {
 		view.Serving = &serving.Leaf
@@ -121,6 +84,6 @@ func (k *Keeper) view(r *reading, now time.Time) *trust.View {
 // writes its own entries. Read the configuration first, and write it with its
 // resourceVersion. The bundle is empty until there is a CA.
 func (k *Keeper) Bundle(ctx context.Context) ([]byte, error) {
-	_, ledger, err := state.ReadLedger(ctx, k.configMaps(), k.options.State)
+	_, ledger, err := k.cluster.readLedger(ctx)
 	return ledger.Bundle(), err
 }

@@ -26,42 +26,49 @@ import (
 
 // newRotator configures cert-controller, which mints and renews. It gets no
 // webhooks: it would overwrite their bundle with no overlap.
-func (k *Keeper) newRotator(names []string) *rotator.CertRotator {
+func (o Options) newRotator(names []string) *rotator.CertRotator {
 	return &rotator.CertRotator{
-		SecretKey:              types.NamespacedName{Namespace: k.options.Namespace, Name: k.options.Secret},
+		SecretKey:              types.NamespacedName{Namespace: o.Namespace, Name: o.Secret},
 		CAName:                 trust.CAName,
 		CAOrganization:         "graft",
 		DNSName:                names[0],
 		ExtraDNSNames:          names[1:],
 		ExtKeyUsages:           &[]x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		CaCertDuration:         k.options.CALifetime,
-		ServerCertDuration:     k.options.CertLifetime,
-		LookaheadInterval:      k.options.lookahead(),
-		RotationCheckFrequency: k.options.checkInterval(),
+		CaCertDuration:         o.CALifetime,
+		ServerCertDuration:     o.CertLifetime,
+		LookaheadInterval:      o.lookahead(),
+		RotationCheckFrequency: o.checkInterval(),
 		IsReady:                make(chan struct{}),
 		// Names must be unique in a process, and the rotator may be started again.
 		ControllerName: "cert-rotator-" + rand.String(5),
 	}
 }
 
-// runRotator keeps the rotator running. Added to the manager directly, it would
-// stop the process if the Secret vanished as it started, and its cache would
-// hold up everything else for as long as it could not sync.
-func (k *Keeper) runRotator(ctx context.Context) {
-	var report loop.Reporter
+// keepRotatorRunning runs the rotator until ctx ends. Last gives the Keeper's latest reading.
+//
+// Added to the manager directly, the rotator would stop the process if the Secret
+// vanished as it started, and its cache would hold up everything else for as long as it
+// could not sync.
+func keepRotatorRunning(ctx context.Context, mgr manager.Manager, api apiCluster, last func() *reading) {
+	log := logr.FromContextOrDiscard(ctx)
 	dir, err := makeCertDir()
 	if err != nil {
-		logr.FromContextOrDiscard(ctx).Error(err, "No folder is writable, so the rotator will restart every few minutes")
+		log.Error(err, "No folder is writable, so the rotator will restart every few minutes")
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
+	hasSecret := func(context.Context) (bool, error) {
+		r := last()
+		return r != nil && r.secret.object != nil, nil
+	}
+	var report loop.Reporter
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		hasSecret := func(context.Context) (bool, error) {
-			last := k.last.Load()
-			return last != nil && last.secret != nil, nil
+		if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, hasSecret) != nil {
+			return
 		}
-		if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, hasSecret) == nil {
-			report.Report(ctx, k.startRotator(ctx, dir))
-		}
+		minter := api.options.newRotator(api.options.Names)
+		minter.CertDir = dir
+		host := &rotatorHost{Manager: mgr, writer: secretWriter{mgr.GetClient(), api, last, log}}
+		report.Report(ctx, host.run(ctx, minter))
 	}, time.Second)
 }
 
@@ -77,27 +84,11 @@ func makeCertDir() (dir string, err error) {
 	return "", err
 }
 
-func (k *Keeper) startRotator(ctx context.Context, certDir string) error {
-	host, minter := &rotatorHost{Manager: k.manager, keeper: k, log: logr.FromContextOrDiscard(ctx)}, k.newRotator(k.options.Names)
-	minter.CertDir = certDir
-	if err := rotator.AddRotator(host, minter); err != nil {
-		return fmt.Errorf("setting up the rotator: %w", err)
-	}
-	group, ctx := errgroup.WithContext(logr.NewContext(ctx, k.manager.GetLogger()))
-	for _, runnable := range host.runnables {
-		group.Go(func() error { return runnable.Start(ctx) })
-	}
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("running the rotator: %w", err)
-	}
-	return nil
-}
-
-// A rotatorHost is the manager that the rotator sees.
+// A rotatorHost is the manager that the rotator sees. It keeps the rotator's runnables
+// from the real one, and gives it a secretWriter for a client.
 type rotatorHost struct {
 	manager.Manager
-	keeper    *Keeper
-	log       logr.Logger
+	writer    secretWriter
 	runnables []manager.Runnable
 }
 
@@ -106,38 +97,55 @@ func (h *rotatorHost) Add(runnable manager.Runnable) error {
 	return nil
 }
 
-func (h *rotatorHost) GetClient() client.Client {
-	return secretWriter{h.Manager.GetClient(), h.keeper, h.log}
+func (h *rotatorHost) GetClient() client.Client { return h.writer }
+
+func (h *rotatorHost) run(ctx context.Context, minter *rotator.CertRotator) error {
+	if err := rotator.AddRotator(h, minter); err != nil {
+		return fmt.Errorf("setting up the rotator: %w", err)
+	}
+	group, ctx := errgroup.WithContext(logr.NewContext(ctx, h.GetLogger()))
+	for _, runnable := range h.runnables {
+		group.Go(func() error { return runnable.Start(ctx) })
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("running the rotator: %w", err)
+	}
+	return nil
 }
 
 // A secretWriter takes the rotator's writes of the Secret.
 type secretWriter struct {
 	client.Client
-	keeper *Keeper
-	log    logr.Logger
+	api  apiCluster
+	last func() *reading
+	log  logr.Logger
 }
 
-// Update adds the names that the rotator cannot know of before it writes. It hides
-// failures, on which the rotator would stop: each restart leaves metrics behind.
+// Update logs a failure, and reports success. The rotator would stop on an error, and
+// each restart of it leaves metrics behind. It tries again anyway at its next check, or
+// when it sees the write of whoever came first.
 func (w secretWriter) Update(ctx context.Context, object client.Object, _ ...client.UpdateOption) error {
-	k := w.keeper
 	secret, ok := object.(*corev1.Secret)
 	if !ok {
 		return fmt.Errorf("the rotator tried to write a %T", object)
 	}
-	old, err := k.secrets().Get(ctx, secret.Name, metav1.GetOptions{})
-	if err == nil && old.ResourceVersion == secret.ResourceVersion {
-		names := k.namesAfter(old, k.last.Load().names)
-		if len(names) > len(k.options.Names) {
-			err = k.reissue(secret, names, false, time.Now())
-		}
-		if err == nil {
-			_, err = k.secrets().Update(ctx, secret, metav1.UpdateOptions{})
-		}
-	}
-	// The rotator looks again at its next check, or when whoever came first sends it an event.
-	if err != nil && !loop.LostRace(err) && !apierrors.IsNotFound(err) {
+	if err := w.update(ctx, secret); err != nil && !loop.LostRace(err) && !apierrors.IsNotFound(err) {
 		w.log.Error(err, "Cannot write a new certificate; will keep trying", "secret", secret.Name)
 	}
 	return nil
+}
+
+// update first adds the names that the entries point to, which the rotator does not know.
+func (w secretWriter) update(ctx context.Context, secret *corev1.Secret) error {
+	old, err := w.api.secrets().Get(ctx, secret.Name, metav1.GetOptions{})
+	if err != nil || old.ResourceVersion != secret.ResourceVersion {
+		return err
+	}
+	if names := namesAfter(old, w.last().names); len(names) > len(w.api.options.Names) {
+		if err := w.api.options.mint(secret, names, false); err != nil {
+			return err
+		}
+	}
+	_, err = w.api.secrets().Update(ctx, secret, metav1.UpdateOptions{})
+	return err
 }

@@ -2,72 +2,101 @@ package certs
 
 import (
 	"context"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/trust"
 )
 
-const (
-	// rotatorPatience is how long the rotator has to mend the Secret. After an
-	// outage its own watch may sleep for a minute.
-	rotatorPatience = 5 * time.Second
-	// backdate allows for API servers whose clocks are behind, as the rotator does.
-	backdate = time.Hour
-)
+// A storedSecret is the Secret as it was read.
+type storedSecret struct {
+	// object is nil if there is none.
+	object *corev1.Secret
+	// pair is nil if the Secret is not fit to serve. Then unusable says why.
+	pair     *trust.Pair
+	unusable error
+	// startsAt is when the next of its certificates becomes valid, if one is not yet.
+	startsAt time.Time
+	// caCannotSign is set if the rotator could not use the CA's key.
+	caCannotSign bool
+}
 
-// A fault is something wrong with the Secret that the rotator does not see.
-type fault struct {
+func inspectSecret(secret *corev1.Secret, names []string, now time.Time) storedSecret {
+	s := storedSecret{object: secret}
+	s.pair, s.unusable = trust.ParsePair(secret.Data, now)
+	if s.pair != nil {
+		if name := trust.Lacks(s.pair.Certificate.Leaf, names...); name != "" {
+			s.pair, s.unusable = nil, fmt.Errorf("tls.crt is not valid for %s", name)
+		}
+	}
+	for _, certificate := range trust.ParseCertificates(slices.Concat(secret.Data[trust.CertKey], secret.Data[trust.CACertKey])) {
+		if start := certificate.NotBefore; now.Before(start) && (s.startsAt.IsZero() || start.Before(s.startsAt)) {
+			s.startsAt = start
+		}
+	}
+	_, err := readCA(secret.Data)
+	s.caCannotSign = err != nil
+	return s
+}
+
+// version is empty if there is no Secret.
+func (s storedSecret) version() string {
+	if s.object == nil {
+		return ""
+	}
+	return s.object.ResourceVersion
+}
+
+// A secretFault is something wrong with the Secret that the rotator does not mend.
+type secretFault struct {
 	cause string
 	newCA bool
 }
 
-func (k *Keeper) secretFault(r *reading, now time.Time) *fault {
+// secretFault returns nil if the Secret is sound, or is the rotator's or its owner's affair.
+func (o Options) secretFault(r *reading, now time.Time) *secretFault {
+	secret, pair := r.secret, r.secret.pair
 	switch {
-	case k.options.External:
+	case o.External:
 		return nil
-	case r.secret == nil:
-		return &fault{cause: "it did not exist"}
-	case r.offered != nil && r.view.Ledger.IsRevoked(r.offered.CA.Fingerprint):
-		return &fault{"its CA was revoked", true}
-	case r.offered != nil && !r.offered.InDate(now):
-		return &fault{cause: "the clock has left its certificate's dates"}
-	case r.offered != nil && r.caUnreadable:
-		return &fault{"its CA's key cannot sign", true}
-	case r.offered != nil:
-		if name := trust.Lacks(r.offered.Certificate.Leaf, r.names...); name != "" {
-			return &fault{cause: "its certificate lacked the name " + name}
-		}
-	case now.Sub(r.secretSeen) > rotatorPatience, r.premature:
-		return &fault{cause: r.unusable.Error()}
+	case secret.object == nil:
+		return &secretFault{cause: "it did not exist"}
+	case pair == nil && !secret.startsAt.IsZero():
+		// The rotator checks dates only at the end of its lookahead, so it misses this.
+		return &secretFault{cause: secret.unusable.Error()}
+	case pair == nil && now.Sub(r.secretSince) > o.rotatorPatience():
+		return &secretFault{cause: secret.unusable.Error()}
+	case pair == nil:
+		return nil // the rotator gets the first try
+	case r.view.Ledger.IsRevoked(pair.CA.Fingerprint):
+		return &secretFault{cause: "its CA was revoked", newCA: true}
+	case !pair.InDate(now):
+		return &secretFault{cause: "the clock has left its certificate's dates"}
+	case secret.caCannotSign:
+		return &secretFault{cause: "its CA's key cannot sign", newCA: true}
+	case pair.NotAfter.Sub(now) < o.lookahead()-o.checkInterval()-o.rotatorPatience():
+		// Either the rotator is stuck, or another replica has renewed it and this one's
+		// watch lags. The fresh reading that comes before any write tells which.
+		return &secretFault{cause: "its renewal was overdue"}
+	}
+	if name := trust.Lacks(pair.Certificate.Leaf, r.names...); name != "" {
+		return &secretFault{cause: "its certificate lacked the name " + name}
 	}
 	return nil
 }
 
-func (k *Keeper) repairSecret(ctx context.Context, r *reading, now time.Time) error {
-	fault := k.secretFault(r, now)
-	if fault == nil {
+func (k *Keeper) repairSecret(ctx context.Context, r *reading, now time.Time) (err error) {
+	fault := k.options.secretFault(r, now)
+	switch {
+	case fault == nil:
 		return nil
-	}
-	var err error
-	if r.secret == nil {
-		// The rotator fills it in.
-		_, err = k.secrets().Create(ctx, &corev1.Secret{ObjectMeta: state.NewMeta(k.options.Secret)}, metav1.CreateOptions{})
-	} else {
-		secret := r.secret.DeepCopy()
-		if err = k.reissue(secret, k.namesAfter(r.secret, r.names), fault.newCA, now); err == nil {
-			_, err = k.secrets().Update(ctx, secret, metav1.UpdateOptions{})
-		}
+	case r.secret.object == nil:
+		err = k.cluster.createSecret(ctx)
+	default:
+		err = k.cluster.reissue(ctx, r.secret.object, r.names, fault.newCA)
 	}
 	if err != nil {
 		return fmt.Errorf("writing Secret %q: %w", k.options.Secret, err)
@@ -76,73 +105,6 @@ func (k *Keeper) repairSecret(ctx context.Context, r *reading, now time.Time) er
 		k.metrics.repairs.WithLabelValues("secret").Inc()
 		k.report(ctx, r, corev1.EventTypeWarning, "SecretRepaired", "Rewrote the Secret: %s", fault.cause)
 	}
-	k.loop.Poke()
+	k.poke()
 	return nil
-}
-
-// namesAfter returns the names for the leaf that replaces the one in old. Where
-// that lacks a name, replicas of another rollout may have made it, so its names
-// are kept too: then neither side has cause to replace the new one. They fall
-// away at the next renewal.
-func (k *Keeper) namesAfter(old *corev1.Secret, wanted []string) []string {
-	names := slices.Clone(wanted)
-	if leaves := trust.ParseCertificates(old.Data[trust.CertKey]); len(leaves) > 0 && trust.Lacks(leaves[0], wanted...) != "" {
-		for _, name := range leaves[0].DNSNames {
-			if !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
-}
-
-// reissue puts a new leaf in secret, under a new CA if asked or if need be.
-func (k *Keeper) reissue(secret *corev1.Secret, names []string, newCA bool, now time.Time) error {
-	minter := k.newRotator(names)
-	ca, err := readCA(secret.Data)
-	if newCA || err != nil || now.Before(ca.Cert.NotBefore) || now.Add(k.options.lookahead()).After(ca.Cert.NotAfter) {
-		if ca, err = minter.CreateCACert(now.Add(-backdate), now.Add(k.options.CALifetime)); err != nil {
-			return err
-		}
-	}
-	cert, key, err := minter.CreateCertPEM(ca, now.Add(-backdate), now.Add(k.options.CertLifetime))
-	if err != nil {
-		return err
-	}
-	if secret.Data == nil {
-		secret.Data = map[string][]byte{}
-	}
-	secret.Data[trust.CACertKey], secret.Data[trust.CAKeyKey] = ca.CertPEM, ca.KeyPEM
-	secret.Data[trust.CertKey], secret.Data[trust.KeyKey] = cert, key
-	return nil
-}
-
-// readCA returns the Secret's CA, if the rotator could sign with it.
-func readCA(data map[string][]byte) (*rotator.KeyPairArtifacts, error) {
-	certificates := trust.ParseCertificates(data[trust.CACertKey])
-	block, _ := pem.Decode(data[trust.CAKeyKey])
-	if len(certificates) == 0 || block == nil {
-		return nil, errors.New("no CA")
-	}
-	key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
-	if err != nil {
-		return nil, err
-	}
-	if public, ok := certificates[0].PublicKey.(*rsa.PublicKey); !ok || !public.Equal(key.Public()) || !certificates[0].IsCA {
-		return nil, errors.New("the CA and its key are not a pair")
-	}
-	return &rotator.KeyPairArtifacts{Cert: certificates[0], Key: key, CertPEM: data[trust.CACertKey], KeyPEM: data[trust.CAKeyKey]}, nil
-}
-
-// inspectSecret notes the faults that take parsing to find. The rotator checks
-// dates only at the end of its lookahead, and takes any kind of CA key as valid.
-func (r *reading) inspectSecret(now time.Time) {
-	if r.secret == nil {
-		return
-	}
-	data := r.secret.Data
-	r.premature = slices.ContainsFunc(trust.ParseCertificates(slices.Concat(data[trust.CertKey], data[trust.CACertKey])),
-		func(certificate *x509.Certificate) bool { return now.Before(certificate.NotBefore) })
-	_, err := readCA(data)
-	r.caUnreadable = err != nil
 }

@@ -10,123 +10,92 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"graft.sh/graft/internal/control/loop"
-	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
-// sync reads the cluster and takes it one step on. Each write comes back as a
-// watch event, which brings the next step.
+// sync reads the cluster and takes it one step on. Each write brings the next step.
 func (k *Keeper) sync(ctx context.Context) error {
 	r, err := k.read(ctx)
 	if err != nil {
 		return err
 	}
-	if last := k.last.Swap(r); k.options.External && r.unusable != nil && (last == nil || last.secretSeen != r.secretSeen) && k.serving.Load() != nil {
-		k.report(ctx, r, corev1.EventTypeWarning, "UnusableSecret", "Still serving the last good certificate: the Secret is not usable: %v", r.unusable)
+	last := k.last.Swap(r)
+	secretChanged := last == nil || last.secret.version() != r.secret.version()
+	if k.options.External && secretChanged && r.secret.unusable != nil && k.serving.Load() != nil {
+		k.report(ctx, r, corev1.EventTypeWarning, "UnusableSecret",
+			"Still serving the last good certificate: the Secret is not usable: %v", r.secret.unusable)
 	}
-	now := time.Now()
-	k.choose(ctx, r, now)
+	k.switchLeaf(ctx)
 
-	// Until the peers are known, a CA that they serve could pass for a stranger's,
-	// and a stranger's for theirs.
+	// With no ledger, the CAs in the bundle are kept if another replica may serve them,
+	// and dropped if not. That cannot be decided before the endpoints are known.
 	if r.view.Ledger == nil && len(r.view.Bundles) > 0 && errors.Is(k.peers.Err(), watch.ErrSyncing) {
 		return fmt.Errorf("%w for the Service's endpoints", loop.ErrNotYet)
 	}
-	ledger := k.rules.Advance(k.view(r, now), now)
-	var ledgerErr error
-	if !ledger.Equal(r.view.Ledger) {
-		if ledgerErr = state.WriteLedger(ctx, k.configMaps(), r.state, ledger); loop.LostRace(ledgerErr) {
-			return ledgerErr
-		} else if ledgerErr != nil {
-			ledger = r.view.Ledger // a wiped bundle can still be repaired
-		} else {
-			k.loop.Poke()
-		}
+	now := k.options.Clock.Now()
+	ledger, ledgerErr := k.advanceLedger(ctx, r, now)
+	if loop.LostRace(ledgerErr) {
+		return ledgerErr
 	}
-	return errors.Join(k.inject(ctx, r, ledger.Bundle()), ledgerErr, k.repairSecret(ctx, r, now))
+	// If the ledger cannot be written, the stored one can still repair a wiped bundle.
+	return errors.Join(k.inject(ctx, r, ledger.Bundle(), now), ledgerErr, k.repairSecret(ctx, r, now))
 }
 
-// due reports whether time alone has made a write necessary. It also switches
-// to a leaf that has settled, which must not wait for the API server.
-func (k *Keeper) due(ctx context.Context) bool {
-	r, now := k.last.Load(), time.Now()
+// due reports whether time alone has made a sync necessary.
+func (k *Keeper) due() bool {
+	r, now := k.last.Load(), k.options.Clock.Now()
 	if r == nil {
 		return false
 	}
-	k.choose(ctx, r, now)
-	if k.options.External && r.offered == nil && r.secret != nil {
-		// Its certificate may have been waiting for its first day.
-		if _, err := k.parseSecret(r.secret, now); err == nil {
-			return true
-		}
-	}
-	return k.secretFault(r, now) != nil || !k.rules.Advance(k.view(r, now), now).Equal(r.view.Ledger)
+	becameValid := !r.secret.startsAt.IsZero() && !now.Before(r.secret.startsAt)
+	return becameValid || k.options.secretFault(r, now) != nil || !k.rules.Advance(k.view(r, now), now).Equal(r.view.Ledger)
 }
 
-// choose starts serving the Secret's leaf, if it is time to.
-func (k *Keeper) choose(ctx context.Context, r *reading, now time.Time) {
-	view, serving := k.view(r, now), k.serving.Load()
-	if view.Offered == nil || (serving != nil && serving.Fingerprint == r.offered.Fingerprint) || k.rules.WaitReason(view, now) != "" {
-		return
+// advanceLedger returns the ledger that is stored afterwards.
+func (k *Keeper) advanceLedger(ctx context.Context, r *reading, now time.Time) (*trust.Ledger, error) {
+	ledger := k.rules.Advance(k.view(r, now), now)
+	if ledger.Equal(r.view.Ledger) {
+		return ledger, nil
 	}
-	// A leaf that lost a registered name is about to be reissued.
-	if serving != nil && !k.options.External && serving.InDate(now) && slices.ContainsFunc(r.names, func(name string) bool {
-		return trust.Lacks(r.offered.Certificate.Leaf, name) != "" && trust.Lacks(serving.Certificate.Leaf, name) == ""
-	}) {
-		return
+	if err := k.cluster.writeLedger(ctx, r.state, ledger); err != nil {
+		return r.view.Ledger, err
 	}
-	k.serving.Store(r.offered)
-	leaf, ca, expires := trust.Short(r.offered.Fingerprint), trust.Short(r.offered.CA.Fingerprint), r.offered.NotAfter.Format(time.RFC3339)
-	switch {
-	case serving == nil:
-		logr.FromContextOrDiscard(ctx).V(1).Info("Serving a certificate", "leaf", leaf, "ca", ca, "expires", expires)
-	case serving.CA.Fingerprint != r.offered.CA.Fingerprint:
-		k.metrics.rotations.WithLabelValues("ca").Inc()
-		k.report(ctx, r, corev1.EventTypeNormal, "CARotated", "Serving certificate %s of the new CA %s, valid until %s", leaf, ca, expires)
-	default:
-		k.metrics.rotations.WithLabelValues("leaf").Inc()
-		k.report(ctx, r, corev1.EventTypeNormal, "CertificateRotated", "Serving certificate %s, valid until %s", leaf, expires)
-	}
+	k.poke()
+	return ledger, nil
 }
 
 var errContested = errors.New("another writer keeps changing the caBundle; find it in the configuration's managedFields, and stop it")
 
 // inject gives every entry the bundle.
-func (k *Keeper) inject(ctx context.Context, r *reading, bundle []byte) error {
+func (k *Keeper) inject(ctx context.Context, r *reading, bundle []byte, now time.Time) error {
 	if len(bundle) == 0 {
 		return nil
 	}
+	differs := func(entry webhookconfig.Entry) bool { return !bytes.Equal(entry.ClientConfig.CABundle, bundle) }
 	// If the entries have held this very bundle, someone else has changed them.
 	isRepair, inPlace := bytes.Equal(bundle, k.lastBundle), true
 	var errs []error
-	for _, config := range r.configs {
-		var changes []webhookconfig.Change
-		for i, entry := range config.Entries {
-			if !bytes.Equal(entry.ClientConfig.CABundle, bundle) {
-				changes = append(changes, webhookconfig.Change{Path: fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), Value: bundle})
-			}
-		}
-		if changes == nil {
+	for _, t := range r.targets {
+		if !slices.ContainsFunc(t.Entries, differs) {
 			continue
 		}
 		inPlace = false
-		if isRepair && k.repairs.Tokens() < 1 {
+		if isRepair && k.repairs.TokensAt(now) < 1 {
 			return errContested
 		}
-		if err := webhookconfig.Patch(ctx, k.client, config, changes...); err != nil {
+		if err := k.cluster.writeBundle(ctx, t, bundle); err != nil {
 			errs = append(errs, err)
 			continue
 		}
-		k.loop.Poke()
+		k.poke()
 		if isRepair {
-			k.repairs.Allow()
+			k.repairs.AllowN(now, 1)
 			k.metrics.repairs.WithLabelValues("bundle").Inc()
-			k.report(ctx, r, corev1.EventTypeWarning, "BundleRepaired", "Restored the caBundle of %s", config.Ref())
+			k.report(ctx, r, corev1.EventTypeWarning, "BundleRepaired", "Restored the caBundle of %s", t.Ref())
 		}
 	}
 	if inPlace {
@@ -135,9 +104,6 @@ func (k *Keeper) inject(ctx context.Context, r *reading, bundle []byte) error {
 	return errors.Join(errs...)
 }
 
-// isRefusal reports whether trying again will not help.
-func isRefusal(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
-
 // report logs a change and records it as an Event on the Secret.
 func (k *Keeper) report(ctx context.Context, r *reading, eventType, reason, format string, args ...any) {
 	logr.FromContextOrDiscard(ctx).Info("Certificates changed", "reason", reason, "detail", fmt.Sprintf(format, args...))
@@ -145,8 +111,8 @@ func (k *Keeper) report(ctx context.Context, r *reading, eventType, reason, form
 		return
 	}
 	secret := &corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Namespace: k.options.Namespace, Name: k.options.Secret}
-	if r.secret != nil {
-		secret.UID, secret.ResourceVersion = r.secret.UID, r.secret.ResourceVersion
+	if stored := r.secret.object; stored != nil {
+		secret.UID, secret.ResourceVersion = stored.UID, stored.ResourceVersion
 	}
 	k.options.Events.Eventf(secret, nil, eventType, reason, reason, format, args...)
 }

@@ -1,0 +1,186 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/trust"
+)
+
+var testOptions = Options{Namespace: "n", Service: "s", MutatingConfigurations: []string{"c"}}
+
+// A stub is a cluster with a Secret, a ledger and no webhook configuration. Once it is
+// stalled it answers nothing.
+type stub struct {
+	cluster
+	options Options
+	secret  atomic.Pointer[corev1.Secret]
+	ledger  atomic.Pointer[trust.Ledger]
+	stalled atomic.Bool
+}
+
+func (*stub) Err() error       { return nil }
+func (*stub) MayBeReady() bool { return false }
+
+func (s *stub) readTarget(ctx context.Context, _ webhookconfig.Ref) (*target, error) {
+	if s.stalled.Load() {
+		<-ctx.Done()
+	}
+	return nil, ctx.Err()
+}
+
+func (s *stub) readLedger(context.Context) (*corev1.ConfigMap, *trust.Ledger, error) {
+	return nil, s.ledger.Load(), nil
+}
+
+func (s *stub) writeLedger(_ context.Context, _ *corev1.ConfigMap, ledger *trust.Ledger) error {
+	s.ledger.Store(ledger)
+	return nil
+}
+
+func (s *stub) readSecret(context.Context) (storedSecret, error) {
+	return inspectSecret(s.secret.Load(), s.options.Names, time.Now()), nil
+}
+
+// minted returns a Secret that was made at a time.
+func minted(t *testing.T, o Options, at time.Time, names ...string) *corev1.Secret {
+	o = o.withDefaults()
+	o.Clock = clocktesting.NewFakePassiveClock(at)
+	secret := &corev1.Secret{}
+	if err := o.mint(secret, append(names, o.Names...), true); err != nil {
+		t.Fatal(err)
+	}
+	return secret
+}
+
+// runKeeper runs a Keeper on the clock of a synctest bubble.
+func runKeeper(t *testing.T, o Options, secret *corev1.Secret) (*Keeper, *stub) {
+	s, steps := &stub{options: o.withDefaults()}, loop.New()
+	s.secret.Store(secret)
+	k := newKeeper(s.options, s, s, steps.Poke)
+	go k.run(t.Context(), steps)
+	synctest.Wait()
+	return k, s
+}
+
+func TestASettledLeafIsServedWhileTheAPIServerIsSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := testOptions
+		o.Settle = 4 * time.Second
+		k, api := runKeeper(t, o, minted(t, o, time.Now()))
+		old := k.serving.Load()
+		api.secret.Store(minted(t, o, time.Now()))
+		k.poke()
+		time.Sleep(o.Settle - time.Second)
+		if err := k.Ready(); err != nil || k.serving.Load() != old {
+			t.Fatalf("before the settle time it has switched, or is not ready: %v", err)
+		}
+		api.stalled.Store(true)
+		k.poke()
+		time.Sleep(2 * time.Second)
+		if k.serving.Load() == old {
+			t.Error("the switch waits for the API server")
+		}
+	})
+}
+
+func TestAnExternalCertificateIsServedFromItsFirstDay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := testOptions
+		o.External = true
+		k, _ := runKeeper(t, o, minted(t, o, time.Now().Add(backdate+time.Minute)))
+		if err := k.Ready(); err == nil || !strings.Contains(err.Error(), "not yet valid") {
+			t.Errorf("before its first day readiness gives %v", err)
+		}
+		time.Sleep(time.Minute + time.Second)
+		if err := k.Ready(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestWhichSecretsTheKeeperMendsItself(t *testing.T) {
+	o, now := testOptions.withDefaults(), time.Now()
+	sound, keyless := minted(t, o, now), minted(t, o, now)
+	delete(keyless.Data, trust.CAKeyKey)
+	renewalDue := o.CertLifetime - o.lookahead()
+	for name, c := range map[string]struct {
+		secret         *corev1.Secret
+		after          time.Duration
+		entryName      string
+		revoked, newCA bool
+		want           string
+	}{
+		"a sound one is left alone":             {secret: sound},
+		"an empty one is left to the rotator":   {secret: &corev1.Secret{}, after: o.rotatorPatience()},
+		"but not for long":                      {secret: &corev1.Secret{}, after: o.rotatorPatience() + 1, want: "no tls.crt"},
+		"a renewal is left to the rotator":      {secret: sound, after: renewalDue + o.checkInterval()},
+		"until it is overdue":                   {secret: sound, after: renewalDue + 2*o.checkInterval(), want: "overdue"},
+		"one that has expired":                  {secret: sound, after: 2 * o.CertLifetime, want: "the clock has left"},
+		"one from the future":                   {secret: minted(t, o, now.Add(24*time.Hour)), want: "not yet valid"},
+		"one that lacks the name of an entry":   {secret: sound, entryName: "other.example", want: "lacked the name other.example"},
+		"a CA with no key costs the CA":         {secret: keyless, want: "cannot sign", newCA: true},
+		"a CA that is revoked costs the CA too": {secret: sound, revoked: true, want: "revoked", newCA: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := &reading{secret: inspectSecret(c.secret, o.Names, now), secretSince: now, names: []string{cmp.Or(c.entryName, o.Names[0])}}
+			if c.revoked {
+				r.view.Ledger = &trust.Ledger{Revoked: []string{r.secret.pair.CA.Fingerprint}}
+			}
+			fault := o.secretFault(r, now.Add(c.after))
+			if (fault == nil) != (c.want == "") || (fault != nil && (!strings.Contains(fault.cause, c.want) || fault.newCA != c.newCA)) {
+				t.Errorf("the fault is %+v, want %q", fault, c.want)
+			}
+			external := o
+			external.External = true
+			if fault := external.secretFault(r, now.Add(c.after)); fault != nil {
+				t.Errorf("an external Secret would be written: %+v", fault)
+			}
+		})
+	}
+}
+
+func TestANewLeafKeepsTheNamesOfAnotherRolloutOnce(t *testing.T) {
+	old := minted(t, testOptions, time.Now(), "theirs.example")
+	if got := namesAfter(old, []string{"ours.example"}); !slices.Equal(got, []string{"ours.example", "theirs.example", "s.n.svc"}) {
+		t.Errorf("in a rollout the names are %v", got)
+	}
+	if got := namesAfter(old, []string{"s.n.svc"}); !slices.Equal(got, []string{"s.n.svc"}) {
+		t.Errorf("at a renewal the names are %v", got)
+	}
+}
+
+func TestAWipedBundleCostsReadinessOnlyIfItCannotBeRepaired(t *testing.T) {
+	ca, forbidden := trust.CA{Fingerprint: "a"}, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))
+	known, wiped, whole := &trust.Ledger{CAs: []trust.Record{{CA: ca}}}, [][]trust.CA{nil}, [][]trust.CA{{ca}}
+	for name, c := range map[string]struct {
+		view    trust.View
+		failure error
+		want    bool
+	}{
+		"it is being repaired":          {trust.View{Bundles: wiped, Ledger: known}, nil, false},
+		"the API server is away":        {trust.View{Bundles: wiped, Ledger: known}, context.DeadlineExceeded, false},
+		"the ledger is lost too":        {trust.View{Bundles: wiped}, nil, false},
+		"the repair is forbidden":       {trust.View{Bundles: wiped, Ledger: known}, forbidden, true},
+		"the ledger has dropped the CA": {trust.View{Bundles: wiped, Ledger: &trust.Ledger{}}, nil, true},
+		"it needs no repair":            {trust.View{Bundles: whole, Ledger: known}, forbidden, false},
+	} {
+		if got := staysUntrusted(&c.view, ca.Fingerprint, c.failure); got != c.want {
+			t.Errorf("when %s, got %t", name, got)
+		}
+	}
+}

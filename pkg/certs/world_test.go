@@ -1,0 +1,231 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/trust"
+)
+
+// A world runs real Keepers against a model of the API server, on a clock of its own.
+// A Keeper is stopped before each read and write, and any other may go next. So every
+// interleaving can happen, and so can a crash between any two writes.
+//
+// Its certificates are only names and dates, and the world plays the rotator.
+type world struct {
+	*clocktesting.FakePassiveClock
+	options Options
+	random  *rand.Rand
+
+	secret   versioned[*trust.Pair] // nil if it is emptied
+	ledger   versioned[*trust.Ledger]
+	bundles  map[webhookconfig.Kind]*versioned[[]trust.CA]
+	replicas []*replica
+	// maxLag is how late a watch can be.
+	maxLag time.Duration
+
+	minted []*trust.Pair
+	// replacedAt is when the Secret lately got another CA.
+	replacedAt []time.Time
+	writes     int
+}
+
+const (
+	tick            = 100 * time.Millisecond
+	simulatedSettle = 5 * time.Second
+)
+
+func newWorld(t *testing.T, seed uint64, lifetime time.Duration) *world {
+	w := &world{
+		FakePassiveClock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
+		random:           rand.New(rand.NewPCG(seed, 0)),
+		bundles:          map[webhookconfig.Kind]*versioned[[]trust.CA]{webhookconfig.Mutating: {}, webhookconfig.Validating: {}},
+		maxLag:           4 * time.Second,
+	}
+	w.options = Options{
+		Namespace: "n", Service: "s", MutatingConfigurations: []string{"c"}, ValidatingConfigurations: []string{"c"},
+		CertLifetime: lifetime, Settle: simulatedSettle, Grace: 20 * time.Second, Clock: w,
+	}.withDefaults()
+	for range 2 + w.random.IntN(3) {
+		w.replicas = append(w.replicas, w.start())
+	}
+	t.Cleanup(func() {
+		for _, r := range w.replicas {
+			r.kill()
+		}
+	})
+	w.mint()
+	return w
+}
+
+type versioned[T any] struct {
+	value   T
+	version int
+}
+
+func (v *versioned[T]) set(value T) { v.value, v.version = value, v.version+1 }
+
+func (v *versioned[T]) meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{ResourceVersion: strconv.Itoa(v.version)}
+}
+
+// mint gives the Secret a new CA and leaf.
+func (w *world) mint() {
+	id, end := strconv.Itoa(len(w.minted)), w.Now().Add(w.options.CertLifetime)
+	pair := &trust.Pair{
+		Leaf:        trust.Leaf{Fingerprint: id, NotBefore: w.Now(), NotAfter: end, CA: trust.CA{Fingerprint: id, NotAfter: end, PEM: id + "\n"}},
+		Certificate: tls.Certificate{Leaf: &x509.Certificate{DNSNames: w.options.Names}},
+	}
+	w.minted = append(w.minted, pair)
+	w.replaceSecret(pair)
+}
+
+func (w *world) replaceSecret(pair *trust.Pair) {
+	w.secret.set(pair)
+	w.replacedAt = append(w.replacedAt, w.Now())
+	w.changed()
+}
+
+// changed has each replica's watch report a change, one time in three with a lag.
+func (w *world) changed() {
+	for _, r := range w.replicas {
+		var lag time.Duration
+		if w.random.IntN(3) == 0 {
+			lag = time.Duration(w.random.Int64N(int64(w.maxLag)))
+		}
+		if !r.deaf {
+			r.events = append(r.events, w.Now().Add(lag))
+		}
+	}
+}
+
+// A replica is a Keeper, and its view of the world as a cluster and as peers.
+type replica struct {
+	*world
+	keeper *Keeper
+	// step lets the Keeper make one request, and kill ends it where it stands.
+	step  func() (struct{}, bool)
+	kill  func()
+	yield func(struct{}) bool
+
+	poked bool
+	// deaf is set if its watch reports nothing.
+	deaf bool
+	// events are when the watch will report each change.
+	events []time.Time
+	// idleAt is when it last found nothing due. Like a real one, it asks once a tick.
+	idleAt time.Time
+}
+
+func (w *world) start() *replica {
+	r := &replica{world: w, poked: true}
+	r.keeper = newKeeper(w.options, r, r, func() { r.poked = true })
+	r.step, r.kill = iter.Pull(func(yield func(struct{}) bool) {
+		for r.yield = yield; r.await() == nil; {
+			if r.hasWork() && r.keeper.sync(context.Background()) != nil {
+				r.poked = true
+			}
+		}
+	})
+	return r
+}
+
+// hasWork stands in for the loop and the watches.
+func (r *replica) hasWork() bool {
+	pending := len(r.events)
+	r.events = slices.DeleteFunc(r.events, func(at time.Time) bool { return !at.After(r.Now()) })
+	if r.poked || len(r.events) < pending || (!r.idleAt.Equal(r.Now()) && r.keeper.due()) {
+		r.poked = false
+		return true
+	}
+	r.idleAt = r.Now()
+	return false
+}
+
+// await waits for the replica's next turn.
+func (r *replica) await() error {
+	if !r.yield(struct{}{}) {
+		return errors.New("killed")
+	}
+	return nil
+}
+
+// write makes a change in the replica's next turn, unless the object has changed since it was read.
+func write[T any](r *replica, object *versioned[T], read metav1.ObjectMeta, change func()) error {
+	if err := r.await(); err != nil {
+		return err
+	}
+	if object.meta().ResourceVersion != read.ResourceVersion {
+		return apierrors.NewConflict(schema.GroupResource{}, "", errors.New("it has changed"))
+	}
+	change()
+	r.writes++
+	r.changed()
+	return nil
+}
+
+func (*replica) Err() error { return nil }
+
+func (r *replica) MayBeReady() bool {
+	return slices.ContainsFunc(r.replicas, func(other *replica) bool { return other != r && other.keeper.serving.Load() != nil })
+}
+
+func (r *replica) readTarget(_ context.Context, ref webhookconfig.Ref) (*target, error) {
+	err := r.await()
+	bundle := r.bundles[ref.Kind]
+	var entry webhookconfig.Entry
+	for _, ca := range bundle.value {
+		entry.ClientConfig.CABundle = append(entry.ClientConfig.CABundle, ca.PEM...)
+	}
+	config := &webhookconfig.Config{Kind: ref.Kind, ObjectMeta: bundle.meta(), Entries: []webhookconfig.Entry{entry}}
+	return &target{config, [][]trust.CA{bundle.value}}, err
+}
+
+func (r *replica) readLedger(context.Context) (*corev1.ConfigMap, *trust.Ledger, error) {
+	err := r.await()
+	return &corev1.ConfigMap{ObjectMeta: r.ledger.meta()}, r.ledger.value, err
+}
+
+func (r *replica) readSecret(context.Context) (storedSecret, error) {
+	err := r.await()
+	secret := storedSecret{object: &corev1.Secret{ObjectMeta: r.secret.meta()}, pair: r.secret.value}
+	if secret.pair == nil {
+		secret.unusable = errors.New("it is empty")
+	}
+	return secret, err
+}
+
+func (r *replica) writeBundle(_ context.Context, to *target, bundle []byte) error {
+	var cas []trust.CA
+	for id := range strings.FieldsSeq(string(bundle)) {
+		i, _ := strconv.Atoi(id)
+		cas = append(cas, r.minted[i].CA)
+	}
+	return write(r, r.bundles[to.Kind], to.ObjectMeta, func() { r.bundles[to.Kind].set(cas) })
+}
+
+func (r *replica) writeLedger(_ context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error {
+	return write(r, &r.ledger, over.ObjectMeta, func() { r.ledger.set(ledger) })
+}
+
+func (*replica) createSecret(context.Context) error { return errors.New("the Secret always exists") }
+
+func (r *replica) reissue(_ context.Context, over *corev1.Secret, _ []string, _ bool) error {
+	return write(r, &r.secret, over.ObjectMeta, r.mint)
+}
