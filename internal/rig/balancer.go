@@ -85,7 +85,8 @@ func (b *Balancer) probe(ctx context.Context) {
 	}
 	state, ready := "", map[*Replica]bool{}
 	for i, r := range b.all() {
-		if ready[r] = r.Running() && r.Ready() == nil; r.Running() {
+		ready[r] = r.Running() && r.Ready() == nil
+		if r.Running() {
 			state += fmt.Sprintln(r.Name, ready[r])
 			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 				Addresses:  []string{fmt.Sprintf("192.0.2.%d", i+1)}, // never dialled
@@ -108,6 +109,7 @@ func (b *Balancer) probe(ctx context.Context) {
 			r.lostReadiness.Store(true)
 		}
 	}
+	b.in.Clock.step()
 }
 
 // CutConnections closes every open connection, so that the next are new.

@@ -101,9 +101,12 @@ func Parse(t T, manifest string) (objects []*unstructured.Unstructured) {
 	t.Helper()
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
 		object := &unstructured.Unstructured{}
-		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
+		err := decoder.Decode(object)
+		if errors.Is(err, io.EOF) {
 			return objects
-		} else if Must(t, err); len(object.Object) > 0 {
+		}
+		Must(t, err)
+		if len(object.Object) > 0 {
 			objects = append(objects, object)
 		}
 	}

@@ -17,9 +17,8 @@ import (
 
 // The times that replicas run with, unless a test says otherwise.
 const (
-	Settle = 3 * time.Second
-	Grace  = 4 * time.Second
-	// A busy machine can stall the load or the balancer for a second, which would pass for quiet.
+	Settle     = 3 * time.Second
+	Grace      = 4 * time.Second
 	drainDelay = 3 * time.Second
 )
 
@@ -32,6 +31,7 @@ type Install struct {
 	// Flags are given to every replica.
 	Flags    []string
 	Balancer *Balancer
+	Clock    *Clock
 	token    string
 }
 
@@ -39,10 +39,12 @@ type Install struct {
 func (c *Cluster) Install(t T, flags ...string) *Install {
 	home := "graft-" + rand.String(5)
 	in := &Install{Site: Site{Cluster: c, T: t, Home: home, Configurations: home}, Workloads: c.Namespace(t, "work", nil)}
+	in.Clock = newClock(t)
 	in.Balancer = newBalancer(in)
 	in.Flags = append([]string{
 		"--namespace", home, "--webhook-config", home, "--service-port", strconv.Itoa(in.Balancer.Port),
-		"--ca-settle", Settle.String(), "--ca-grace", Grace.String(), "--endpoint-settle", "500ms", "--drain-delay", drainDelay.String(),
+		"--ca-settle", Settle.String(), "--ca-grace", Grace.String(),
+		"--endpoint-settle", "500ms", "--drain-delay", drainDelay.String(),
 	}, flags...)
 	Must(t, c.Apply(t.Context(), in.Manifests("config/default")...))
 	t.Cleanup(in.DeleteConfigs)
@@ -142,10 +144,10 @@ func (in *Install) Roll(old []*Replica, flags ...string) (replicas []*Replica) {
 // leaf, and nobody has written for a while.
 func (in *Install) AwaitConverged() {
 	in.T.Helper()
-	writes, since := int64(-1), time.Now()
+	writes, since := int64(-1), in.Clock.Now()
 	Await(in.T, "the replicas to converge", func() error {
 		if now := in.Writes(); now != writes {
-			writes, since = now, time.Now()
+			writes, since = now, in.Clock.Now()
 		}
 		if err := in.OneCA(); err != nil {
 			return err
@@ -153,7 +155,7 @@ func (in *Install) AwaitConverged() {
 		if err := in.AllServeTheSecret(); err != nil {
 			return err
 		}
-		return Expect(time.Since(since) > 2*time.Second, "they are still writing")
+		return Expect(in.Clock.Since(since) > 2*time.Second, "they are still writing")
 	})
 }
 

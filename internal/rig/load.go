@@ -84,7 +84,8 @@ func (l *Load) ExpectNoFailure() {
 	l.t.Helper()
 	l.AwaitMore(20)
 	l.Stop()
-	if l.t.Logf("%s", l); l.Failed.Load() > 0 {
+	l.t.Logf("%s", l)
+	if l.Failed.Load() > 0 {
 		l.t.Errorf("admissions failed:\n%s", strings.Join(l.errors, "\n"))
 	}
 }
@@ -92,16 +93,18 @@ func (l *Load) ExpectNoFailure() {
 // ExpectPerfect is ExpectNoFailure, and also fails if one went unmutated.
 func (l *Load) ExpectPerfect() {
 	l.t.Helper()
-	if l.ExpectNoFailure(); l.Unmutated.Load() > 0 {
+	l.ExpectNoFailure()
+	if l.Unmutated.Load() > 0 {
 		l.t.Errorf("admissions went unmutated")
 	}
 }
 
-const loadPause = 40 * time.Millisecond
+const loadPause = 100 * time.Millisecond
 
 // APILoad creates Pods through the API server, which keeps its connections alive.
 func (in *Install) APILoad() *Load {
-	return StartLoad(in.T, loadPause, in.AdmitLabelled, in.AdmitLabelled)
+	admit := in.Clock.Pace(in.AdmitLabelled)
+	return StartLoad(in.T, loadPause, admit, admit)
 }
 
 // Load adds to APILoad a second kind of API server, which sees the entries a
@@ -109,7 +112,8 @@ func (in *Install) APILoad() *Load {
 // the other shows.
 func (in *Install) Load() *Load {
 	lagging := &laggingServer{in: in, lag: time.Second}
-	return StartLoad(in.T, loadPause, in.AdmitLabelled, in.AdmitLabelled, lagging.send)
+	admit := in.Clock.Pace(in.AdmitLabelled)
+	return StartLoad(in.T, loadPause, admit, admit, in.Clock.Pace(lagging.send))
 }
 
 // AdmitLabelled sends one Pod of a load.
@@ -133,12 +137,12 @@ func (s *laggingServer) send(ctx context.Context) error {
 	if err != nil || len(configs) == 0 || len(configs[0].Entries) == 0 {
 		return errors.Join(err, ErrUnmutated)
 	}
-	s.history = append(s.history, sighting{time.Now(), configs[0].Entries[0]})
-	for len(s.history) > 1 && time.Since(s.history[0].at) > s.lag {
+	s.history = append(s.history, sighting{s.in.Clock.Now(), configs[0].Entries[0]})
+	for len(s.history) > 1 && s.in.Clock.Since(s.history[0].at) > s.lag {
 		s.history = s.history[1:]
 	}
 	entry := s.history[0].entry
-	client := NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
+	client := newClientAt(webhookconfig.Host(entry), entry.ClientConfig.CABundle, s.in.Clock.Now)
 	defer client.CloseIdleConnections()
 	url := fmt.Sprintf("https://127.0.0.1:%d%s", s.in.Balancer.Port, webhookconfig.Path(entry))
 	answer, err := Post(ctx, client, url, Review(s.in.Workloads, `{"kind":"Pod","metadata":{},"spec":{}}`))
@@ -149,11 +153,13 @@ func (s *laggingServer) send(ctx context.Context) error {
 }
 
 // NewClient returns a client that verifies a webhook as the API server does.
-func NewClient(name string, bundle []byte) *http.Client {
+func NewClient(name string, bundle []byte) *http.Client { return newClientAt(name, bundle, time.Now) }
+
+func newClientAt(name string, bundle []byte, now func() time.Time) *http.Client {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(bundle)
 	return &http.Client{Transport: &http.Transport{
-		TLSClientConfig: &tls.Config{ServerName: name, RootCAs: roots, MinVersion: tls.VersionTLS12}, MaxIdleConnsPerHost: 32,
+		TLSClientConfig: &tls.Config{ServerName: name, RootCAs: roots, Time: now, MinVersion: tls.VersionTLS12}, MaxIdleConnsPerHost: 32,
 	}}
 }
 

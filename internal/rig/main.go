@@ -32,6 +32,16 @@ func Main(body func(T)) int {
 	return 0
 }
 
+// RunTests is for a TestMain. It runs the tests after setUp, and returns an exit code.
+func RunTests(tests interface{ Run() int }, setUp func(T)) int {
+	code := 0
+	failed := Main(func(t T) {
+		setUp(t)
+		code = tests.Run()
+	})
+	return max(code, failed)
+}
+
 type program struct {
 	ctx      context.Context
 	failed   atomic.Bool

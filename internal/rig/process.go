@@ -41,7 +41,8 @@ func StartProcess(t T, name string, env []string, program string, args ...string
 		if !p.Running() && !p.stopping.Load() {
 			t.Errorf("%s ended unasked: %s", name, p.cmd.ProcessState)
 		}
-		if p.Kill(); strings.Contains(p.Log(), "DATA RACE") {
+		p.Kill()
+		if strings.Contains(p.Log(), "DATA RACE") {
 			t.Errorf("%s has a data race", name)
 		}
 		if t.Failed() {

@@ -46,7 +46,7 @@ func (in *Install) ServeArgs(r *Replica) []string {
 func (in *Install) StartProgram(program string, args func(*Replica) []string) *Replica {
 	r := &Replica{API: newAPIProxy(in), Host: "127.0.0.1", Port: FreePort(), ProbePort: FreePort(), MetricsPort: FreePort()}
 	name := "replica" + rand.String(4)
-	r.Process = StartProcess(in.T, name, []string{"POD_NAME=" + name}, program, args(r)...)
+	r.Process = StartProcess(in.T, name, []string{"POD_NAME=" + name, in.Clock.environment()}, program, args(r)...)
 	in.Balancer.add(r)
 	return r
 }
@@ -114,12 +114,15 @@ func (r *Replica) Leaf() string {
 // Metrics returns the page of metrics.
 func (r *Replica) Metrics() string { return Try(r.get(r.MetricsPort, "/metrics")).Must(r.t) }
 
-// Metric returns the value of one series, such as name{label="value"}, or NaN.
-func Metric(page, series string) float64 {
+// Metric returns the value of one series, such as name{label="value"}. It ends the test
+// if the page has no such series.
+func Metric(t T, page, series string) float64 {
+	t.Helper()
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindStringSubmatch(page)
 	if match == nil {
-		return math.NaN()
+		t.Fatalf("there is no series %s", series)
 	}
-	value, _ := strconv.ParseFloat(match[1], 64) // Prometheus wrote it
+	value := Try(strconv.ParseFloat(match[1], 64)).Must(t)
+	Must(t, Expect(!math.IsNaN(value), "the series %s has no value", series))
 	return value
 }

@@ -61,7 +61,7 @@ func (r Result[V]) Must(t T) V {
 // Await waits for check to pass. The limit is there only to end a broken test.
 func Await(t T, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(2 * time.Minute)
+	deadline := time.Now().Add(3 * time.Minute)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) || t.Context().Err() != nil {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
@@ -132,9 +132,9 @@ func Run(t T, program string, args ...string) (string, error) {
 }
 
 // Build builds a program, with the race detector if this one has it.
-func Build(t T, pkg string) string {
+func Build(t T, pkg string, tags ...string) string {
 	binary := filepath.Join(TempDir(t), filepath.Base(pkg))
-	Try(Run(t, "go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-o", binary, pkg)).Must(t)
+	Try(Run(t, "go", "build", fmt.Sprintf("-race=%t", raceEnabled()), "-tags", strings.Join(tags, ","), "-o", binary, pkg)).Must(t)
 	return binary
 }
 

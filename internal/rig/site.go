@@ -116,7 +116,8 @@ func (s *Site) EditSecret(edit func(data map[string][]byte)) {
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}
 		}
-		if edit(secret.Data); err != nil {
+		edit(secret.Data)
+		if err != nil {
 			secret.Name = "graft-tls"
 			_, err = secrets.Create(s.T.Context(), secret, metav1.CreateOptions{})
 		} else {

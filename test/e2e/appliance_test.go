@@ -134,15 +134,21 @@ func floodStaysWithinLimit(s site) {
 			}
 		})
 	}
-	var peak float64
+	var pages []string
 	probes := rig.StartLoad(s.T, 100*time.Millisecond, func(ctx context.Context) error {
 		page, err := s.CoreV1().Pods(s.Home).ProxyGet("http", pod.Name, "8080", "metrics", nil).DoRaw(ctx)
-		peak = max(peak, rig.Metric(string(page), "process_resident_memory_bytes"))
+		if err == nil {
+			pages = append(pages, string(page))
+		}
 		_, unready := s.CoreV1().Pods(s.Home).ProxyGet("http", pod.Name, "8081", "readyz", nil).DoRaw(ctx)
 		return errors.Join(err, unready)
 	})
 	flood.Wait()
 	probes.ExpectPerfect()
+	var peak float64
+	for _, page := range pages {
+		peak = max(peak, rig.Metric(s.T, page, "process_resident_memory_bytes"))
+	}
 	load.ExpectPerfect()
 	s.expectNoRestarts()
 	if s.T.Logf("%d of 200 reviews of 15 MiB were answered and the rest turned away; the peak was %.0f MiB", answered.Load(), peak/(1<<20)); answered.Load() == 0 {

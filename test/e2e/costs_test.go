@@ -79,7 +79,12 @@ func (s site) replicaInUse() (found corev1.Pod) {
 	before := map[string]float64{}
 	rig.Await(s.T, "a replica to answer", func() error {
 		for _, found = range s.replicas() {
-			reviews := rig.Metric(s.metrics(found.Name), `graft_reviews_total{outcome="patched",policy="label",webhook="mutate"}`)
+			const series = `graft_reviews_total{outcome="patched",policy="label",webhook="mutate"}`
+			page := s.metrics(found.Name)
+			if !strings.Contains(page, series) {
+				continue // it has answered none
+			}
+			reviews := rig.Metric(s.T, page, series)
 			if earlier, seen := before[found.Name]; seen && reviews > earlier {
 				return nil
 			}

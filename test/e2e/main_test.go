@@ -36,8 +36,7 @@ var (
 const home = "graft-system"
 
 func TestMain(m *testing.M) {
-	code := 0
-	failed := rig.Main(func(t rig.T) {
+	os.Exit(rig.RunTests(m, func(t rig.T) {
 		kubeconfig := os.Getenv("KUBECONFIG")
 		if kubeconfig == "" {
 			t.Fatalf("set KUBECONFIG to a cluster that the tests may change")
@@ -47,9 +46,7 @@ func TestMain(m *testing.M) {
 		if _, err := cluster.CoreV1().Namespaces().Get(t.Context(), home, metav1.GetOptions{}); len(configs) > 0 || !apierrors.IsNotFound(err) {
 			t.Fatalf("this cluster already has Graft, which the tests would uninstall")
 		}
-		code = m.Run()
-	})
-	os.Exit(max(code, failed))
+	}))
 }
 
 // A site is Graft on the cluster.

@@ -47,14 +47,16 @@ func TestSoak(t *testing.T) {
 		done[name]++
 		time.Sleep(time.Duration(random.IntN(15_000)) * time.Millisecond)
 		page := s.metrics(steady)
-		heap, goroutines = append(heap, rig.Metric(page, "go_memstats_next_gc_bytes")), append(goroutines, rig.Metric(page, "go_goroutines"))
+		heap = append(heap, rig.Metric(s.T, page, "go_memstats_next_gc_bytes"))
+		goroutines = append(goroutines, rig.Metric(s.T, page, "go_goroutines"))
 		s.expectNoRestarts()
 	}
 	load.ExpectPerfect()
 	page := s.metrics(steady)
 	t.Logf("faults: %v; the steady replica went through %v CAs and %v more leaves, and ends with %.0f MiB resident", done,
-		rig.Metric(page, `graft_certificate_rotations_total{certificate="ca"}`), rig.Metric(page, `graft_certificate_rotations_total{certificate="leaf"}`),
-		rig.Metric(page, "process_resident_memory_bytes")/(1<<20))
+		rig.Metric(s.T, page, `graft_certificate_rotations_total{certificate="ca"}`),
+		rig.Metric(s.T, page, `graft_certificate_rotations_total{certificate="leaf"}`),
+		rig.Metric(s.T, page, "process_resident_memory_bytes")/(1<<20))
 	expectFlat(t, "the heap's goal in bytes", heap)
 	expectFlat(t, "goroutines", goroutines)
 	if want := int64(2500 * minutes); load.Sent.Load() < want {
@@ -76,7 +78,8 @@ func expectFlat(t *testing.T, what string, samples []float64) {
 	quarter := max(len(samples)/4, 1)
 	median := func(part []float64) float64 { return slices.Sorted(slices.Values(part))[len(part)/2] }
 	early, late := median(samples[quarter:2*quarter]), median(samples[len(samples)-quarter:])
-	if t.Logf("%s: %.0f early, %.0f late", what, early, late); !(late <= early*1.15) {
+	t.Logf("%s: %.0f early, %.0f late", what, early, late)
+	if late > early*1.15 {
 		t.Errorf("%s grew", what)
 	}
 }

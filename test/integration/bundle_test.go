@@ -72,7 +72,7 @@ func TestAWipedConfigurationIsRepairedByReplicasThatStayReady(t *testing.T) {
 	}
 	expectUnharmed(in, in.Load())
 	awaitEvent(in, "BundleRepaired", "EntriesRepaired")
-	if sumOf(`graft_certificate_repairs_total{object="bundle"}`, replicas...) == 0 {
+	if sumOf(t, `graft_certificate_repairs_total{object="bundle"}`, replicas...) == 0 {
 		t.Error("no repair was counted")
 	}
 }
@@ -151,6 +151,7 @@ func TestAPlatformsSelectorTermsAreKept(t *testing.T) {
 func TestAWriterThatKeepsUndoingTheEntriesGetsNoFight(t *testing.T) {
 	in := install(t)
 	replica := in.UpLabelling(1)[0]
+	in.Clock.Stop()
 	undone := 0
 	rig.Await(t, "Graft to back off", func() error {
 		if config := in.Configs()[0]; *config.Entries[0].TimeoutSeconds != 9 {
@@ -172,6 +173,7 @@ func TestAWriterThatKeepsUndoingTheEntriesGetsNoFight(t *testing.T) {
 func TestAWriterThatKeepsWipingTheBundleGetsNoFightFromAReplicaThatStaysReady(t *testing.T) {
 	in := install(t)
 	replica := in.UpLabelling(1)[0]
+	in.Clock.Stop()
 	rig.Await(t, "Graft to back off", func() error {
 		if config := in.Configs()[0]; len(config.Entries[0].ClientConfig.CABundle) > 0 {
 			// Losing a race only means another turn.
@@ -180,9 +182,10 @@ func TestAWriterThatKeepsWipingTheBundleGetsNoFightFromAReplicaThatStaysReady(t 
 		return rig.ExpectText(replica.Log(), "another writer keeps changing the caBundle")
 	})
 	rig.Must(t, replica.Ready())
-	if repairs := sumOf(`graft_certificate_repairs_total{object="bundle"}`, replica); repairs > 45 {
+	if repairs := sumOf(t, `graft_certificate_repairs_total{object="bundle"}`, replica); repairs > 45 {
 		t.Errorf("Graft wrote %.0f times before it backed off", repairs)
 	}
+	in.Clock.Hurry()
 	rig.Await(t, "a later repair", in.OneCA)
 	in.AwaitLabel()
 	in.Balancer.ExpectSteadyReadiness()
@@ -197,7 +200,7 @@ func TestAMissingPermissionIsNamedAndAGrantHeals(t *testing.T) {
 			rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", in.Workloads, "yes")))
 			replica := in.Start()
 			replica.AwaitUnready("cannot "+verb, "mutatingwebhookconfigurations")
-			if sumOf(`graft_readiness_check{check="registration"}`, replica) != 0 {
+			if sumOf(t, `graft_readiness_check{check="registration"}`, replica) != 0 {
 				t.Error("the metric says that the check passes")
 			}
 			grant()

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"regexp"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,6 +29,38 @@ func TestTheDefaultsThatPreviewImitatesAreTheServers(t *testing.T) {
 		written := b.object(text)
 		imitated := rig.Try(jsontree.Parse(string(rig.Try(written.MarshalJSON()).Must(t)))).Must(t)
 		apiserver.Default(resource.ForKind(written.GroupVersionKind().GroupKind()), imitated)
-		b.expect(rig.Try(b.try(text, client.DryRunAll)).Must(t), imitated.JSON()[1:len(imitated.JSON())-1])
+		stored := rig.Try(b.try(text, client.DryRunAll)).Must(t)
+		b.expect(stored, imitated.JSON()[1:len(imitated.JSON())-1])
+
+		tree := withoutToken(rig.Try(jsontree.Parse(string(rig.Try(stored.MarshalJSON()).Must(t)))).Must(t))
+		for _, path := range missing(written.GetKind(), tree, imitated) {
+			if !notImitated.MatchString(path) {
+				t.Errorf("the server adds %s, and preview does not", path)
+			}
+		}
 	}
+}
+
+// notImitated matches what the server adds and preview knowingly does not.
+var notImitated = regexp.MustCompile(`^(` + strings.Join([]string{
+	// These come after the mutating webhooks.
+	`\w+\.status`,
+	`\w+\.metadata\.(name|uid|creationTimestamp|generation|managedFields)`,
+	// These depend on the cluster.
+	`Pod\.spec\.(priority|preemptionPolicy|tolerations)`,
+}, "|") + `)$`)
+
+// missing returns the paths at which whole has a value and part has none.
+func missing(path string, whole, part *jsontree.Node) (paths []string) {
+	for i, kid := range whole.Children() {
+		switch {
+		case whole.Kind() == jsontree.Array && i < len(part.Items()):
+			paths = append(paths, missing(path+"[]", kid, part.Items()[i])...)
+		case part.Get(kid.Key()).Exists():
+			paths = append(paths, missing(path+"."+kid.Key(), kid, part.Get(kid.Key()))...)
+		case kid.Exists() && kid.JSON() != "{}":
+			paths = append(paths, path+"."+kid.Key())
+		}
+	}
+	return paths
 }

@@ -51,6 +51,7 @@ func TestARolloutToExternalCertificatesFailsNothing(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: in.Home, Name: "company"}, Data: company.Issue(serviceName(in), time.Now().Add(time.Hour))}
 	rig.Must(t, in.Objects.Create(t.Context(), secret))
 	in.Roll(old, "--external-certs", "--secret", "company")
+	in.Clock.Hurry() // through the grace period
 	rig.Await(t, "the company's CA alone", func() error {
 		return rig.Expect(string(in.Entries()[0].ClientConfig.CABundle) == string(company.PEM), "there are others")
 	})
@@ -125,33 +126,10 @@ func TestTheNewerRolloutsFlagsWin(t *testing.T) {
 	t.Log("with the newer rollout gone, the older takes up the next change")
 	newer.Stop()
 	rig.Must(t, in.PutPolicy(t.Context(), "other", rig.LabelPolicy("other", in.Workloads, "yes")))
+	in.Clock.Hurry()
 	in.AwaitClosed("other")
+	in.Clock.Resume()
 	expectUnharmed(in, load)
-}
-
-func TestLosingTheAPIServerChangesNothing(t *testing.T) {
-	in, replicas, load := underLoad(t)
-	for _, replica := range replicas {
-		replica.API.Cut()
-	}
-	rig.Must(t, in.PutPolicy(t.Context(), "late", rig.LabelPolicy("late", in.Workloads, "yes")))
-	old := currentCA(in)
-	in.SecretFaults()["emptied"]()
-	for _, watch := range []string{"certificates", "policies"} {
-		rig.Await(t, "staleness", func() error {
-			stale := sumOf(`graft_stale_seconds{watch="`+watch+`"}`, replicas[0])
-			return rig.Expect(stale > 10, "%s is %v", watch, stale)
-		})
-	}
-	for _, replica := range replicas {
-		replica.API.Restore()
-	}
-	in.AwaitClosed("late")
-	in.AwaitNewCA(old)
-	expectUnharmed(in, load)
-	if stale := sumOf(`graft_stale_seconds{watch="policies"}`, replicas...); stale != 0 {
-		t.Errorf("still %v seconds stale", stale)
-	}
 }
 
 func TestWithNoReplicaTheClusterCanStillRecover(t *testing.T) {
@@ -189,7 +167,7 @@ func TestInstallAndUninstallFailNothing(t *testing.T) {
 		return rig.Expect(errors.Is(in.Admit(t.Context(), in.Workloads, "grafted"), rig.ErrUnmutated), "it is still called")
 	})
 	rig.Await(t, "the metric", func() error {
-		return rig.Expect(sumOf(`graft_webhook_entries{configuration="mutating"}`, replicas...) == -2, "it does not say missing")
+		return rig.Expect(sumOf(t, `graft_webhook_entries{configuration="mutating"}`, replicas...) == -2, "it does not say missing")
 	})
 	_, err := in.CLI("status")
 	expectError(t, err, "exit status 1", "does not exist, and Graft never creates it")

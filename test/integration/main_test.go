@@ -4,6 +4,7 @@ package integration
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -18,17 +19,18 @@ import (
 var cluster *rig.Cluster
 
 func TestMain(m *testing.M) {
-	code := 0
-	failed := rig.Main(func(t rig.T) {
-		cluster = rig.StartCluster(t, rig.Build(t, "./cmd/graft"), "feature-gates=ImageVolume=true")
-		code = m.Run()
-	})
-	os.Exit(max(code, failed))
+	os.Exit(rig.RunTests(m, func(t rig.T) {
+		cluster = rig.StartCluster(t, rig.Build(t, "./cmd/graft", "testclock"), "feature-gates=ImageVolume=true")
+	}))
 }
 
 func install(t *testing.T, flags ...string) *rig.Install {
 	t.Parallel()
-	return cluster.Install(t, flags...)
+	in := cluster.Install(t, flags...)
+	if strings.HasSuffix(t.Name(), "InRealTime") {
+		in.Clock.UseRealTime()
+	}
+	return in
 }
 
 // underLoad starts two replicas with a policy that fails closed, and a load on them.
@@ -77,9 +79,9 @@ func withholdFrom(in *rig.Install, role client.Object, rules *[]rbacv1.PolicyRul
 }
 
 // sumOf adds up one series over some replicas.
-func sumOf(series string, replicas ...*rig.Replica) (sum float64) {
+func sumOf(t rig.T, series string, replicas ...*rig.Replica) (sum float64) {
 	for _, replica := range replicas {
-		sum += rig.Metric(replica.Metrics(), series)
+		sum += rig.Metric(t, replica.Metrics(), series)
 	}
 	return sum
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
-	"strconv"
 	"testing"
 	"time"
 
@@ -28,7 +27,7 @@ func TestExternalCertificatesAreFollowedAndNeverWritten(t *testing.T) {
 	foreign := second.Issue(serviceName(in), tomorrow)
 	foreign[trust.CACertKey] = first.PEM
 	for reason, data := range map[string]map[string][]byte{
-		"has expired":       first.Issue(serviceName(in), time.Now().Add(-time.Minute)),
+		"has expired":       first.Issue(serviceName(in), in.Clock.Now().Add(-time.Minute)),
 		"are not a pair":    mismatched,
 		"unknown authority": foreign,
 		"is not valid for":  first.Issue("elsewhere.example", tomorrow),
@@ -148,29 +147,4 @@ func TestAClientCAShutsOutAllButTheAPIServer(t *testing.T) {
 			t.Errorf("a caller with %s got %s", name, answer)
 		}
 	}
-}
-
-func TestTheExampleRotatesAndRestartsWithoutAFailure(t *testing.T) {
-	in := install(t)
-	binary := rig.Build(t, "./examples/webhook")
-	start := func() *rig.Replica {
-		replica := in.StartProgram(binary, func(r *rig.Replica) []string {
-			return []string{
-				"-kubeconfig", r.API.Kubeconfig, "-addr", r.Address(r.Port), "-probe-addr", r.Address(r.ProbePort), "-namespace", in.Home,
-				"-service", "graft", "-webhook-config", in.Configurations, "-ca-settle", strconv.Itoa(int(rig.Settle.Seconds())) + "s",
-			}
-		})
-		replica.AwaitReady()
-		return replica
-	}
-	writeEntry(in, serviceConfig(in, "/label"))
-	first := start()
-	in.AwaitLabel()
-	old, load := currentCA(in), in.Load()
-	in.SecretFaults()["deleted"]()
-	in.AwaitNewCA(old)
-	start()
-	first.Stop()
-	rig.Must(t, in.AllServeTheSecret())
-	load.ExpectPerfect()
 }

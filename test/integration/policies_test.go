@@ -2,12 +2,14 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -53,7 +55,7 @@ func TestTheLastGoodVersionSurvivesAColdStart(t *testing.T) {
 			awaitEvent(in, "PolicyBroken", "lables")
 			_, err := in.CLI("status")
 			expectError(t, err, "exit status 1", "policy.yaml:9", "label: its last good version is in force")
-			if got := sumOf(`graft_policy_errors{reason="invalid"}`, replicas[0]); got != 1 {
+			if got := sumOf(t, `graft_policy_errors{reason="invalid"}`, replicas[0]); got != 1 {
 				t.Errorf("the metric counts %v broken files", got)
 			}
 			rig.Must(t, in.PutPolicy(t.Context(), configMap, rig.LabelPolicy("label", in.Workloads, "mended")))
@@ -101,10 +103,30 @@ func TestFailurePolicyDecidesWhatAFaultCosts(t *testing.T) {
 	})
 	rig.Must(t, in.PutPolicy(t.Context(), "label", strings.Replace(failing, "rules:", "  failurePolicy: Ignore\nrules:", 1)))
 	awaitLabelValue(in, "")
-	if sumOf(`graft_reviews_total{outcome="fault",policy="label",webhook="mutate"}`, replica) < 2 {
+	if sumOf(t, `graft_reviews_total{outcome="fault",policy="label",webhook="mutate"}`, replica) < 2 {
 		t.Error("the faults were not counted")
 	}
 	if log := replica.Log(); !strings.Contains(log, `"rule":"label"`) || strings.Contains(log, "no such key") {
 		t.Errorf("the log should name the rule, and not the cause, which may quote the object:\n%s", log)
 	}
+}
+
+func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
+	in := install(t)
+	putPair(in, "grafted")
+	replica := in.Up(1)[0]
+	in.AwaitStatus()
+	in.AwaitLabel()
+
+	var series, paths []string
+	// The labels of a review are listed without their values, which are users' names.
+	free := regexp.MustCompile(`\b(le|outcome|policy|webhook)="[^"]*"`)
+	for _, found := range regexp.MustCompile(`(?m)^graft_\S+`).FindAllString(replica.Metrics(), -1) {
+		series = append(series, free.ReplaceAllString(found, "$1"))
+	}
+	rig.ExpectReleased(t, "metrics", series)
+	for _, entry := range in.Entries() {
+		paths = append(paths, strings.ReplaceAll(entry.Name+" "+webhookconfig.Path(entry), "pair", "POLICY"))
+	}
+	rig.ExpectReleased(t, "entries", paths)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/pkg/certs"
 )
 
@@ -21,7 +22,7 @@ func putPair(in *rig.Install, label string) {
 func TestPoliciesThatSetAndRequireComeAndGoUnderLoad(t *testing.T) {
 	in, replicas, load := underLoad(t)
 	replicas[1].API.Lag(500 * time.Millisecond)
-	hurried := rig.StartLoad(t, 0, in.AdmitLabelled)
+	hurried := rig.StartLoad(t, 0, in.Clock.Pace(in.AdmitLabelled))
 	for range 3 {
 		for _, label := range []string{"one", "two"} {
 			putPair(in, label)
@@ -41,30 +42,33 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 	replicas := in.Up(2)
 	in.AwaitStatus()
 	ahead, behind := replicas[0], replicas[1]
+	in.Clock.Stop()
 	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
 	allows := func(r *rig.Replica, labels string) error {
-		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+"/validate/pair", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
+		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+"/validate/pair?timeout=30s", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
 		return rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true`)
 	}
 
-	awaitRefusal := func(r *rig.Replica, labels string) {
-		rig.Await(t, "the earlier version to stop counting", func() error { return rig.Expect(allows(r, labels) != nil, "it still does") })
+	expectRefusalLater := func(r *rig.Replica, labels string) {
+		in.Clock.Skip(handover.Overlap + time.Second)
+		rig.Must(t, rig.ExpectText(fmt.Sprint(allows(r, labels)), `"allowed":false`))
 	}
 	// Before its first version there was no policy, which allows everything.
-	awaitRefusal(ahead, "")
-	awaitRefusal(behind, "")
+	expectRefusalLater(ahead, "")
+	expectRefusalLater(behind, "")
 
 	behind.API.Lag(time.Hour)
 	putPair(in, "new")
 	rig.Await(t, "the new version", func() error {
 		return rig.Expect(strings.Count(ahead.Log(), "Policy in force") == 2, "it is not in force")
 	})
+	in.Clock.Skip(handover.Overlap)
 	rig.Must(t, allows(ahead, `"old":"b"`))
 	rig.Must(t, allows(behind, `"new":"b"`))
 	if allows(ahead, `"old":"x","new":"x"`) == nil {
 		t.Error("an object that no version allows is allowed")
 	}
-	awaitRefusal(ahead, `"old":"b"`)
+	expectRefusalLater(ahead, `"old":"b"`)
 }
 
 func TestAColdStartWithNoStateKeepsTheEntriesOfAPolicyThatIsLoading(t *testing.T) {
@@ -110,9 +114,19 @@ func TestADeletedPolicyIsAnsweredForAsLongAsItsEntryCannotBeRemoved(t *testing.T
 	in.DeleteConfigMap("label")
 	rig.Await(t, "the policy to be retired", func() error { return rig.ExpectText(replica.Log(), "Policy retired", "cannot patch") })
 
-	load, retired := rig.StartLoad(t, 250*time.Millisecond, in.AdmitLabelled), time.Now()
-	rig.Await(t, "the usual time to pass", func() error { return rig.Expect(time.Since(retired) > certs.DefaultSettle, "it has not") })
+	load := in.APILoad()
+	for _, nudge := range []string{"first", "second"} { // each makes the replica look at the time
+		in.Clock.Skip(2 * certs.DefaultSettle)
+		rig.Must(t, in.PutPolicy(t.Context(), nudge, rig.LabelPolicy(nudge, "elsewhere", "yes")))
+		rig.Await(t, "the replica to read it", func() error { return rig.ExpectText(replica.Log(), `"policy":"`+nudge+`"`) })
+	}
 	load.ExpectPerfect()
 	grant()
+	in.DeleteConfigMap("first")
+	in.DeleteConfigMap("second")
 	rig.Await(t, "the entry to go", func() error { return rig.Expect(len(in.Configs()[0].Entries) == 0, "it is there") })
+	in.Clock.Hurry()
+	rig.Await(t, "the policy to be forgotten", func() error {
+		return rig.Expect(!strings.Contains(replica.Metrics(), `policy="label"`), "it still has metrics")
+	})
 }

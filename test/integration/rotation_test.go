@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,21 +11,48 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
 )
 
+// The clock jumps, and then waits until the replicas have done what that time asks of them.
 func TestCertificatesExpireManyTimesWhileAWatchLags(t *testing.T) {
-	in, replicas, load := underLoad(t, "--cert-lifetime", "12s", "--ca-lifetime", "20s", "--ca-settle", "4s", "--ca-grace", "3s")
-	replicas[1].API.Lag(1500 * time.Millisecond)
+	const jump, overdue = 20 * time.Second, 105 * time.Second
+	in, replicas, load := underLoad(t, "--cert-lifetime", "240s", "--ca-lifetime", "400s", "--ca-settle", "80s", "--ca-grace", "60s")
+	replicas[1].API.Lag(time.Hour)
+	in.Clock.Stop()
+	caughtUp := func() error {
+		pair, err := in.Pair()
+		if err != nil || pair.NotAfter.Sub(in.Clock.Now()) < overdue {
+			return fmt.Errorf("the Secret is not renewed: %w", err)
+		}
+		_, ledger, err := state.ReadLedger(t.Context(), in.CoreV1().ConfigMaps(in.Home), "graft-state-ca")
+		if record := ledger.Find(pair.CA.Fingerprint); record == nil || record.TrustedAt.IsZero() {
+			return fmt.Errorf("its CA is not trusted: %w", err)
+		}
+		for _, replica := range replicas {
+			for _, certificate := range []string{"leaf", "ca"} {
+				if left := sumOf(t, `graft_certificate_expiry_seconds{certificate="`+certificate+`"}`, replica); left <= jump.Seconds()+1 {
+					return fmt.Errorf("the %s of %s expires in %.0f s", certificate, replica.Name, left)
+				}
+			}
+		}
+		return nil
+	}
 	leaves, cas := map[string]bool{}, map[string]bool{}
-	rig.Await(t, "several generations", func() error {
+	for start := in.Clock.Now(); len(leaves) < 6 || len(cas) < 4; {
+		if in.Clock.Since(start) > 50*time.Minute {
+			t.Fatalf("%d leaves were served, and the bundle was down to one CA %d times", len(leaves), len(cas))
+		}
+		in.Clock.Skip(jump)
+		rig.Await(t, "the replicas to catch up", caughtUp)
+		load.AwaitMore(6)
 		leaves[replicas[1].Leaf()] = true
 		if in.OneCA() == nil {
 			cas[currentCA(in)] = true
 		}
-		return rig.Expect(len(leaves) >= 6 && len(cas) >= 4, "%d leaves served, and the bundle was down to one CA %d times", len(leaves), len(cas))
-	})
+	}
 	load.ExpectPerfect()
 	in.Balancer.ExpectSteadyReadiness()
 }
@@ -45,7 +73,7 @@ func TestADamagedSecretIsRepaired(t *testing.T) {
 	if currentCA(in) != ca || replicas[0].Leaf() == leaf {
 		t.Error("a corrupt key should cost the leaf and not the CA")
 	}
-	if got := sumOf(`graft_certificate_rotations_total{certificate="ca"}`, replicas[0]); got != 4 {
+	if got := sumOf(t, `graft_certificate_rotations_total{certificate="ca"}`, replicas[0]); got != 4 {
 		t.Errorf("counted %v CA rotations, want 4", got)
 	}
 	awaitEvent(in, "CARotated", "CertificateRotated", "SecretRepaired")
@@ -63,7 +91,7 @@ func TestFaultsFasterThanTheSettleTimeLeaveTheBundleBounded(t *testing.T) {
 		count := len(trust.ParseBundle(in.Entries()[0].ClientConfig.CABundle))
 		return rig.Expect(count <= 6, "it has %d CAs", count)
 	})
-	rig.Must(t, in.AllServeTheSecret())
+	rig.Await(t, "the switch to the last CA", in.AllServeTheSecret)
 	load.ExpectPerfect()
 }
 
@@ -91,13 +119,15 @@ func TestLosingTheSecretAndTheStateTogetherFailsNothing(t *testing.T) {
 }
 
 func TestNewReplicasWaitForANewCAWhileOldOnesServe(t *testing.T) {
-	in, replicas, load := underLoad(t, "--ca-settle", "10s")
+	in, replicas, load := underLoad(t)
 	old := currentCA(in)
+	in.Clock.Stop()
 	in.SecretFaults()["emptied"]()
 	extra := in.Start()
 	extra.AwaitUnready("certificate:", "its CA is new")
 	in.AwaitNewCA(old)
 	in.SecretFaults()["deleted"]()
+	in.Clock.Resume()
 	in.Roll(replicas)
 	expectUnharmed(in, load)
 }
@@ -142,12 +172,11 @@ func TestAPairThatIsOutOfDateAtStartIsReissued(t *testing.T) {
 	}
 }
 
-// Being cut off until the certificate has expired is, to the replica, the same
-// as a clock that jumps.
 func TestAnExpiredCertificateMakesAReplicaUnreadyUntilItIsReissued(t *testing.T) {
-	in := install(t, "--cert-lifetime", "8s", "--ca-lifetime", "8s", "--ca-settle", "1s")
+	in := install(t, "--cert-lifetime", "10m", "--ca-lifetime", "10m")
 	replica := in.UpLabelling(1)[0]
 	replica.API.Cut()
+	in.Clock.Skip(15 * time.Minute)
 	replica.AwaitUnready("the served certificate is valid only from")
 	replica.API.Restore()
 	rig.Await(t, "readiness", replica.Ready)
@@ -155,10 +184,12 @@ func TestAnExpiredCertificateMakesAReplicaUnreadyUntilItIsReissued(t *testing.T)
 }
 
 func TestARenewalThatMayNotBeWrittenIsLoggedAndAGrantHeals(t *testing.T) {
-	in := install(t, "--cert-lifetime", "8s", "--ca-settle", "1s")
-	replica := in.UpLabelling(1)[0]
+	in := install(t)
+	yesterday := time.Now().Add(-24 * time.Hour)
+	in.ReplaceSecret(rig.OwnPair(t, serviceName(in), yesterday, yesterday, time.Now().Add(24*time.Hour))) // due for renewal
 	role := rig.Try(in.RbacV1().Roles(in.Home).Get(t.Context(), "graft", metav1.GetOptions{})).Must(t)
 	grant := withholdFrom(in, role, &role.Rules, authorizationv1.ResourceAttributes{Verb: "update", Resource: "secrets", Namespace: in.Home, Name: "graft-tls"})
+	replica := in.UpLabelling(1)[0]
 	rig.Await(t, "a complaint", func() error {
 		return rig.ExpectText(replica.Log(), "Cannot write a new certificate", "cannot update resource")
 	})

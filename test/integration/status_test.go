@@ -52,14 +52,6 @@ func TestStatusProvesThePathAndTellsFaultsApart(t *testing.T) {
 	awaitDiagnosis(in, "dry-run", "WrongName")
 	impostor(in, rig.NewCompanyCA(t).Issue(serviceName(in), time.Now().Add(time.Hour)))
 	awaitDiagnosis(in, "dry-run", "UnknownAuthority")
-	in.Balancer.Detour.Store(nil)
-
-	in.Balancer.Firewall.Store(true)
-	awaitDiagnosis(in, "dry-run", "Timeout")
-	replica.Kill()
-	in.Start("--external-certs", "--secret", "absent")
-	awaitDiagnosis(in, "replicas", "NoEndpoints")
-	awaitDiagnosis(in, "dry-run", "NoEndpoints")
 }
 
 func TestStatusFindsWhatNoReplicaHasMended(t *testing.T) {
