@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/cli/audit"
 	"graft.sh/graft/internal/display"
 	"graft.sh/graft/pkg/doctor"
 )
@@ -88,24 +88,7 @@ func (f *doctorFlags) snapshot(cmd *cobra.Command) (*doctor.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot := doctor.NewSnapshot()
-	// As with kubectl apply, the last object of a name stands.
-	id := func(o manifest.Object) string {
-		return fmt.Sprint(o.Kind.GroupKind(), " ", cmp.Or(o.Namespace, f.namespace), "/", o.Name)
-	}
-	last := map[string]int{}
-	for i, object := range objects {
-		last[id(object)] = i
-	}
-	for i, object := range objects {
-		if object.Name != "" && last[id(object)] != i {
-			continue
-		}
-		if err := snapshot.Add(object.Kind, []byte(object.JSON), f.namespace); err != nil {
-			return nil, fmt.Errorf("%s: %w", object.Source, err)
-		}
-	}
-	return snapshot, nil
+	return audit.Snapshot(objects, f.namespace)
 }
 
 func wantsColour(out io.Writer) bool {

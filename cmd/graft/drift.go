@@ -6,16 +6,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/cli/drift"
-	"graft.sh/graft/internal/control/webhookconfig"
-	"graft.sh/graft/internal/serve/caches"
-	"graft.sh/graft/internal/serve/policystore"
 )
 
 type driftFlags struct {
@@ -64,59 +56,20 @@ ever restarted or deleted. The exit code is 1 if any drift remains.`,
 	return cmd
 }
 
-// connect gives the scanner its clients, and the installation's policies and exclusions.
 func (f *driftFlags) connect(ctx context.Context) error {
 	config, client, err := f.client()
 	if err != nil {
 		return err
 	}
-	configs, err := webhookconfig.Read(ctx, client, webhookconfig.Pair(f.configurations))
-	if err != nil {
-		return err
-	}
-	if len(configs) == 0 {
-		return fmt.Errorf("there is no webhook configuration %q; is Graft installed?", f.configurations)
-	}
-	s := &f.scanner
-	s.Exclude = (&exclusionFlags{platform: true}).exclusions(f.namespace)
-	for _, config := range configs {
-		if stamp := webhookconfig.ReadStamp(config); stamp != nil && len(config.Entries) > 0 {
-			s.Exclude = stamp.Exclude
-			break
-		}
-	}
-	if err := f.checkNamespace(ctx, client); err != nil {
-		return err
-	}
-	observed, err := policystore.Observe(ctx, client.CoreV1().ConfigMaps(f.namespace), f.policyState())
-	if err != nil {
-		return err
-	}
-	s.Policies, s.Pending, s.Discovery = observed.Policies(), observed.Pending, client.Discovery().RESTClient()
-	if s.Objects, err = dynamic.NewForConfig(config); err != nil {
-		return err
-	}
-	config.Timeout = 0 // it would end the watches
-	httpClient, err := rest.HTTPClientFor(config)
-	if err == nil {
-		s.Cluster, err = caches.New(config, httpClient, f.namespace)
-	}
-	return err
-}
-
-// checkNamespace keeps a scan of nothing from passing for a clean one.
-func (f *driftFlags) checkNamespace(ctx context.Context, client kubernetes.Interface) error {
-	name := f.scanner.Namespace
-	if name == "" {
-		return nil
-	}
-	if f.scanner.Exclude.Has(name) {
-		return fmt.Errorf("--in: namespace %q is excluded from every policy", name)
-	}
-	if _, err := client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		return fmt.Errorf("--in: there is no namespace %q", name)
-	}
-	return nil
+	defaults := exclusionFlags{platform: true}
+	return f.scanner.Connect(ctx, drift.Target{
+		Config:         config,
+		Client:         client,
+		Namespace:      f.namespace,
+		Configurations: f.configurations,
+		PolicyState:    f.policyState(),
+		DefaultExclude: defaults.exclusions(f.namespace),
+	})
 }
 
 func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,8 +11,6 @@ import (
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/display"
-	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 type previewFlags struct {
@@ -78,7 +74,7 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if f.Policies, err = reader.Policies(f.policies); err != nil {
 		return err
 	}
-	if f.Answers, err = readAnswers(f.calls, f.Policies); err != nil {
+	if f.Answers, err = preview.ReadAnswers(f.calls, f.Policies); err != nil {
 		return err
 	}
 	if len(files) == 0 {
@@ -126,29 +122,4 @@ func (f *previewFlags) print(cmd *cobra.Command, items []preview.Item) (err erro
 		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
 	}
 	return err
-}
-
-func readAnswers(flags []string, policies []*mutate.Policy) (map[string]string, error) {
-	answers := map[string]string{}
-	for _, flag := range flags {
-		name, answer, _ := strings.Cut(flag, "=")
-		if !slices.ContainsFunc(policies, func(p *mutate.Policy) bool { return p.Calls[name] != nil }) {
-			return nil, fmt.Errorf("--call: no policy has a call named %q", name)
-		}
-		if file, ok := strings.CutPrefix(answer, "@"); ok {
-			data, err := os.ReadFile(file)
-			if err == nil {
-				data, err = yamldoc.UTF8(data)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("--call %s: %w", name, err)
-			}
-			answer = string(data)
-		}
-		if !json.Valid([]byte(answer)) {
-			return nil, fmt.Errorf(`--call %s: the answer must be JSON, as in --call '%[1]s={"allowed": true}'`, name)
-		}
-		answers[name] = answer
-	}
-	return answers, nil
 }

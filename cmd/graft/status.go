@@ -42,14 +42,11 @@ can reach and trust Graft. Nothing is stored. The exit code is 0 only if everyth
 				Client: client, Namespace: install.namespace, Service: install.service, Secret: install.secret,
 				Configurations: install.configurations, CAState: install.caState(), PolicyState: install.policyState(),
 			}
-			report := status.Inspect(ctx, target)
-			for wait && !report.OK && ctx.Err() == nil {
-				time.Sleep(300 * time.Millisecond)
-				// A look that was cut short says less than the one before it.
-				if next := status.Inspect(ctx, target); next.OK || ctx.Err() == nil {
-					report = next
-				}
+			inspect := status.Inspect
+			if wait {
+				inspect = status.Wait
 			}
+			report := inspect(ctx, target)
 			if output == "json" {
 				err = writeJSON(cmd.OutOrStdout(), report)
 			} else {

@@ -107,6 +107,20 @@ func Inspect(ctx context.Context, target Target) *Report {
 	return &in.Report
 }
 
+// Wait inspects the target until every check passes or ctx ends, and returns the last report.
+func Wait(ctx context.Context, target Target) *Report {
+	report := Inspect(ctx, target)
+	for !report.OK && ctx.Err() == nil {
+		time.Sleep(300 * time.Millisecond)
+		next := Inspect(ctx, target)
+		// An inspection that ctx cut short reports only that. The one before it has the real problem.
+		if next.OK || ctx.Err() == nil {
+			report = next
+		}
+	}
+	return report
+}
+
 // entries returns the entries of both configurations.
 func (in *inspection) entries() (all []webhookconfig.Entry) {
 	for _, config := range in.configs {

@@ -1,0 +1,88 @@
+package drift
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/policystore"
+)
+
+// A Target is an installation of Graft, and the way to reach its cluster.
+type Target struct {
+	Config                                 *rest.Config
+	Client                                 kubernetes.Interface
+	Namespace, Configurations, PolicyState string
+	// DefaultExclude applies if the webhook configurations do not record which
+	// namespaces are excluded, as with --inject-only.
+	DefaultExclude resource.Exclusions
+}
+
+// Connect gives the scanner its clients, and the installation's policies and exclusions.
+func (s *Scanner) Connect(ctx context.Context, target Target) error {
+	var err error
+	if s.Exclude, err = target.exclusions(ctx); err != nil {
+		return err
+	}
+	if err := s.checkNamespace(ctx, target.Client); err != nil {
+		return err
+	}
+	observed, err := policystore.Observe(ctx, target.Client.CoreV1().ConfigMaps(target.Namespace), target.PolicyState)
+	if err != nil {
+		return err
+	}
+	s.Policies = observed.Policies()
+	s.Pending = observed.Pending
+	s.Discovery = target.Client.Discovery().RESTClient()
+	if s.Objects, err = dynamic.NewForConfig(target.Config); err != nil {
+		return err
+	}
+	watchConfig := *target.Config
+	watchConfig.Timeout = 0 // a request timeout would end the caches' watches
+	httpClient, err := rest.HTTPClientFor(&watchConfig)
+	if err != nil {
+		return err
+	}
+	s.Cluster, err = caches.New(&watchConfig, httpClient, target.Namespace)
+	return err
+}
+
+// exclusions returns the namespaces that the installation keeps from its policies.
+func (t Target) exclusions(ctx context.Context) (resource.Exclusions, error) {
+	configs, err := webhookconfig.Read(ctx, t.Client, webhookconfig.Pair(t.Configurations))
+	if err != nil {
+		return nil, err
+	}
+	if len(configs) == 0 {
+		return nil, fmt.Errorf("there is no webhook configuration %q; is Graft installed?", t.Configurations)
+	}
+	for _, config := range configs {
+		if stamp := webhookconfig.ReadStamp(config); stamp != nil && len(config.Entries) > 0 {
+			return stamp.Exclude, nil
+		}
+	}
+	return t.DefaultExclude, nil
+}
+
+// checkNamespace refuses a namespace that is excluded or does not exist. A scan of it
+// would find nothing, and so look clean.
+func (s *Scanner) checkNamespace(ctx context.Context, client kubernetes.Interface) error {
+	if s.Namespace == "" {
+		return nil
+	}
+	if s.Exclude.Has(s.Namespace) {
+		return fmt.Errorf("--in: namespace %q is excluded from every policy", s.Namespace)
+	}
+	if _, err := client.CoreV1().Namespaces().Get(ctx, s.Namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return fmt.Errorf("--in: there is no namespace %q", s.Namespace)
+	}
+	return nil
+}
