@@ -121,8 +121,8 @@ func replaceOnce(data []byte, pairs ...string) ([]byte, error) {
 // eachFile visits the files of a folder in the order of their names.
 func eachFile(dir string, visit func(name string, data []byte) error) error {
 	folder := os.DirFS(dir)
-	return fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+	return fs.WalkDir(folder, ".", func(name string, item fs.DirEntry, err error) error {
+		if err != nil || item.IsDir() {
 			return err
 		}
 		data, err := fs.ReadFile(folder, name)

@@ -117,7 +117,7 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	if (validating && !p.Validates) || (!validating && (!p.Mutates || s.result.Refusals != nil)) {
 		return false
 	}
-	matched, closed, err := s.match(ctx, p)
+	matched, failsClosed, err := s.match(ctx, p)
 	var decision mutate.Decision
 	if matched && err == nil {
 		decision, err = s.run(ctx, p, validating)
@@ -127,7 +127,7 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	r := &s.result
 	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
 	switch {
-	case err != nil && closed:
+	case err != nil && failsClosed:
 		r.Faults, r.Refusals = append(r.Faults, Fault{p, err}), append(r.Refusals, err.Error())
 	case err != nil:
 		r.Faults, r.Warnings = append(r.Faults, Fault{p, err}), appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
@@ -150,7 +150,7 @@ func (s *simulation) operation() apiserver.Operation {
 
 // match reports whether any of a policy's matches applies, and whether one that
 // applies fails closed.
-func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, closed bool, err error) {
+func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, failsClosed bool, err error) {
 	object := labelsOf(s.result.Object)
 	for _, m := range p.Match {
 		if !m.Covers(s.Resource, s.operation()) || !apiserver.Selects(&m.ObjectSelector, object) {
@@ -166,9 +166,9 @@ func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, clos
 			}
 			selected = apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
 		}
-		matched, closed = matched || selected, closed || (selected && m.FailsClosed() && !p.Warn)
+		matched, failsClosed = matched || selected, failsClosed || (selected && m.FailsClosed() && !p.Warn)
 	}
-	return matched, closed, nil
+	return matched, failsClosed, nil
 }
 
 func (s *simulation) whyNoMatch(p *mutate.Policy) string {

@@ -20,7 +20,7 @@ type Fields map[string]Reader
 
 // Read reads a mapping, refusing fields that are unknown, repeated or empty.
 func (f Fields) Read(node *yaml.Node, required ...string) error {
-	err := Entries(func(key, value *yaml.Node) error {
+	err := Map(func(key, value *yaml.Node) error {
 		read, ok := f[key.Value]
 		if !ok {
 			known := slices.Sorted(maps.Keys(f))
@@ -53,8 +53,8 @@ func hasValue(key, value *yaml.Node) error {
 	return nil
 }
 
-// Entries reads a mapping with any keys, refusing repeated ones.
-func Entries(read func(key, value *yaml.Node) error) Reader {
+// Map reads a mapping with any keys, refusing repeated ones.
+func Map(read func(key, value *yaml.Node) error) Reader {
 	return func(node *yaml.Node) error {
 		if node.Kind != yaml.MappingNode {
 			return Errorf(node, "expected a map, not %s", describe(node))

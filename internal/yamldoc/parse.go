@@ -89,7 +89,7 @@ func Parse(data []byte) ([]*yaml.Node, error) {
 		return nil, err
 	}
 	var documents []*yaml.Node
-	expander := expander{budget: 100_000 + len(text), bangs: bareTags(text)}
+	expander := expander{budget: 100_000 + len(text), bareTags: findBareTags(text)}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -148,15 +148,15 @@ func syntaxHint(line string) string {
 
 // An expander replaces aliases by what they name, within a budget of nodes.
 type expander struct {
-	budget int
-	bangs  map[position]bool
+	budget   int
+	bareTags map[position]bool
 }
 
 type position struct{ line, column int }
 
-// bareTags finds each "! ". Where a value starts with one, the parser drops it
+// findBareTags finds each "! ". Where a value starts with one, the parser drops it
 // and leaves no trace.
-func bareTags(text []byte) map[position]bool {
+func findBareTags(text []byte) map[position]bool {
 	found, at := map[position]bool{}, position{1, 1}
 	for i, r := range string(text) {
 		if r == '!' && i+1 < len(text) && (text[i+1] == ' ' || text[i+1] == '\t') {
@@ -179,7 +179,7 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
 		return e.expand(node.Alias, depth+1)
 	}
 	expanded := *node
-	if e.bangs[position{node.Line, node.Column}] && node.Kind == yaml.ScalarNode {
+	if e.bareTags[position{node.Line, node.Column}] && node.Kind == yaml.ScalarNode {
 		expanded.Style, expanded.Tag = node.Style|yaml.TaggedStyle, "!"
 	}
 	expanded.Content = make([]*yaml.Node, len(node.Content))

@@ -51,11 +51,11 @@ func (v *verdict) fixedBySetting(w *webhook, field, value, more string) *verdict
 	return v.fixed(fmt.Sprintf("Set %s: %s%s.", field, strings.Trim(value, `"`), more), w.patchCommand(field, value))
 }
 
-// fixedByDropping adds the fix of no longer matching what some probes are about.
+// fixedByDropping adds the fix of no longer matching what some samples are about.
 func (v *verdict) fixedByDropping(a answer, more string) *verdict {
 	var names []string
-	for _, p := range a.probes {
-		if name := p.resource.Path(); !slices.Contains(names, name) {
+	for _, req := range a.samples {
+		if name := req.resource.Path(); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

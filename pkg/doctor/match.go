@@ -19,8 +19,8 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// A probe is a request that the API server might get.
-type probe struct {
+// A sample is a request that the API server might get.
+type sample struct {
 	resource  resource.Name
 	operation apiserver.Operation
 	// namespace is ignored for a cluster-scoped resource.
@@ -50,54 +50,54 @@ const (
 type answer struct {
 	certainty certainty
 	why       string
-	// probes are those that got this answer.
-	probes []probe
+	// samples are those that got this answer.
+	samples []sample
 }
 
-// askAny returns the worst answer to some probes.
-func (s *Snapshot) askAny(w *webhook, probes []probe) (worst answer) {
-	for _, p := range probes {
-		switch a := s.ask(w, p); {
+// askAny returns the worst answer to some samples.
+func (s *Snapshot) askAny(w *webhook, samples []sample) (worst answer) {
+	for _, req := range samples {
+		switch a := s.ask(w, req); {
 		case a.certainty > worst.certainty:
-			worst = answer{a.certainty, a.why, []probe{p}}
+			worst = answer{a.certainty, a.why, []sample{req}}
 		case a.certainty == worst.certainty && a.certainty != no:
-			worst.probes = append(worst.probes, p)
+			worst.samples = append(worst.samples, req)
 		}
 	}
 	return worst
 }
 
 // ask decides as the API server does: by rules, selectors, and then conditions.
-func (s *Snapshot) ask(w *webhook, p probe) answer {
-	t := p.complete()
-	if !w.matchesRules(t, p) {
+func (s *Snapshot) ask(w *webhook, req sample) answer {
+	t := req.complete()
+	if !w.matchesRules(t, req) {
 		return answer{}
 	}
 	selected := answer{certainty: yes}
-	if !p.anywhere {
-		if !apiserver.Selects(w.ObjectSelector, labels.Set(p.labels)) {
+	if !req.anywhere {
+		if !apiserver.Selects(w.ObjectSelector, labels.Set(req.labels)) {
 			return answer{}
 		}
-		if selected = s.selectsNamespace(w.NamespaceSelector, p); selected.certainty == no {
+		if selected = s.selectsNamespace(w.NamespaceSelector, req); selected.certainty == no {
 			return answer{}
 		}
 	}
-	if conditions := w.meetsConditions(t, p); conditions.certainty < selected.certainty {
+	if conditions := w.meetsConditions(t, req); conditions.certainty < selected.certainty {
 		return conditions
 	}
 	return selected
 }
 
-// complete returns the probe's type, and gives it the namespace that goes with that.
-func (p *probe) complete() resource.Type {
-	t, builtin := p.resource.Builtin()
+// complete returns the sample's type, and gives it the namespace that goes with that.
+func (req *sample) complete() resource.Type {
+	t, builtin := req.resource.Builtin()
 	switch {
 	case !builtin:
-		return resource.Type{Group: p.resource.Group, Version: "*", Resource: p.resource.Resource, Kind: "Custom"}
+		return resource.Type{Group: req.resource.Group, Version: "*", Resource: req.resource.Resource, Kind: "Custom"}
 	case t.Name() == resource.Namespaces:
-		p.namespace = p.name
+		req.namespace = req.name
 	case t.ClusterScoped:
-		p.namespace = ""
+		req.namespace = ""
 	}
 	return t
 }
@@ -109,7 +109,7 @@ var equivalents = map[string]schema.GroupVersion{
 	"events.events.k8s.io":                 {Version: "v1"},
 }
 
-func (w *webhook) matchesRules(t resource.Type, p probe) bool {
+func (w *webhook) matchesRules(t resource.Type, req sample) bool {
 	if t.Group == admissionregistrationv1.GroupName {
 		return false // the API server keeps these from webhooks
 	}
@@ -118,8 +118,8 @@ func (w *webhook) matchesRules(t resource.Type, p probe) bool {
 			rule.APIVersions = []string{"*"}
 		}
 		matches := func(of schema.GroupVersionResource) bool {
-			attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, p.namespace, p.name, of,
-				p.resource.Subresource, admission.Operation(p.operation), nil, false, nil)
+			attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, req.namespace, req.name, of,
+				req.resource.Subresource, admission.Operation(req.operation), nil, false, nil)
 			return (&apirules.Matcher{Rule: rule, Attr: attributes}).Matches()
 		}
 		other, has := equivalents[t.Name().String()]
@@ -127,12 +127,12 @@ func (w *webhook) matchesRules(t resource.Type, p probe) bool {
 	})
 }
 
-func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) answer {
-	set, known := s.namespaces[p.namespace]
-	if p.resource == resource.Namespaces && p.operation != apiserver.Delete {
-		set, known = p.labels, true
+func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, req sample) answer {
+	set, known := s.namespaces[req.namespace]
+	if req.resource == resource.Namespaces && req.operation != apiserver.Delete {
+		set, known = req.labels, true
 	}
-	set = labels.Merge(set, labels.Set{corev1.LabelMetadataName: p.namespace})
+	set = labels.Merge(set, labels.Set{corev1.LabelMetadataName: req.namespace})
 	// Of a namespace that was not read, only the label with its name is certain.
 	byName := &metav1.LabelSelector{MatchLabels: map[string]string{}}
 	if name, ok := selector.MatchLabels[corev1.LabelMetadataName]; ok {
@@ -142,10 +142,10 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) ans
 		return term.Key != corev1.LabelMetadataName
 	})
 	switch {
-	case p.namespace == "":
+	case req.namespace == "":
 		return answer{certainty: yes}
 	case !known && byName.Size() != selector.Size() && apiserver.Selects(byName, set) && s.whyUnread(namespaces, "") != "":
-		return answer{certainty: unknown, why: fmt.Sprintf("it depends on the labels of namespace %s: %s", p.namespace, s.whyUnread(namespaces, ""))}
+		return answer{certainty: unknown, why: fmt.Sprintf("it depends on the labels of namespace %s: %s", req.namespace, s.whyUnread(namespaces, ""))}
 	case apiserver.Selects(selector, set):
 		return answer{certainty: yes}
 	default:
@@ -154,12 +154,12 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, p probe) ans
 }
 
 // meetsConditions is no if any condition is false, whatever the others give.
-func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
+func (w *webhook) meetsConditions(t resource.Type, req sample) answer {
 	result := answer{certainty: yes}
 	if len(w.conditions) == 0 {
 		return result
 	}
-	request := jsontree.Literal(p.review(t)).Get("request")
+	request := jsontree.Literal(req.review(t)).Get("request")
 	for i, condition := range w.conditions {
 		name := w.MatchConditions[i].Name
 		if condition == nil {
@@ -167,13 +167,13 @@ func (w *webhook) meetsConditions(t resource.Type, p probe) answer {
 			continue
 		}
 		switch holds, err := condition.Holds(request); {
-		case p.object == "" && readsBeyondIdentity(condition):
+		case req.object == "" && readsBeyondIdentity(condition):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
 		case err != nil:
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q fails on such a request", name)}
-		case !holds && p.object == "" && !p.typicalName && reads(condition, "name"):
+		case !holds && req.object == "" && !req.typicalName && reads(condition, "name"):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object's name", name)}
-		case !holds && p.anywhere && reads(condition, "namespace"):
+		case !holds && req.anywhere && reads(condition, "namespace"):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the namespace", name)}
 		case !holds:
 			return answer{}
@@ -201,13 +201,13 @@ func reads(condition *celtree.MatchCondition, field string) bool {
 		slices.ContainsFunc(condition.Reads[celtree.Request], func(path []string) bool { return len(path) == 0 || path[0] == field })
 }
 
-func (p probe) review(t resource.Type) string {
-	a := apiserver.Request{Resource: p.resource, Operation: p.operation, Namespace: p.namespace, User: p.user}
-	a.Object = cmp.Or(p.object, toJSON(metav1.PartialObjectMetadata{
+func (req sample) review(t resource.Type) string {
+	a := apiserver.Request{Resource: req.resource, Operation: req.operation, Namespace: req.namespace, User: req.user}
+	a.Object = cmp.Or(req.object, toJSON(metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: t.GroupVersionResource().GroupVersion().String(), Kind: t.Kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, Labels: p.labels},
+		ObjectMeta: metav1.ObjectMeta{Namespace: req.namespace, Name: req.name, Labels: req.labels},
 	}))
-	if p.operation != apiserver.Create {
+	if req.operation != apiserver.Create {
 		a.OldObject = a.Object
 	}
 	return a.Review()

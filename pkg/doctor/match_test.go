@@ -58,8 +58,8 @@ var bodies = map[string]string{
 	"pods/eviction": `apiVersion: policy/v1, kind: Eviction`,
 }
 
-// send makes a probe's request.
-func send(t *testing.T, cluster *rig.Cluster, p probe, dryRun bool) {
+// send makes a sample's request.
+func send(t *testing.T, cluster *rig.Cluster, p sample, dryRun bool) {
 	of := p.complete()
 	namespace, root := p.namespace, "/apis/"+of.Group
 	if of.ClusterScoped {
@@ -111,7 +111,7 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	defer server.Close()
-	probes := storeObjects(t, cluster)
+	samples := storeObjects(t, cluster)
 
 	answers := map[certainty]int{}
 	for seed := range uint64(4) {
@@ -130,12 +130,12 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 		}
 		rig.Must(t, cluster.Objects.Create(t.Context(), config))
 		rig.Await(t, "the configuration", func() error {
-			send(t, cluster, probe{resource: resource.ConfigMaps, operation: apiserver.Create, namespace: "default", name: "new", user: "ann"}, true)
+			send(t, cluster, sample{resource: resource.ConfigMaps, operation: apiserver.Create, namespace: "default", name: "new", user: "ann"}, true)
 			_, seen := called.Load("/" + config.Webhooks[0].Name)
 			return rig.Expect(seen, "it is not in force")
 		})
 		snapshot := rig.Try(Gather(t.Context(), cluster.Discovery().RESTClient())).Must(t)
-		for _, p := range probes {
+		for _, p := range samples {
 			p.user = pick(random, "ann", kubelet, replicaSetController)
 			called.Clear()
 			send(t, cluster, p, true)
@@ -155,19 +155,19 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 }
 
 // storeObjects stores an object of each kind, with and without labels, and
-// returns probes for every operation on them.
-func storeObjects(t *testing.T, cluster *rig.Cluster) (probes []probe) {
+// returns samples for every operation on them.
+func storeObjects(t *testing.T, cluster *rig.Cluster) (samples []sample) {
 	red := map[string]string{"colour": "red"}
-	for i, model := range []probe{{namespace: system, labels: red}, {namespace: "red"}, {namespace: "blue", labels: red}} {
+	for i, model := range []sample{{namespace: system, labels: red}, {namespace: "red"}, {namespace: "blue", labels: red}} {
 		cluster.EnsureNamespace(t, model.namespace, map[string]string{"colour": model.namespace})
 		for _, plural := range []string{"pods", "leases", "nodes", "namespaces", "clusterroles", "horizontalpodautoscalers", "events"} {
 			model.user, model.name = "ann", fmt.Sprint("new", i)
-			probes = append(probes, each(model, creates, plural)...)
+			samples = append(samples, each(model, creates, plural)...)
 			model.name = fmt.Sprint("stored", i)
 			send(t, cluster, each(model, creates, plural)[0], false)
-			probes = append(probes, each(model, changes[1:], plural)...)
+			samples = append(samples, each(model, changes[1:], plural)...)
 		}
-		probes = append(append(probes, each(model, writes[1:], "pods/status")...), each(model, creates, "pods/binding", "pods/eviction")...)
+		samples = append(append(samples, each(model, writes[1:], "pods/status")...), each(model, creates, "pods/binding", "pods/eviction")...)
 	}
-	return probes
+	return samples
 }

@@ -39,14 +39,14 @@ func serviceMissing(e *exam, w *webhook) *verdict {
 		for _, port := range b.service.Spec.Ports {
 			ports = append(ports, fmt.Sprint(port.Port))
 		}
-		return found(w.ifClosed(Error), "Service %s has no port %d, so requests %s.", b, *w.ClientConfig.Service.Port, w.consequence()).
+		return found(w.ifFailsClosed(Error), "Service %s has no port %d, so requests %s.", b, *w.ClientConfig.Service.Port, w.consequence()).
 			fixed(fmt.Sprintf("Set clientConfig.service.port to the Service's webhook port; it has %s.", list(ports)))
 	}
 	missing := "Service " + b.String()
 	if _, exists := e.namespaces[b.namespace]; !exists && e.whyUnread(namespaces, "") == "" {
 		missing = "The namespace of Service " + b.String()
 	}
-	v := found(w.ifClosed(Error), "%s does not exist, so requests %s.", missing, w.consequence())
+	v := found(w.ifFailsClosed(Error), "%s does not exist, so requests %s.", missing, w.consequence())
 	if slices.ContainsFunc(e.webhooks, func(other *webhook) bool { return other.config == w.config && e.backendOf(other) != b }) {
 		return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, remove the webhook from its configuration.", w.removeCommand())
 	}
@@ -61,8 +61,8 @@ func noEndpoints(e *exam, w *webhook) *verdict {
 		case b.noEndpoints != "":
 			return notChecked(b.noEndpoints)
 		}
-		v := found(w.ifClosed(Error), "Service %s has no ready endpoint, so requests %s.", b, w.consequence())
-		if !w.closed() {
+		v := found(w.ifFailsClosed(Error), "Service %s has no ready endpoint, so requests %s.", b, w.consequence())
+		if !w.failsClosed() {
 			return v.fixed("Get its Pods ready or, if it was removed on purpose, delete its configuration.")
 		}
 		return v.fixed("Get its Pods ready. To let requests through until then, unchecked, set failurePolicy: Ignore.", w.patchCommand("failurePolicy", `"Ignore"`))
@@ -138,16 +138,16 @@ func caInvalid(e *exam, w *webhook) *verdict {
 	case len(cas) == 0:
 		problem = "holds no PEM certificate"
 	case !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !e.Now.Before(ca.NotBefore) && !e.Now.After(ca.NotAfter) }):
-		last := lastToEnd(cas)
+		last := lastToExpire(cas)
 		problem = fmt.Sprintf("has no certificate in date (the last is valid from %s to %s)", last.NotBefore.Format(time.DateOnly), last.NotAfter.Format(time.DateOnly))
 	default:
 		return nil
 	}
-	return found(w.ifClosed(Error), "Its caBundle %s, so the API server cannot trust it and requests %s.", problem, w.consequence()).
+	return found(w.ifFailsClosed(Error), "Its caBundle %s, so the API server cannot trust it and requests %s.", problem, w.consequence()).
 		fixed("Set clientConfig.caBundle to the CA of its serving certificate, or get whatever injects that running again.")
 }
 
-func lastToEnd(cas []*x509.Certificate) *x509.Certificate {
+func lastToExpire(cas []*x509.Certificate) *x509.Certificate {
 	return slices.MaxFunc(cas, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }
 
@@ -156,7 +156,7 @@ func caExpiring(e *exam, w *webhook) *verdict {
 	if len(cas) == 0 {
 		return nil
 	}
-	last := lastToEnd(cas)
+	last := lastToExpire(cas)
 	if left := last.NotAfter.Sub(e.Now); left < 0 || left > min(30*24*time.Hour, last.NotAfter.Sub(last.NotBefore)/10) {
 		return nil
 	}

@@ -42,7 +42,7 @@ func singleReplica(e *exam, w *webhook, b *backend) *verdict {
 	if replicas != 1 {
 		return nil
 	}
-	v := found(w.ifClosed(Warning), "Service %s has one ready replica. Whenever that is down, requests %s.", b, w.consequence())
+	v := found(w.ifFailsClosed(Warning), "Service %s has one ready replica. Whenever that is down, requests %s.", b, w.consequence())
 	if len(b.workloads) != 1 || b.workloads[0].Kind == daemonSets {
 		return v.fixed("Run at least 2 replicas.")
 	}
@@ -75,12 +75,12 @@ func oneNode(e *exam, w *webhook, b *backend) *verdict {
 	} else if e.nodes < 2 {
 		return nil
 	}
-	return found(w.ifClosed(Warning), "All %d replicas of Service %s are on node %s.", len(b.ready), b, *b.ready[0].NodeName).
+	return found(w.ifFailsClosed(Warning), "All %d replicas of Service %s are on node %s.", len(b.ready), b, *b.ready[0].NodeName).
 		fixed("Give the Pods a topologySpreadConstraint on kubernetes.io/hostname, with maxSkew: 1, and restart them.")
 }
 
-// onTemplates finds the first of a backend's Pods that lacks something.
-func (b *backend) onTemplates(lacks func(corev1.PodTemplateSpec) bool, v *verdict) *verdict {
+// ifAnyPod finds the first of a backend's Pods that lacks something.
+func (b *backend) ifAnyPod(lacks func(corev1.PodTemplateSpec) bool, v *verdict) *verdict {
 	if b.noPods != "" {
 		return notChecked(b.noPods)
 	}
@@ -91,7 +91,7 @@ func (b *backend) onTemplates(lacks func(corev1.PodTemplateSpec) bool, v *verdic
 }
 
 func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
-	v := found(w.ifClosed(Warning), "No PodDisruptionBudget covers the Pods of Service %s, so a drain can evict them all at once.", b).
+	v := found(w.ifFailsClosed(Warning), "No PodDisruptionBudget covers the Pods of Service %s, so a drain can evict them all at once.", b).
 		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", fmt.Sprintf("-n %s create pdb %s --max-unavailable=1 --selector=%s",
 			shellQuote(b.namespace), shellQuote(b.name), shellQuote(labels.Set(b.service.Spec.Selector).String())))
 	if reason := e.whyUnread(budgets, b.namespace); reason != "" {
@@ -101,7 +101,7 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 	if len(b.workloads) > 0 && !slices.ContainsFunc(b.workloads, func(w workload) bool { return w.Kind != daemonSets }) {
 		return nil
 	}
-	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
+	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
 		return !slices.ContainsFunc(e.budgets, func(budget policyv1.PodDisruptionBudget) bool {
 			return budget.Namespace == b.namespace && apiserver.Selects(budget.Spec.Selector, labels.Set(t.Labels))
 		})
@@ -109,14 +109,14 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 }
 
 func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
-	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
-		return !slices.ContainsFunc(servers(t.Spec.Containers, b.port(w)), func(c corev1.Container) bool { return c.ReadinessProbe != nil })
-	}, found(w.ifClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
+	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
+		return !slices.ContainsFunc(servingContainers(t.Spec.Containers, b.port(w)), func(c corev1.Container) bool { return c.ReadinessProbe != nil })
+	}, found(w.ifFailsClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
 		fixed("Add a readinessProbe to the container that serves the webhook."))
 }
 
-// servers returns the container that declares a Service port's target or, if none does, all.
-func servers(containers []corev1.Container, port *corev1.ServicePort) []corev1.Container {
+// servingContainers returns the container that declares a Service port's target or, if none does, all.
+func servingContainers(containers []corev1.Container, port *corev1.ServicePort) []corev1.Container {
 	isTarget := func(declared corev1.ContainerPort) bool {
 		if port.TargetPort.StrVal != "" {
 			return declared.Name == port.TargetPort.StrVal
@@ -136,14 +136,14 @@ func noRequests(_ *exam, _ *webhook, b *backend) *verdict {
 	lacks := func(r *corev1.ResourceRequirements) bool {
 		return r == nil || (r.Requests.Cpu().IsZero() && r.Limits.Cpu().IsZero()) || (r.Requests.Memory().IsZero() && r.Limits.Memory().IsZero())
 	}
-	return b.onTemplates(func(t corev1.PodTemplateSpec) bool {
+	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
 		return lacks(t.Spec.Resources) && slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return lacks(&c.Resources) })
 	}, found(Info, "The Pods of Service %s do not request both CPU and memory, so a busy node starves or evicts them first.", b).
 		fixed("Set resources.requests.cpu and resources.requests.memory on each container."))
 }
 
 func noPriority(_ *exam, _ *webhook, b *backend) *verdict {
-	return b.onTemplates(func(t corev1.PodTemplateSpec) bool { return t.Spec.PriorityClassName == "" },
+	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool { return t.Spec.PriorityClassName == "" },
 		found(Info, "The Pods of Service %s have no priority class, so any Pod with one can preempt them.", b).
 			fixed("Set priorityClassName: system-cluster-critical."))
 }

@@ -15,18 +15,18 @@ import (
 )
 
 // creations returns the requests that would bring a backend's Pods back.
-func (b *backend) creations() (probes []probe) {
+func (b *backend) creations() (samples []sample) {
 	for _, t := range b.templates {
 		if _, static := t.Annotations[corev1.MirrorPodAnnotationKey]; static {
 			continue // its kubelet runs it regardless
 		}
 		object := jsontree.Literal(toJSON(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: pods}, ObjectMeta: t.ObjectMeta, Spec: t.Spec}))
 		apiserver.Default(resource.Pods, object)
-		probes = append(probes, probe{
+		samples = append(samples, sample{
 			resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, name: t.Name, user: creatorOf(&t), labels: t.Labels, object: object.JSON(),
 		})
 	}
-	return probes
+	return samples
 }
 
 func creatorOf(object metav1.Object) string {
@@ -35,7 +35,7 @@ func creatorOf(object metav1.Object) string {
 
 // gatesPods says whether the Pods of b cannot be created while w is down.
 func (e *exam) gatesPods(w *webhook, b *backend) answer {
-	if b == nil || !w.closed() {
+	if b == nil || !w.failsClosed() {
 		return answer{}
 	}
 	key := gate{w, b}
@@ -49,7 +49,7 @@ func (e *exam) gatesPods(w *webhook, b *backend) answer {
 		// Whatever its Pods look like, the rules or the namespace may rule it out.
 		anyPod := *w
 		anyPod.ObjectSelector = &metav1.LabelSelector{}
-		if e.ask(&anyPod, probe{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
+		if e.ask(&anyPod, sample{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
 			a = answer{certainty: unknown, why: b.noPods}
 		}
 	}
@@ -63,7 +63,7 @@ type gate struct {
 }
 
 // breaks adds the fix that lets the Pods of b be created.
-func (v *verdict) breaks(b *backend, now bool) *verdict {
+func (v *verdict) fixedByAdmitting(b *backend, now bool) *verdict {
 	if v = v.fixedByExcluding(b.namespace); v == nil || v.notChecked != "" || !now {
 		return v
 	}
@@ -86,12 +86,12 @@ func selfDeadlock(e *exam, w *webhook) *verdict {
 		return nil
 	}
 	return a.finding(Error, "It fails closed, and is asked about the creation of its own Pods, behind Service %s. With none running, none can start.", b).
-		breaks(b, b.down() && a.certainty == yes)
+		fixedByAdmitting(b, b.down() && a.certainty == yes)
 }
 
 func mutualDeadlock(e *exam, w *webhook) *verdict {
 	own := e.backendOf(w)
-	if own == nil || !w.closed() {
+	if own == nil || !w.failsClosed() {
 		return nil
 	}
 	// The worst case first: a certain cycle of webhooks that are all down.
@@ -108,7 +108,7 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 			names = append(names, step.Name)
 		}
 		return search.weakest.finding(Error, "Each of these fails closed and is asked about the Pods of the next: %s, and back. With all down, none can start.",
-			strings.Join(names, ", ")).breaks(search.first, search.down)
+			strings.Join(names, ", ")).fixedByAdmitting(search.first, search.down)
 	}
 	return nil
 }

@@ -15,9 +15,9 @@ import (
 // These rules are about what a webhook is asked.
 
 func systemNamespace(e *exam, w *webhook) *verdict {
-	v := e.askAny(w, systemPods()).finding(w.ifClosed(Error),
+	v := e.askAny(w, systemPods()).finding(w.ifFailsClosed(Error),
 		"It is asked about Pods in kube-system. While it is down they %s, DNS and networking among them.", w.consequence())
-	if (v == nil || v.notChecked != "") && w.closed() {
+	if (v == nil || v.notChecked != "") && w.failsClosed() {
 		a := e.askAny(w, systemObjects())
 		v = cmp.Or(a.finding(Warning, "It fails closed, and is asked about %s in kube-system.", a.resources()), v)
 	}
@@ -25,17 +25,17 @@ func systemNamespace(e *exam, w *webhook) *verdict {
 }
 
 func platformNamespace(e *exam, w *webhook) *verdict {
-	if !w.closed() || e.askAny(w, each(anywhere(replicaSetController), changes, "pods")).certainty == no {
+	if !w.failsClosed() || e.askAny(w, each(anywhere(replicaSetController), changes, "pods")).certainty == no {
 		return nil
 	}
-	var probes []probe
+	var samples []sample
 	for _, namespace := range slices.Sorted(maps.Keys(e.namespaces)) {
 		if resource.PlatformNamespaces().Has(namespace) {
-			probes = append(probes, each(probe{namespace: namespace, user: replicaSetController}, changes, "pods")...)
+			samples = append(samples, each(sample{namespace: namespace, user: replicaSetController}, changes, "pods")...)
 		}
 	}
-	a := e.askAny(w, probes)
-	if reason := e.whyUnread(namespaces, ""); probes == nil && reason != "" {
+	a := e.askAny(w, samples)
+	if reason := e.whyUnread(namespaces, ""); samples == nil && reason != "" {
 		return notChecked(reason)
 	}
 	return a.finding(Warning, "It fails closed, and is asked about Pods in %s, which the platform needs.", list(a.namespaces())).
@@ -43,29 +43,29 @@ func platformNamespace(e *exam, w *webhook) *verdict {
 }
 
 func leases(e *exam, w *webhook) *verdict {
-	if !w.closed() && *w.TimeoutSeconds <= 3 {
+	if !w.failsClosed() && *w.TimeoutSeconds <= 3 {
 		return nil
 	}
 	a := e.askAny(w, leaseWrites())
-	return a.finding(w.ifClosed(Error), "It is asked about Leases in %s. While it is down, leader election and node heartbeats %s.",
+	return a.finding(w.ifFailsClosed(Error), "It is asked about Leases in %s. While it is down, leader election and node heartbeats %s.",
 		list(a.namespaces()), w.consequence()).fixedByExcluding(resource.SystemNamespaces()...)
 }
 
 func criticalResource(e *exam, w *webhook) *verdict {
 	a := e.askAny(w, e.criticalRequests())
-	return a.finding(w.ifClosed(Error), "It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
+	return a.finding(w.ifFailsClosed(Error), "It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
 		fixedByDropping(a, "; a namespaceSelector does not apply to them")
 }
 
 func systemRBAC(e *exam, w *webhook) *verdict {
 	a := e.askAny(w, bootstrapRBAC())
 	term := `{key: kubernetes.io/bootstrapping, operator: NotIn, values: [rbac-defaults]}`
-	return a.finding(w.ifClosed(Error), "It is asked about the system: %s that an API server writes as it starts, which can block an upgrade.", a.resources()).
+	return a.finding(w.ifFailsClosed(Error), "It is asked about the system: %s that an API server writes as it starts, which can block an upgrade.", a.resources()).
 		fixed("Add " + term + " to its objectSelector.matchExpressions.")
 }
 
 func recoveryPath(e *exam, w *webhook) *verdict {
-	if !w.closed() {
+	if !w.failsClosed() {
 		return nil
 	}
 	a := e.askAny(w, recoveryRequests())
@@ -75,14 +75,14 @@ func recoveryPath(e *exam, w *webhook) *verdict {
 
 func catchAll(e *exam, w *webhook) *verdict {
 	severity := Info
-	if w.closed() {
+	if w.failsClosed() {
 		severity = Error
 	}
-	var probes []probe
+	var samples []sample
 	for _, user := range []string{admin, replicaSetController, kubelet} {
-		probes = append(probes, each(anywhere(user), changes, "pods", "configmaps", "deployments", "nodes", "things.example.com")...)
+		samples = append(samples, each(anywhere(user), changes, "pods", "configmaps", "deployments", "nodes", "things.example.com")...)
 	}
-	return e.askAny(w.onlyCatchAll(), probes).
+	return e.askAny(w.onlyCatchAll(), samples).
 		finding(severity, "It matches every resource of every group. While it is down, those writes %s.", w.consequence()).
 		fixed("Replace the wildcards in its rules by the groups and resources that it acts on.")
 }
@@ -104,7 +104,7 @@ func ownedObjects(e *exam, w *webhook) *verdict {
 	if w.config.Kind != webhookconfig.Mutating {
 		return nil
 	}
-	by := func(owner string) probe { return anywhere(controller(owner)) }
+	by := func(owner string) sample { return anywhere(controller(owner)) }
 	a := e.askAny(w, slices.Concat(each(by("deployment"), writes, "replicasets"), each(by("statefulset"), writes, "controllerrevisions")))
 	return a.finding(Warning, "It may change %s. Their owner replaces one that differs from its template, without end.", a.resources()).
 		fixedByDropping(a, "; change the Pods or their top workload instead")

@@ -368,7 +368,7 @@ func TestTheTableFitsEightyColumnsAndKeepsTextAsText(t *testing.T) {
 	}
 }
 
-func TestTheManualHasOneEntryForEachRule(t *testing.T) {
+func TestTheManualHasOneSectionForEachRule(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/doctor.md")
 	if err != nil {
 		t.Fatal(err)

@@ -48,10 +48,10 @@ func chainBudget(e *exam, w *webhook) *verdict {
 	if e.chains == nil {
 		e.chains = map[*webhook]*verdict{}
 		// Webhooks that fail open are meant to cost nothing when they hang.
-		open := slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).closed)
-		for _, p := range e.chainProbes() {
+		open := slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).failsClosed)
+		for _, req := range e.chainSamples() {
 			for _, least := range []certainty{yes, maybe, unknown} {
-				if e.blame(p, Warning, open, least) || e.blame(p, Info, e.webhooks, least) {
+				if e.blame(req, Warning, open, least) || e.blame(req, Info, e.webhooks, least) {
 					break
 				}
 			}
@@ -60,8 +60,8 @@ func chainBudget(e *exam, w *webhook) *verdict {
 	return e.chains[w]
 }
 
-func (e *exam) blame(p probe, severity Severity, among []*webhook, least certainty) bool {
-	c, weakest := e.chainFor(p, among, least)
+func (e *exam) blame(req sample, severity Severity, among []*webhook, least certainty) bool {
+	c, weakest := e.chainFor(req, among, least)
 	if c.seconds() < writeBudget {
 		return false
 	}
@@ -69,9 +69,9 @@ func (e *exam) blame(p probe, severity Severity, among []*webhook, least certain
 	for _, w := range c {
 		names = append(names, fmt.Sprintf("%s (%d s)", w.Name, *w.TimeoutSeconds))
 	}
-	p.complete()
+	req.complete()
 	v := weakest.finding(severity, "A %s of %s can wait %d s for %s. The API server gives up after %d s, whatever their failurePolicy.",
-		p.operation, strings.TrimSuffix(p.resource.String()+" in "+p.namespace, " in "), c.seconds(), list(names), writeBudget).
+		req.operation, strings.TrimSuffix(req.resource.String()+" in "+req.namespace, " in "), c.seconds(), list(names), writeBudget).
 		fixed(fmt.Sprintf("Lower their timeoutSeconds by %d in all.", c.seconds()-writeBudget+1))
 	slowest := slices.MaxFunc(c, func(a, b *webhook) int { return int(*a.TimeoutSeconds - *b.TimeoutSeconds) })
 	if earlier := e.chains[slowest]; earlier == nil || v.severity > earlier.severity || (earlier.notChecked != "" && v.notChecked == "") {
@@ -81,11 +81,11 @@ func (e *exam) blame(p probe, severity Severity, among []*webhook, least certain
 }
 
 // chainFor returns the chain of those whose answer is least or more, and the weakest of those answers.
-func (e *exam) chainFor(p probe, among []*webhook, least certainty) (c chain, weakest answer) {
+func (e *exam) chainFor(req sample, among []*webhook, least certainty) (c chain, weakest answer) {
 	var validating *webhook
 	weakest.certainty = yes
 	for _, w := range among {
-		a := e.ask(w, p)
+		a := e.ask(w, req)
 		switch {
 		case a.certainty < least:
 			continue
@@ -104,9 +104,9 @@ func (e *exam) chainFor(p probe, among []*webhook, least certainty) (c chain, we
 	return c, weakest
 }
 
-// chainProbes returns writes of every resource that could have a long chain, in
+// chainSamples returns writes of every resource that could have a long chain, in
 // every namespace.
-func (e *exam) chainProbes() (probes []probe) {
+func (e *exam) chainSamples() (samples []sample) {
 	names := []resource.Name{resource.Pods}
 	for _, t := range resource.Builtins() {
 		names = append(names, t.Name())
@@ -126,15 +126,15 @@ func (e *exam) chainProbes() (probes []probe) {
 	where := append([]string{metav1.NamespaceDefault}, slices.Sorted(maps.Keys(e.namespaces))...)
 	for _, name := range names {
 		for _, operation := range changes {
-			p := probe{resource: name, operation: operation, name: "app", user: admin}
-			bound, _ := e.chainFor(probe{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks), yes)
+			req := sample{resource: name, operation: operation, name: "app", user: admin}
+			bound, _ := e.chainFor(sample{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks), yes)
 			for i := 0; i < len(where) && bound.seconds() >= writeBudget; i++ {
-				p.namespace = where[i]
-				probes = append(probes, p)
+				req.namespace = where[i]
+				samples = append(samples, req)
 			}
 		}
 	}
-	return probes
+	return samples
 }
 
 func withoutConditions(webhooks []*webhook) (bare []*webhook) {

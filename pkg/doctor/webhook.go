@@ -94,11 +94,11 @@ func orDefault[T any](field **T, value T) {
 	}
 }
 
-func (w *webhook) closed() bool { return webhookconfig.FailsClosed(&w.Entry) }
+func (w *webhook) failsClosed() bool { return webhookconfig.FailsClosed(&w.Entry) }
 
-// ifClosed returns a severity for a webhook that fails closed, and one less otherwise.
-func (w *webhook) ifClosed(severity Severity) Severity {
-	if w.closed() {
+// ifFailsClosed returns a severity for a webhook that fails closed, and one less otherwise.
+func (w *webhook) ifFailsClosed(severity Severity) Severity {
+	if w.failsClosed() {
 		return severity
 	}
 	return severity - 1
@@ -106,7 +106,7 @@ func (w *webhook) ifClosed(severity Severity) Severity {
 
 // consequence says what happens to a request while the webhook is down.
 func (w *webhook) consequence() string {
-	if w.closed() {
+	if w.failsClosed() {
 		return "are refused"
 	}
 	return "can wait for its timeout"

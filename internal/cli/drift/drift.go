@@ -100,7 +100,7 @@ func (r *Report) Clean() bool {
 
 // Scan reads every object that a policy matches, and writes nothing.
 func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
-	if err := s.warm(ctx); err != nil {
+	if err := s.fillCaches(ctx); err != nil {
 		return nil, err
 	}
 	s.cluster = impatientCluster{s.Cluster, map[*policy.Call]int{}}
@@ -126,8 +126,8 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-// warm fills the caches, or each object would cost reads of its own.
-func (s *Scanner) warm(ctx context.Context) error {
+// fillCaches fills the caches, or each object would cost reads of its own.
+func (s *Scanner) fillCaches(ctx context.Context) error {
 	specs := append(policystore.Specs(s.Policies), &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}})
 	s.Progress("reading namespaces and owners")
 	s.Cluster.Prepare(ctx, specs)

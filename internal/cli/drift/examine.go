@@ -29,7 +29,7 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 		return err
 	}
 	object := jsontree.Literal(strings.TrimSpace(string(text)))
-	note := func(need Need, detail string) {
+	addFinding := func(need Need, detail string) {
 		report.Findings = append(report.Findings, Finding{
 			Resource: t.Name().String(), Namespace: stored.GetNamespace(), Name: stored.GetName(), Need: need, Detail: detail,
 			of: t.GroupVersionResource(), version: stored.GetResourceVersion(),
@@ -39,12 +39,12 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 	policies := slices.Clone(s.Policies)
 	r := s.replay(ctx, policies, t.Name(), object)
 	for ; r.fault() != nil; r = s.replay(ctx, policies, t.Name(), object) {
-		note(Unknown, r.fault().Cause.Error())
+		addFinding(Unknown, r.fault().Cause.Error())
 		policies = slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == r.fault().Policy })
 	}
 	need, detail := r.classify()
 	if need != "" {
-		note(need, detail)
+		addFinding(need, detail)
 	}
 	if need == Restart && t.Name() == resource.Pods {
 		report.Restart = append(report.Restart, s.workloadOf(ctx, object, stored.GetNamespace()))

@@ -26,8 +26,8 @@ type Reader struct {
 type file struct {
 	name string
 	data []byte
-	// found is set for a file that was not named, but found in a folder.
-	found bool
+	// inFolder is set for a file that was not named, but found in a folder.
+	inFolder bool
 }
 
 func (r *Reader) files(paths []string) ([]file, error) {
@@ -65,13 +65,13 @@ func expand(path string) (names []string, isFolder bool, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, false, nil //nolint:nilerr // reading it gives the better error
 	}
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, item fs.DirEntry, err error) error {
 		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
 		case err != nil:
 			return fmt.Errorf("%s: %w", path, err)
-		case hidden && entry.IsDir():
+		case hidden && item.IsDir():
 			return fs.SkipDir
-		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case !hidden && !item.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 			names = append(names, filepath.Join(path, name))
 		}
 		return nil

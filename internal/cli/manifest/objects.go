@@ -72,13 +72,13 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 	}
 	items := yamldoc.Get(node, "items")
 	switch {
-	case kind.Empty() && c.found:
+	case kind.Empty() && c.inFolder:
 		c.warnf(node, "passed over: it is not a Kubernetes object")
 		return nil
 	case kind.Kind == "" || kind.Version == "":
 		return yamldoc.Errorf(node, "not a Kubernetes object: it needs apiVersion and kind")
 	case kind.GroupVersion().String() == policy.APIVersion || kind.Group == "kustomize.config.k8s.io":
-		if !c.found {
+		if !c.inFolder {
 			c.warnf(node, "passed over: a %s is not stored in the cluster", kind.Kind)
 		}
 		return nil

@@ -63,7 +63,7 @@ func policyFiles(f file) []file {
 			}
 		}
 	}
-	if inner == nil && !f.found {
+	if inner == nil && !f.inFolder {
 		return []file{f} // for the error
 	}
 	return inner

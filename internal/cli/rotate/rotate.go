@@ -81,13 +81,13 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 	if ledger == nil {
 		ledger = &trust.Ledger{}
 	}
-	for _, entry := range ledger.CAs {
+	for _, record := range ledger.CAs {
 		// The Secret may be a leftover from before a move to external certificates.
-		if cas := trust.ParseCertificates([]byte(entry.PEM)); entry.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
+		if cas := trust.ParseCertificates([]byte(record.PEM)); record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
 			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; with --external-certs, have its issuer replace it",
-				trust.Short(entry.Fingerprint))
+				trust.Short(record.Fingerprint))
 		}
-		ledger.Revoke(entry.Fingerprint)
+		ledger.Revoke(record.Fingerprint)
 	}
 	for _, ca := range inSecret {
 		ledger.Revoke(ca.Fingerprint)
@@ -111,7 +111,7 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 			return false, err
 		}
 		leaf = &pair.Leaf
-		if entry := ledger.Find(pair.CA.Fingerprint); entry == nil || entry.TrustedAt.IsZero() {
+		if record := ledger.Find(pair.CA.Fingerprint); record == nil || record.TrustedAt.IsZero() {
 			return false, nil
 		}
 		if !r.Revoke {

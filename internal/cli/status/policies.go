@@ -22,7 +22,7 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 			c.failf("PolicyBroken", "%s", problem.Message)
 		}
 	}
-	for _, problem := range in.probe.problems {
+	for _, problem := range in.dryRun.problems {
 		c.failf("PolicyBroken", "%s", problem)
 	}
 	for _, name := range observed.Pending {

@@ -78,7 +78,7 @@ type inspection struct {
 	Target
 	Report
 	configs []*webhookconfig.Config
-	probe   probeResult
+	dryRun  dryRunResult
 	// hasEndpointsToCount is false for a URL or an ExternalName.
 	hasEndpointsToCount bool
 }
@@ -86,7 +86,7 @@ type inspection struct {
 // Inspect checks everything once. What cannot be read fails its check.
 func Inspect(ctx context.Context, target Target) *Report {
 	in := &inspection{Target: target, Report: Report{OK: true, CAs: []Certificate{}, Replicas: []Replica{}, Policies: []Policy{}}}
-	in.probe = in.sendProbe(ctx)
+	in.dryRun = in.sendDryRun(ctx)
 	for _, part := range []struct {
 		name string
 		run  func(context.Context, *Check) error
@@ -95,7 +95,7 @@ func Inspect(ctx context.Context, target Target) *Report {
 		{"certificates", in.checkCertificates},
 		{"replicas", in.checkReplicas},
 		{"policies", in.checkPolicies},
-		{"dry-run", in.checkProbe},
+		{"dry-run", in.checkDryRun},
 	} {
 		check := Check{Name: part.name}
 		if err := part.run(ctx, &check); err != nil {

@@ -11,7 +11,7 @@ import (
 
 // A Text is a string that may hold ${...}.
 type Text struct {
-	// literals has one more entry than exprs, and the two alternate.
+	// literals has one more element than exprs, and the two alternate.
 	literals []string
 	exprs    []*Expr
 }

@@ -78,7 +78,7 @@ func (c Compiler) compileMap(f *Fragment, node *yaml.Node) error {
 		return err
 	}
 	f.brackets = "{}"
-	return yamldoc.Entries(func(keyNode, value *yaml.Node) error {
+	return yamldoc.Map(func(keyNode, value *yaml.Node) error {
 		key, err := expr.ParseText(keyNode.Value, c.Expr)
 		if err != nil {
 			return yamldoc.Errorf(keyNode, "%w", f.at(err))

@@ -21,7 +21,7 @@ func (d *draft) fitResourceDefaults(spec *jsontree.Node) {
 
 func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 	container := d.target.Get("name").Str()
-	if budget := spec.Get("resources"); budget.At("requests", name).Exists() || budget.At("limits", name).Exists() {
+	if podLevel := spec.Get("resources"); podLevel.At("requests", name).Exists() || podLevel.At("limits", name).Exists() {
 		d.drop("resources", side, name)
 		d.warnf("container %q: no default for %s.%s, since the Pod has its own budget", container, side, name)
 		return

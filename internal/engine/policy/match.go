@@ -152,7 +152,7 @@ func readSelector(into *metav1.LabelSelector) yamldoc.Reader {
 		})(value)
 	}
 	return func(node *yaml.Node) error {
-		err := yamldoc.Fields{"matchLabels": yamldoc.Entries(readLabel), "matchExpressions": yamldoc.List(readTerm)}.Read(node)
+		err := yamldoc.Fields{"matchLabels": yamldoc.Map(readLabel), "matchExpressions": yamldoc.List(readTerm)}.Read(node)
 		if err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
 			return err
 		}),
 		"lookups": ReadResources(&spec.Needs.Lookups),
-		"calls": yamldoc.Entries(func(key, value *yaml.Node) error {
+		"calls": yamldoc.Map(func(key, value *yaml.Node) error {
 			call, err := readCall(key, value)
 			if spec.Calls == nil {
 				spec.Calls = map[string]*Call{}

@@ -27,7 +27,7 @@ func compileImages(c *compiler, source *ruleSource) (Action, error) {
 	if c.rule.EachContainer {
 		images.fields = []string{"image"}
 	}
-	return images, yamldoc.Entries(func(from, to *yaml.Node) error {
+	return images, yamldoc.Map(func(from, to *yaml.Node) error {
 		return yamldoc.Scalar(func(to string) error { return images.Mirrors.Add(from.Value, to) })(to)
 	})(source.body)
 }

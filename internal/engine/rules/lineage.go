@@ -49,7 +49,7 @@ func compileLineage(c *compiler, source *ruleSource) (Action, error) {
 		"through":  policy.ReadResources(&walker.Through),
 		"stopWhen": c.readCondition(&walker.StopWhen),
 		"hops":     yamldoc.List(func(node *yaml.Node) error { return readHop(walker, node) }),
-		"labels": yamldoc.Entries(func(key, value *yaml.Node) error {
+		"labels": yamldoc.Map(func(key, value *yaml.Node) error {
 			var label OwnerLabel
 			err := cmp.Or(readLabelKey(&label.Key)(key), c.readText(&label.Value)(value))
 			action.Labels = append(action.Labels, label)

@@ -8,7 +8,7 @@ import (
 )
 
 // The errors that the tests' API server can be made to give are in test/integration.
-func TestTheProbesErrorIsLaidAtTheRightDoor(t *testing.T) {
+func TestTheDryRunsErrorGetsTheRightDiagnosis(t *testing.T) {
 	const failed = `Internal error occurred: failed calling webhook `
 	for message, want := range map[string]string{
 		failed + `"probe.graft.sh": no endpoints available for service "graft"`:     "NoEndpoints",
@@ -19,10 +19,10 @@ func TestTheProbesErrorIsLaidAtTheRightDoor(t *testing.T) {
 	} {
 		in := &inspection{
 			configs: []*webhookconfig.Config{{Entries: []webhookconfig.Entry{{Name: "mine.corp.example"}}}},
-			probe:   probeResult{err: errors.New(message)},
+			dryRun:  dryRunResult{err: errors.New(message)},
 		}
 		var check Check
-		if err := in.checkProbe(t.Context(), &check); err != nil || check.Reason != want {
+		if err := in.checkDryRun(t.Context(), &check); err != nil || check.Reason != want {
 			t.Errorf("%s gives %+v, %v; want %s", message, check, err, want)
 		}
 	}

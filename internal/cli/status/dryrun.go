@@ -13,21 +13,21 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 )
 
-type probeResult struct {
+type dryRunResult struct {
 	err        error
 	took       time.Duration
 	answeredBy string
 	problems   []string
 }
 
-// sendProbe makes the API server call Graft, by a dry run that only the probe
+// sendDryRun makes the API server call Graft, by a dry run that only the probe
 // entry matches.
-func (in *inspection) sendProbe(ctx context.Context) probeResult {
-	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "graft-probe-", Labels: map[string]string{policy.ProbeLabel: "true"}}}
+func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "graft-probe-", Labels: map[string]string{policy.ProbeLabel: "true"}}}
 	start := time.Now()
 	response := in.Client.CoreV1().RESTClient().Post().Namespace(in.Namespace).Resource("configmaps").
-		Param("dryRun", metav1.DryRunAll).Body(probe).MaxRetries(0).Do(ctx)
-	result := probeResult{err: response.Error(), took: time.Since(start)}
+		Param("dryRun", metav1.DryRunAll).Body(configMap).MaxRetries(0).Do(ctx)
+	result := dryRunResult{err: response.Error(), took: time.Since(start)}
 	for _, warning := range response.Warnings() {
 		if replica, ok := strings.CutPrefix(warning.Text, policy.ProbeAnswer); ok {
 			result.answeredBy = replica
@@ -65,10 +65,10 @@ var (
 	}
 )
 
-func (in *inspection) checkProbe(_ context.Context, c *Check) error {
+func (in *inspection) checkDryRun(_ context.Context, c *Check) error {
 	entries := in.entries()
 	at := slices.IndexFunc(entries, func(entry webhookconfig.Entry) bool { return webhookconfig.Path(entry) == policy.ProbePath })
-	switch result := in.probe; {
+	switch result := in.dryRun; {
 	case result.err != nil && !failedCalling(result.err, entries):
 		c.failf("Refused", "the dry run was refused before it reached Graft: %v", result.err)
 	case result.err != nil:

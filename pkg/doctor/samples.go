@@ -1,0 +1,118 @@
+package doctor
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// These are the requests that a cluster depends on, as its own parts send them.
+
+const (
+	system  = metav1.NamespaceSystem
+	kubelet = "system:node:node"
+	admin   = "admin"
+)
+
+func controller(name string) string {
+	return "system:serviceaccount:kube-system:" + name + "-controller"
+}
+
+var (
+	replicaSetController = controller("replicaset")
+
+	creates = []apiserver.Operation{apiserver.Create}
+	writes  = []apiserver.Operation{apiserver.Create, apiserver.Update}
+	changes = []apiserver.Operation{apiserver.Create, apiserver.Update, apiserver.Delete}
+)
+
+// anywhere is the model of a user's request that could be about any object.
+func anywhere(user string) sample {
+	return sample{namespace: metav1.NamespaceDefault, name: "app", user: user, anywhere: true}
+}
+
+// each returns a sample like model for each resource and operation.
+func each(model sample, operations []apiserver.Operation, spellings ...string) (samples []sample) {
+	for _, spelling := range spellings {
+		model.resource, _ = resource.Parse(spelling) // these are constants
+		for _, model.operation = range operations {
+			samples = append(samples, model)
+		}
+	}
+	return samples
+}
+
+func systemPods() []sample {
+	return slices.Concat(
+		each(sample{namespace: system, user: replicaSetController, labels: map[string]string{"k8s-app": "kube-dns"}}, changes, "pods"),
+		each(sample{namespace: system, user: controller("daemon-set"), labels: map[string]string{"k8s-app": "kube-proxy"}}, changes, "pods"))
+}
+
+// systemObjects leaves out what has a rule of its own.
+func systemObjects() (samples []sample) {
+	for _, t := range resource.Builtins() {
+		if !t.ClusterScoped && !slices.Contains([]string{"pods", "leases", "endpointslices", "localsubjectaccessreviews"}, t.Resource) {
+			samples = append(samples, each(sample{namespace: system, name: "coredns", user: "system:kube-controller-manager"}, changes, t.Name().String())...)
+		}
+	}
+	return samples
+}
+
+func leaseWrites() []sample {
+	return slices.Concat(
+		each(sample{namespace: system, name: "kube-scheduler", user: "system:kube-scheduler"}, writes, "leases"),
+		each(sample{namespace: "kube-node-lease", name: "node", user: kubelet}, writes, "leases"))
+}
+
+func (s *Snapshot) criticalRequests() []sample {
+	node := sample{name: "node", user: kubelet, labels: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/hostname": "node"}}
+	samples := slices.Concat(
+		each(node, writes, "nodes"),
+		each(node, writes[1:], "nodes/status"),
+		each(sample{user: kubelet}, creates, "certificatesigningrequests"),
+		each(sample{name: "csr", user: controller("certificate")}, writes[1:], "certificatesigningrequests/approval", "certificatesigningrequests/status"))
+	// From 1.37 the API server keeps reviews from webhooks.
+	if s.version == nil || s.version.LessThan(version.MajorMinor(1, 37)) {
+		samples = append(samples, each(sample{user: kubelet}, creates, "tokenreviews", "subjectaccessreviews", "selfsubjectaccessreviews")...)
+	}
+	return samples
+}
+
+func bootstrapRBAC() (samples []sample) {
+	model := sample{typicalName: true, user: "system:apiserver", labels: map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"}}
+	for _, plural := range []string{"clusterroles", "clusterrolebindings"} {
+		for _, model.name = range []string{"system:node", "system:kube-scheduler", "system:controller:replicaset-controller"} {
+			samples = append(samples, each(model, writes, plural)...)
+		}
+	}
+	return samples
+}
+
+func recoveryRequests() []sample {
+	return slices.Concat(
+		each(anywhere(kubelet), writes[1:], "pods/status"),
+		each(anywhere("system:kube-scheduler"), creates, "pods/binding"),
+		each(anywhere(admin), creates, "pods/eviction"),
+		each(anywhere(controller("endpointslice")), writes, "endpointslices"))
+}
+
+// resources names what an answer's samples are about.
+func (a answer) resources() string {
+	var names []string
+	for _, req := range a.samples {
+		names = append(names, req.resource.Path())
+	}
+	return list(slices.Compact(names))
+}
+
+// namespaces returns where an answer's samples are.
+func (a answer) namespaces() (names []string) {
+	for _, req := range a.samples {
+		names = append(names, req.namespace)
+	}
+	return slices.Compact(names)
+}
