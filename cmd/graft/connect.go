@@ -87,7 +87,9 @@ func (n *names) bind(flags *pflag.FlagSet) {
 // complete fills in the defaults, and refuses what cannot be a name.
 func (n *names) complete() error {
 	n.namespace = cmp.Or(n.namespace, os.Getenv("POD_NAMESPACE"), defaultNamespace)
-	n.service, n.secret, n.configurations = cmp.Or(n.service, n.name), cmp.Or(n.secret, n.name+"-tls"), cmp.Or(n.configurations, n.name)
+	n.service = cmp.Or(n.service, n.name)
+	n.secret = cmp.Or(n.secret, n.name+"-tls")
+	n.configurations = cmp.Or(n.configurations, n.name)
 	for _, name := range []struct {
 		flag, value string
 		check       func(string) []string

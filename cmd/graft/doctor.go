@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -43,7 +42,8 @@ be installed. The doctor only lists objects: it reads no Secret, and calls no we
 	choiceVar(flags, &f.output, "output", "o", "output format", "table", "json")
 	choiceVar(flags, &f.failOn, "fail-on", "", "the least severity that gives exit code 1", "warning", "error", "info", "never")
 	flags.BoolVar(&f.info, "info", false, "also show findings of severity info")
-	flags.StringSliceVar(&f.ignored, "ignore", nil, "leave out a rule, as ID, or as ID:NAME for one webhook or configuration; may be repeated")
+	flags.StringSliceVar(&f.ignored, "ignore", nil,
+		"leave out a rule, as ID, or as ID:NAME for one webhook or configuration; may be repeated")
 	f.bindClient(flags)
 	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(doctor.IDs(), cobra.ShellCompDirectiveNoFileComp)) // it exists
 	return cmd
@@ -69,11 +69,17 @@ func (f *doctorFlags) run(cmd *cobra.Command) error {
 	} else {
 		_, err = fmt.Fprint(out, report.Text(wantsColour(out), all-len(report.Findings)))
 	}
-	least, fails := map[string]doctor.Severity{"info": doctor.Info, "warning": doctor.Warning, "error": doctor.Error}[f.failOn]
-	if fails && slices.ContainsFunc(report.Findings, func(found doctor.Finding) bool { return found.Severity >= least }) {
-		return cmp.Or(err, failed(errors.New("some webhooks need attention")))
+	if err == nil && f.fails(report) {
+		return failed(errors.New("some webhooks need attention"))
 	}
 	return err
+}
+
+// fails reports whether any finding is as severe as --fail-on.
+func (f *doctorFlags) fails(report *doctor.Report) bool {
+	severities := map[string]doctor.Severity{"info": doctor.Info, "warning": doctor.Warning, "error": doctor.Error}
+	least, ok := severities[f.failOn] // "never" is not among them
+	return ok && slices.ContainsFunc(report.Findings, func(found doctor.Finding) bool { return found.Severity >= least })
 }
 
 func (f *doctorFlags) snapshot(cmd *cobra.Command) (*doctor.Snapshot, error) {

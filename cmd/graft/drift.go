@@ -86,7 +86,8 @@ func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	} else {
 		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Text())
 	}
-	if err = errors.Join(interrupted, err); err == nil && !report.Clean() {
+	err = errors.Join(interrupted, err)
+	if err == nil && !report.Clean() {
 		err = errors.New("some objects have drifted, or could not be checked")
 	}
 	return err

@@ -34,14 +34,17 @@ func inUTF16(order binary.AppendByteOrder) func(string) string {
 
 func TestFilesAsPeopleSaveThemGiveTheCleanResult(t *testing.T) {
 	want := runPreview(t, cleanPolicy, cleanPod, "-o", "yaml").expect(t, exitFine, `value: "8080"`, `cpu: "1"`, "note: é").stdout
+	anchored := strings.NewReplacer("{name: a, annot", "{name: &n a, annot", "image: a", "<<: {image: *n}").Replace(cleanPod)
+	inConfigMap := `{apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {graft.sh/policy: "true"}}, data: {p: ` +
+		string(rig.Try(json.Marshal(cleanPolicy)).Must(t)) + `}}`
 	inputs := map[string][2]string{
 		"pod":                {strings.Replace(cleanPolicy, "pods", "pod", 1), cleanPod},
 		"Pods":               {strings.Replace(cleanPolicy, "pods", "Pods", 1), cleanPod},
 		"unquoted numbers":   {strings.ReplaceAll(cleanPolicy, `"`, ""), cleanPod},
-		"anchors":            {cleanPolicy, strings.NewReplacer("{name: a, annot", "{name: &n a, annot", "image: a", "<<: {image: *n}").Replace(cleanPod)},
+		"anchors":            {cleanPolicy, anchored},
 		"JSON":               {cleanPolicy, jsonPod},
 		"a List":             {cleanPolicy, `{"apiVersion":"v1","kind":"List","items":[` + jsonPod + `]}`},
-		"a policy ConfigMap": {`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {graft.sh/policy: "true"}}, data: {p: ` + string(rig.Try(json.Marshal(cleanPolicy)).Must(t)) + `}}`, cleanPod},
+		"a policy ConfigMap": {inConfigMap, cleanPod},
 	}
 	for name, save := range map[string]func(string) string{
 		"a BOM":           func(text string) string { return "\ufeff" + text },
@@ -85,7 +88,8 @@ func TestPreviewServesInAPipeline(t *testing.T) {
 		Items []struct{ Kind string }
 	}
 	shown := runPreview(t, cleanPolicy, rig.Read(t, "cmd/graft/testdata/app.yaml"), "-o", "json").expect(t, exitFine)
-	if err := json.Unmarshal([]byte(shown.stdout), &list); err != nil || list.Kind != "List" || len(list.Items) != 4 || list.Items[3].Kind != "Pod" {
+	err := json.Unmarshal([]byte(shown.stdout), &list)
+	if err != nil || list.Kind != "List" || len(list.Items) != 4 || list.Items[3].Kind != "Pod" {
 		t.Errorf("expected a List that ends with the Deployment's Pod: %s", shown.stdout)
 	}
 }
@@ -135,8 +139,13 @@ func TestPreviewWarnsOfAPodThatItsWorkloadWouldNotFind(t *testing.T) {
 		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {selector: {app: a}, " + template + "}}",
 		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {" + template + "}}",
 	} {
-		for rule, warns := range map[string]bool{"set: {metadata: {labels: {app: b}}}": true, "remove: [metadata.labels]": true, "set: {metadata: {labels: {more: b}}}": false} {
-			if got := runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, exitFine); strings.Contains(got.stdout, "Pods without end") != warns {
+		for rule, warns := range map[string]bool{
+			"set: {metadata: {labels: {app: b}}}":  true,
+			"remove: [metadata.labels]":            true,
+			"set: {metadata: {labels: {more: b}}}": false,
+		} {
+			got := runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, exitFine)
+			if strings.Contains(got.stdout, "Pods without end") != warns {
 				t.Errorf("%s gives:\n%s", rule, got.stdout)
 			}
 		}
@@ -151,7 +160,8 @@ func TestRulesSeeTheServersDefaultsAndTheOutputHasNone(t *testing.T) {
 		t.Errorf("the output has defaults:\n%s", shown)
 	}
 	copying := strings.Replace(policyHeader, "pods", "secrets", 1) + `rules: [{name: r, set: {data: {b: "${object.data.a}"}}}]`
-	runPreview(t, copying, "{apiVersion: v1, kind: Secret, stringData: {a: x}}", "-o", "yaml").expect(t, exitFine, "data:\n  a: eA==\n  b: eA==\n")
+	runPreview(t, copying, "{apiVersion: v1, kind: Secret, stringData: {a: x}}", "-o", "yaml").
+		expect(t, exitFine, "data:\n  a: eA==\n  b: eA==\n")
 	runPreview(t, cleanPolicy, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db},
 		spec: {template: {spec: {containers: [{name: a}]}}, volumeClaimTemplates: [{metadata: {name: data}}]}}`, "-o", "yaml").
 		expect(t, exitFine, "name: db-0", "claimName: data-db-0")
@@ -169,18 +179,23 @@ func TestTheDoctorsFlagsDecideItsExitCode(t *testing.T) {
 			t.Errorf("%q gives colour to a pipe", flags)
 		}
 	}
-	graft(t, strings.Replace(slow, "sideEffects", "failurePolicy: fail, sideEffects", 1), "doctor", "-f", "-").expect(t, exitUsage, "failurePolicy must be one of [Fail Ignore]")
+	graft(t, strings.Replace(slow, "sideEffects", "failurePolicy: fail, sideEffects", 1), "doctor", "-f", "-").
+		expect(t, exitUsage, "failurePolicy must be one of [Fail Ignore]")
 }
 
 // Whatever a file holds, the commands that read manifests end with an answer.
 func FuzzAnyManifestGetsAnAnswer(f *testing.F) {
-	for _, seed := range []string{cleanPod, jsonPod, inUTF16(binary.LittleEndian)(cleanPod), rig.Read(f, "cmd/graft/testdata/app.yaml"), rig.Read(f, "config/default/deployment.yaml")} {
+	for _, seed := range []string{
+		cleanPod, jsonPod, inUTF16(binary.LittleEndian)(cleanPod),
+		rig.Read(f, "cmd/graft/testdata/app.yaml"), rig.Read(f, "config/default/deployment.yaml"),
+	} {
 		f.Add(seed)
 	}
 	policy := rig.TempFile(f, "policy.yaml", cleanPolicy)
 	f.Fuzz(func(t *testing.T, manifest string) {
 		graft(t, manifest, "doctor", "-f", "-")
-		if shown := graft(t, manifest, "preview", "-p", policy, "-o", "json", "-"); shown.code != exitUsage && !json.Valid([]byte(shown.stdout)) {
+		shown := graft(t, manifest, "preview", "-p", policy, "-o", "json", "-")
+		if shown.code != exitUsage && !json.Valid([]byte(shown.stdout)) {
 			t.Errorf("the output is not JSON: %s", shown.stdout)
 		}
 	})

@@ -37,8 +37,11 @@ Requests may fail until each replica and API server has caught up.`,
 			if err != nil {
 				return err
 			}
-			request.Client, request.Namespace, request.Secret = client, install.namespace, install.secret
-			request.State, request.Configurations = install.caState(), install.configurations
+			request.Client = client
+			request.Namespace = install.namespace
+			request.Secret = install.secret
+			request.State = install.caState()
+			request.Configurations = install.configurations
 			if err := request.Start(cmd.Context()); err != nil {
 				return failed(err)
 			}

@@ -49,19 +49,24 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.Uint16Var(&f.probePort, "probe-port", 8081, "port for /healthz and /readyz")
 	flags.Uint16Var(&f.metricsPort, "metrics-port", 8080, "port for /metrics; 0 turns it off")
 	flags.Uint16Var(&f.servicePort, "service-port", 443, "the Service's port")
-	flags.StringVar(&f.url, "url", "", "https://HOST[:PORT] for the API server to dial in place of the Service, when Graft runs outside the cluster")
+	flags.StringVar(&f.url, "url", "",
+		"https://HOST[:PORT] for the API server to dial in place of the Service, when Graft runs outside the cluster")
 	flags.StringVar(&f.clientCA, "client-ca", "", "PEM file of CAs; only callers with a certificate from one of them are served")
 
 	flags.BoolVar(&f.certs.External, "external-certs", false, "follow a Secret that someone else keeps, and never write it")
 	flags.StringSliceVar(&f.dnsNames, "dns-names", nil, "more DNS names for the certificate")
 	flags.DurationVar(&f.certs.CALifetime, "ca-lifetime", certs.DefaultCALifetime, "how long a new CA is valid")
-	flags.DurationVar(&f.certs.CertLifetime, "cert-lifetime", 0, "how long a new certificate is valid; it is renewed with a third left (default: 8760h, or the CA's if that is less)")
-	flags.DurationVar(&f.certs.Settle, "ca-settle", 0, "how long a new CA is in the caBundle before it is used (default: 30s, or a sixth of --cert-lifetime if that is less)")
-	flags.DurationVar(&f.certs.Grace, "ca-grace", 0, "how long an old CA stays in the caBundle after that (default: 1h, or --cert-lifetime if that is less)")
+	flags.DurationVar(&f.certs.CertLifetime, "cert-lifetime", 0,
+		"how long a new certificate is valid; it is renewed with a third left (default: 8760h, or the CA's if that is less)")
+	flags.DurationVar(&f.certs.Settle, "ca-settle", 0,
+		"how long a new CA is in the caBundle before it is used (default: 30s, or a sixth of --cert-lifetime if that is less)")
+	flags.DurationVar(&f.certs.Grace, "ca-grace", 0,
+		"how long an old CA stays in the caBundle after that (default: 1h, or --cert-lifetime if that is less)")
 
 	flags.BoolVar(&f.injectOnly, "inject-only", false, "write no entries; only keep the caBundle of those that are there")
 	f.exclusionFlags.bind(flags)
-	flags.DurationVar(&f.endpointSettle, "endpoint-settle", 3*time.Second, "how long the Service must have had a ready endpoint before a new entry fails closed")
+	flags.DurationVar(&f.endpointSettle, "endpoint-settle", 3*time.Second,
+		"how long the Service must have had a ready endpoint before a new entry fails closed")
 	flags.DurationVar(&f.server.DrainDelay, "drain-delay", health.DefaultDrainDelay, "least time to keep answering after SIGTERM")
 	flags.DurationVar(&f.server.DrainTimeout, "drain-timeout", health.DefaultDrainTimeout, "most time to keep answering after SIGTERM")
 	f.logFlags.bind(flags)
@@ -82,7 +87,8 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) error {
 		return fmt.Errorf("--drain-timeout (%s) must be at least --drain-delay (%s)", f.server.DrainTimeout, f.server.DrainDelay)
 	}
 	if f.injectOnly && (len(f.excluded) > 0 || flags.Changed("exclude-platform-namespaces")) {
-		return errors.New("with --inject-only Graft writes no entries, so it cannot exclude namespaces; put a namespaceSelector in your entries")
+		return errors.New("with --inject-only Graft writes no entries, so it cannot exclude namespaces; " +
+			"put a namespaceSelector in your entries")
 	}
 	return nil
 }
@@ -128,18 +134,21 @@ func (f *serveFlags) completeClientCA() error {
 	if !pool.AppendCertsFromPEM(text) {
 		return fmt.Errorf("--client-ca: %s holds no PEM certificate", f.clientCA)
 	}
-	f.server.ConfigureTLS = func(config *tls.Config) { config.ClientCAs, config.ClientAuth = pool, tls.RequireAndVerifyClientCert }
+	f.server.ConfigureTLS = func(config *tls.Config) {
+		config.ClientCAs = pool
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
 	return nil
 }
 
 func (f *serveFlags) completeCerts(flags *pflag.FlagSet) error {
 	host := f.service + "." + f.namespace + ".svc"
 	if f.url != "" {
-		u, err := url.Parse(f.url)
-		if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || (u.Path != "" && u.Path != "/") || strings.ContainsAny(f.url, "?#") || !isPort(cmp.Or(u.Port(), "443")) {
+		var ok bool
+		host, ok = hostOf(f.url)
+		if !ok {
 			return fmt.Errorf("--url %q must be https://HOST or https://HOST:PORT", f.url)
 		}
-		host = u.Hostname()
 	}
 	for _, name := range f.dnsNames {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 && net.ParseIP(name) == nil {
@@ -150,10 +159,24 @@ func (f *serveFlags) completeCerts(flags *pflag.FlagSet) error {
 		return errors.New("with --external-certs Graft issues nothing, so --ca-lifetime and --cert-lifetime cannot apply")
 	}
 	c := &f.certs
-	c.Namespace, c.Service, c.Secret, c.State = f.namespace, f.service, f.secret, f.caState()
-	c.MutatingConfigurations, c.ValidatingConfigurations = []string{f.configurations}, []string{f.configurations}
+	c.Namespace = f.namespace
+	c.Service = f.service
+	c.Secret = f.secret
+	c.State = f.caState()
+	c.MutatingConfigurations = []string{f.configurations}
+	c.ValidatingConfigurations = []string{f.configurations}
 	c.Names = append([]string{host}, slices.DeleteFunc(f.dnsNames, func(name string) bool { return name == host })...)
 	return c.Validate()
+}
+
+// hostOf returns the host of https://HOST[:PORT]. It reports false for any other URL.
+func hostOf(address string) (string, bool) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || !isPort(cmp.Or(u.Port(), "443")) {
+		return "", false
+	}
+	hasMore := u.User != nil || (u.Path != "" && u.Path != "/") || strings.ContainsAny(address, "?#")
+	return u.Hostname(), !hasMore
 }
 
 func isPort(text string) bool {

@@ -23,7 +23,8 @@ func archive(files []file) ([]byte, error) {
 	compressor := gzip.NewWriter(&buffer)
 	writer := tar.NewWriter(compressor)
 	for _, f := range files {
-		if err := writer.WriteHeader(&tar.Header{Name: f.name, Mode: f.mode, Size: int64(len(f.data)), ModTime: time.Unix(0, 0)}); err != nil {
+		header := &tar.Header{Name: f.name, Mode: f.mode, Size: int64(len(f.data)), ModTime: time.Unix(0, 0)}
+		if err := writer.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := writer.Write(f.data); err != nil {

@@ -42,7 +42,8 @@ func main() {
 		log.Fatalf("VERSION must be a semantic version, which a chart needs: %v", err)
 	}
 	var err error
-	if r.image, err = name.NewTag(*image); err != nil || !strings.HasSuffix(*image, ":"+r.image.TagStr()) {
+	r.image, err = name.NewTag(*image)
+	if err != nil || !strings.HasSuffix(*image, ":"+r.image.TagStr()) {
 		log.Fatalf("IMG must be a name and a tag, such as registry.example/graft:%s, not %q", r.version, *image)
 	}
 	if own := "linux/" + runtime.GOARCH; !slices.Contains(r.platforms, own) {
@@ -81,7 +82,8 @@ func (r release) buildPrograms() error {
 		system, architecture, _ := strings.Cut(platform, "/")
 		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-buildvcs=false",
 			"-ldflags", "-s -w -X main.release="+r.version, "-o", program(platform), "./cmd/graft")
-		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture)
+		cmd.Stderr = os.Stderr
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("building for %s: %w", platform, err)
 		}

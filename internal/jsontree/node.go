@@ -89,7 +89,8 @@ func Parse(text string) (*Node, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	return &Node{doc: &document{spans: s.spans}, raw: text[start:end], offset: int32(start)}, nil //nolint:gosec // documents are far below 2 GiB
+	offset := int32(start) //nolint:gosec // documents are far below 2 GiB
+	return &Node{doc: &document{spans: s.spans}, raw: text[start:end], offset: offset}, nil
 }
 
 // Literal returns the tree of text, which must be valid JSON with no white
@@ -265,7 +266,9 @@ func (n *Node) open() {
 	kids, text := buffer[:0], n.raw
 	for i := skipSpace(text, 1); i < len(text)-1 && n.doc.nodes <= maxNodes; {
 		kid := n.doc.newNode()
-		kid.doc, kid.parent, kid.added = n.doc, n, n.added
+		kid.doc = n.doc
+		kid.parent = n
+		kid.added = n.added
 		if kind == Object {
 			end := skipString(text, i)
 			kid.key = unquote(text[i:end])
@@ -278,7 +281,8 @@ func (n *Node) open() {
 		} else {
 			end = skipValue(text, i)
 		}
-		kid.raw, kid.offset = text[i:end], int32(base+i) //nolint:gosec // as in Parse
+		kid.raw = text[i:end]
+		kid.offset = int32(base + i) //nolint:gosec // documents are far below 2 GiB
 		kids = append(kids, kid)
 		i = skipSpace(text, skipSpace(text, end)+1)
 	}

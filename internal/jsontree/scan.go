@@ -97,18 +97,22 @@ func (s *scanner) members(i, depth int) int {
 			if s.at(i) != '"' {
 				return s.fail(i, "a quoted key")
 			}
-			if i = s.quoted(i); i < 0 {
+			i = s.quoted(i)
+			if i < 0 {
 				return -1
 			}
-			if i = skipSpace(s.text, i); s.at(i) != ':' {
+			i = skipSpace(s.text, i)
+			if s.at(i) != ':' {
 				return s.fail(i, "a colon")
 			}
 			i = skipSpace(s.text, i+1)
 		}
-		if i = s.value(i, depth); i < 0 {
+		i = s.value(i, depth)
+		if i < 0 {
 			return -1
 		}
-		switch i = skipSpace(s.text, i); s.at(i) {
+		i = skipSpace(s.text, i)
+		switch s.at(i) {
 		case ',':
 			i = skipSpace(s.text, i+1)
 		case closer:
@@ -120,8 +124,10 @@ func (s *scanner) members(i, depth int) int {
 }
 
 func (s *scanner) quoted(i int) int {
-	for i++; ; {
-		switch i = skipPlain(s.text, i); s.at(i) {
+	i++ // the opening quote
+	for {
+		i = skipPlain(s.text, i)
+		switch s.at(i) {
 		case '"':
 			return i + 1
 		case '\\':
@@ -155,16 +161,21 @@ func (s *scanner) number(i int) int {
 	}
 	if s.at(i) == '0' {
 		i++
-	} else if i = s.digits(i, "a value"); i < 0 {
-		return -1
+	} else {
+		i = s.digits(i, "a value")
+		if i < 0 {
+			return -1
+		}
 	}
 	if s.at(i) == '.' {
-		if i = s.digits(i+1, "a digit"); i < 0 {
+		i = s.digits(i+1, "a digit")
+		if i < 0 {
 			return -1
 		}
 	}
 	if s.at(i) == 'e' || s.at(i) == 'E' {
-		if i++; s.at(i) == '+' || s.at(i) == '-' {
+		i++
+		if s.at(i) == '+' || s.at(i) == '-' {
 			i++
 		}
 		return s.digits(i, "a digit")
@@ -200,7 +211,8 @@ func skipPlain(text string, i int) int {
 			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
 		// Subtracting n from a byte below n sets its high bit.
 		found := ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')
-		if found &= ^w & highs; found != 0 {
+		found &= ^w & highs
+		if found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
@@ -232,7 +244,8 @@ func skipValue(text string, i int) int {
 			case '{', '[':
 				depth++
 			case '}', ']':
-				if depth--; depth == 0 {
+				depth--
+				if depth == 0 {
 					return i + 1
 				}
 			}

@@ -93,7 +93,8 @@ func TestReadingTooManyValuesIsReported(t *testing.T) {
 	if err != nil || root.Err() != nil {
 		t.Fatalf("before reading: %v, %v", err, root.Err())
 	}
-	if root.Items(); root.Err() == nil {
+	root.Items()
+	if root.Err() == nil {
 		t.Fatal("no error after reading half a million values")
 	}
 }
@@ -117,7 +118,8 @@ func randomJSON(random *rand.Rand, depth int) string {
 	var parts []string
 	switch choice := random.IntN(6); {
 	case depth == 0 || choice == 0:
-		return []string{`true`, `false`, `9007199254740993`, `-1.5e3`, `""`, `"\u00e9]}"`, `"` + strings.Repeat("long ", 30) + `"`}[random.IntN(7)]
+		long := `"` + strings.Repeat("long ", 30) + `"`
+		return []string{`true`, `false`, `9007199254740993`, `-1.5e3`, `""`, `"\u00e9]}"`, long}[random.IntN(7)]
 	case choice <= 2:
 		for range random.IntN(4) {
 			parts = append(parts, space()+randomJSON(random, depth-1)+space())

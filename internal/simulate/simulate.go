@@ -128,9 +128,11 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
 	switch {
 	case err != nil && failsClosed:
-		r.Faults, r.Refusals = append(r.Faults, Fault{p, err}), append(r.Refusals, err.Error())
+		r.Faults = append(r.Faults, Fault{p, err})
+		r.Refusals = append(r.Refusals, err.Error())
 	case err != nil:
-		r.Faults, r.Warnings = append(r.Faults, Fault{p, err}), appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
+		r.Faults = append(r.Faults, Fault{p, err})
+		r.Warnings = appendNew(r.Warnings, "ignored, by failurePolicy: "+err.Error())
 	case decision.Denial != "":
 		r.Refusals = append(r.Refusals, decision.Denial)
 	default:
@@ -166,7 +168,10 @@ func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, fail
 			}
 			selected = apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
 		}
-		matched, failsClosed = matched || selected, failsClosed || (selected && m.FailsClosed() && !p.Warn)
+		if selected {
+			matched = true
+			failsClosed = failsClosed || (m.FailsClosed() && !p.Warn)
+		}
 	}
 	return matched, failsClosed, nil
 }
@@ -187,7 +192,8 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	if request.UserUnknown = s.UserUnknown; s.Explain != nil {
+	request.UserUnknown = s.UserUnknown
+	if s.Explain != nil {
 		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
 	}
 	if validating {

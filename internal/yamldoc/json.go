@@ -26,7 +26,8 @@ func parseJSON(text []byte) (documents []*yaml.Node, ok bool) {
 			return nil, false
 		}
 		line := 1 + bytes.Count(text[:int(decoder.InputOffset())-len(raw)], []byte("\n"))
-		if documents = append(documents, fromJSON(value, line)); value.Err() != nil {
+		documents = append(documents, fromJSON(value, line))
+		if value.Err() != nil {
 			return nil, false
 		}
 	}

@@ -73,7 +73,8 @@ func UTF8(data []byte) ([]byte, error) {
 	}
 	line := 0
 	for content := range bytes.Lines(text) {
-		if line++; !utf8.Valid(content) {
+		line++
+		if !utf8.Valid(content) {
 			return nil, &Error{Line: line, Cause: errors.New("the text is not UTF-8 or UTF-16; save the file as UTF-8")}
 		}
 	}
@@ -157,12 +158,14 @@ type position struct{ line, column int }
 // findBareTags finds each "! ". Where a value starts with one, the parser drops it
 // and leaves no trace.
 func findBareTags(text []byte) map[position]bool {
-	found, at := map[position]bool{}, position{1, 1}
+	found := map[position]bool{}
+	at := position{line: 1, column: 1}
 	for i, r := range string(text) {
 		if r == '!' && i+1 < len(text) && (text[i+1] == ' ' || text[i+1] == '\t') {
 			found[at] = true
 		}
-		if at.column++; r == '\n' {
+		at.column++
+		if r == '\n' {
 			at = position{at.line + 1, 1}
 		}
 	}
@@ -172,7 +175,8 @@ func findBareTags(text []byte) map[position]bool {
 const maxDepth = 200
 
 func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
-	if e.budget--; e.budget < 0 || depth > maxDepth {
+	e.budget--
+	if e.budget < 0 || depth > maxDepth {
 		return nil, Errorf(node, "the document is nested too deeply, or its aliases expand too far")
 	}
 	if node.Kind == yaml.AliasNode {
@@ -180,7 +184,8 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
 	}
 	expanded := *node
 	if e.bareTags[position{node.Line, node.Column}] && node.Kind == yaml.ScalarNode {
-		expanded.Style, expanded.Tag = node.Style|yaml.TaggedStyle, "!"
+		expanded.Style |= yaml.TaggedStyle
+		expanded.Tag = "!"
 	}
 	expanded.Content = make([]*yaml.Node, len(node.Content))
 	for i, child := range node.Content {

@@ -54,7 +54,9 @@ func (e *exam) backendOf(w *webhook) *backend {
 }
 
 func (s *Snapshot) findService(b *backend) {
-	i := slices.IndexFunc(s.services, func(service corev1.Service) bool { return service.Namespace == b.namespace && service.Name == b.name })
+	i := slices.IndexFunc(s.services, func(service corev1.Service) bool {
+		return service.Namespace == b.namespace && service.Name == b.name
+	})
 	if i < 0 {
 		b.noService = s.whyUnread(services, b.namespace)
 		b.noEndpoints, b.noPods = b.noService, b.noService
@@ -81,7 +83,8 @@ func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 	}
 	for _, w := range s.workloads {
 		if pod := w.firstPod(); w.Namespace == b.namespace && selects(pod.Labels) {
-			b.workloads, b.templates = append(b.workloads, w), append(b.templates, pod)
+			b.workloads = append(b.workloads, w)
+			b.templates = append(b.templates, pod)
 		}
 	}
 	for _, pod := range s.pods {

@@ -138,7 +138,8 @@ func (e *exam) ignores(id string, w *webhook) bool {
 // judge applies the rules. What a wildcard alone causes becomes part of the
 // catch-all's finding, where that is reported and is no less certain.
 func (e *exam) judge(w *webhook) (verdicts []*verdict) {
-	root, narrowed := catchAll(e, w), w.withoutCatchAll()
+	root := catchAll(e, w)
+	narrowed := w.withoutCatchAll()
 	var folded []string
 	for _, r := range rules {
 		if e.ignores(r.id, w) {
@@ -157,7 +158,8 @@ func (e *exam) judge(w *webhook) (verdicts []*verdict) {
 		if v == nil {
 			continue
 		}
-		if v.id = r.id; r.id == catchAllID && folded != nil {
+		v.id = r.id
+		if r.id == catchAllID && folded != nil {
 			v.evidence += " That also causes " + strings.Join(folded, ", ") + "."
 		}
 		verdicts = append(verdicts, v)

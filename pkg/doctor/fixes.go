@@ -40,8 +40,9 @@ func excludeTogether(w *webhook, verdicts []*verdict) {
 	}
 	for _, v := range verdicts {
 		if v.exclude != nil {
-			v.fixed(fmt.Sprintf("Add {key: %s, operator: NotIn, values: [%s]} to its namespaceSelector.matchExpressions.", term.Key, strings.Join(term.Values, ", ")),
-				append([]string{command}, v.commands...)...)
+			fix := fmt.Sprintf("Add {key: %s, operator: NotIn, values: [%s]} to its namespaceSelector.matchExpressions.",
+				term.Key, strings.Join(term.Values, ", "))
+			v.fixed(fix, append([]string{command}, v.commands...)...)
 		}
 	}
 }
@@ -76,7 +77,8 @@ func (w *webhook) patchCommand(path, value string) string {
 
 // removeCommand goes by name, since each removal moves the entries that follow.
 func (w *webhook) removeCommand() string {
-	return w.command("patch") + " --type=strategic -p " + shellQuote(fmt.Sprintf(`{"webhooks":[{"name":%s,"$patch":"delete"}]}`, toJSON(w.Name)))
+	patch := fmt.Sprintf(`{"webhooks":[{"name":%s,"$patch":"delete"}]}`, toJSON(w.Name))
+	return w.command("patch") + " --type=strategic -p " + shellQuote(patch)
 }
 
 func (w workload) command(verb string) string {

@@ -32,15 +32,16 @@ func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	if info := (apiversion.Info{}); json.Unmarshal(text, &info) == nil {
+	var info apiversion.Info
+	if json.Unmarshal(text, &info) == nil {
 		s.version, _ = version.ParseGeneric(info.GitVersion) // nil stands for unknown
 		s.gke = strings.Contains(info.GitVersion, "-gke.")
 	}
 	for _, kind := range []string{mutatingConfigurations, validatingConfigurations, namespaces, nodes} {
 		s.list(ctx, client, listing{kind: kind})
 	}
-	if first, second := s.whyUnread(mutatingConfigurations, ""), s.whyUnread(validatingConfigurations, ""); first != "" && second != "" {
-		return nil, fmt.Errorf("no webhook can be examined: %s", first)
+	if reason := s.whyUnread(mutatingConfigurations, ""); reason != "" && s.whyUnread(validatingConfigurations, "") != "" {
+		return nil, fmt.Errorf("no webhook can be examined: %s", reason)
 	}
 
 	var homes []string
@@ -89,7 +90,8 @@ func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing
 	for i := 0; err == nil && i < len(list.Items); i++ {
 		err = s.Add(schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}, list.Items[i], "")
 	}
-	if where := strings.TrimSuffix(t.Resource+" in "+what.namespace, " in "); apierrors.IsForbidden(err) {
+	where := strings.TrimSuffix(t.Resource+" in "+what.namespace, " in ")
+	if apierrors.IsForbidden(err) {
 		s.unread[what] = "you may not list " + where
 	} else if err != nil {
 		s.unread[what] = fmt.Sprintf("listing %s failed: %v", where, err)

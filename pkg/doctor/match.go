@@ -78,7 +78,8 @@ func (s *Snapshot) ask(w *webhook, req sample) answer {
 		if !apiserver.Selects(w.ObjectSelector, labels.Set(req.labels)) {
 			return answer{}
 		}
-		if selected = s.selectsNamespace(w.NamespaceSelector, req); selected.certainty == no {
+		selected = s.selectsNamespace(w.NamespaceSelector, req)
+		if selected.certainty == no {
 			return answer{}
 		}
 	}
@@ -122,8 +123,11 @@ func (w *webhook) matchesRules(t resource.Type, req sample) bool {
 				req.resource.Subresource, admission.Operation(req.operation), nil, false, nil)
 			return (&apirules.Matcher{Rule: rule, Attr: attributes}).Matches()
 		}
+		if matches(t.GroupVersionResource()) {
+			return true
+		}
 		other, has := equivalents[t.Name().String()]
-		return matches(t.GroupVersionResource()) || (has && *w.MatchPolicy == admissionregistrationv1.Equivalent && matches(other.WithResource(t.Resource)))
+		return has && *w.MatchPolicy == admissionregistrationv1.Equivalent && matches(other.WithResource(t.Resource))
 	})
 }
 
@@ -145,7 +149,8 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, req sample) 
 	case req.namespace == "":
 		return answer{certainty: yes}
 	case !known && byName.Size() != selector.Size() && apiserver.Selects(byName, set) && s.whyUnread(namespaces, "") != "":
-		return answer{certainty: unknown, why: fmt.Sprintf("it depends on the labels of namespace %s: %s", req.namespace, s.whyUnread(namespaces, ""))}
+		why := fmt.Sprintf("it depends on the labels of namespace %s: %s", req.namespace, s.whyUnread(namespaces, ""))
+		return answer{certainty: unknown, why: why}
 	case apiserver.Selects(selector, set):
 		return answer{certainty: yes}
 	default:
@@ -192,7 +197,9 @@ func isMetadata(path []string, field string) bool {
 
 // readsBeyondIdentity reports whether a condition reads more of the object than its name and namespace.
 func readsBeyondIdentity(condition *celtree.MatchCondition) bool {
-	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return !isMetadata(path, "name") && !isMetadata(path, "namespace") })
+	return slices.ContainsFunc(objectReads(condition), func(path []string) bool {
+		return !isMetadata(path, "name") && !isMetadata(path, "namespace")
+	})
 }
 
 // reads reports whether a condition reads the name or the namespace, of the object or the request.

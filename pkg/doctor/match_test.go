@@ -29,12 +29,14 @@ func randomWebhook(t *testing.T, random *rand.Rand) (w admissionregistrationv1.V
 		return fmt.Sprintf("{apiGroups: %s, apiVersions: %s, resources: %s, operations: %s, scope: %q}",
 			pick(random, `["*"]`, `["*"]`, `[""]`, `["", autoscaling, coordination.k8s.io]`, `[events.k8s.io, rbac.authorization.k8s.io]`),
 			pick(random, `["*"]`, `["*"]`, `[v1]`, `[v1]`, `[v2, v1beta1]`),
-			pick(random, `["*"]`, `["*/*"]`, `[pods, leases]`, `["pods/*"]`, `["*/status", pods/eviction]`, `[namespaces, nodes, clusterroles]`, `[events, horizontalpodautoscalers]`),
+			pick(random, `["*"]`, `["*/*"]`, `[pods, leases]`, `["pods/*"]`, `["*/status", pods/eviction]`,
+				`[namespaces, nodes, clusterroles]`, `[events, horizontalpodautoscalers]`),
 			pick(random, `["*"]`, `["*"]`, `[CREATE]`, `[UPDATE, DELETE]`), pick(random, "*", "*", "Namespaced", "Cluster"))
 	}
 	selector := func(more ...string) string {
 		return pick(random, append(more, "{}", "{}", "{matchLabels: {colour: red}}",
-			"{matchExpressions: [{key: colour, operator: NotIn, values: [red]}]}", "{matchExpressions: [{key: colour, operator: Exists}]}")...)
+			"{matchExpressions: [{key: colour, operator: NotIn, values: [red]}]}",
+			"{matchExpressions: [{key: colour, operator: Exists}]}")...)
 	}
 	var conditions []string
 	for i := range pick(random, 0, 0, 1, 2) {
@@ -43,8 +45,10 @@ func randomWebhook(t *testing.T, random *rand.Rand) (w admissionregistrationv1.V
 			"request.namespace != 'kube-system'", "has(request.subResource)", "has(object.metadata.labels)",
 			"request.requestResource.resource != 'leases'", "authorizer.path('/').check('get').allowed()")))
 	}
-	rig.Must(t, yaml.UnmarshalStrict(fmt.Appendf(nil, `{rules: [%s, %s], matchPolicy: %s, namespaceSelector: %s, objectSelector: %s, matchConditions: [%s]}`,
-		rule(), rule(), pick(random, "Exact", "Equivalent"), selector("{matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}"),
+	rig.Must(t, yaml.UnmarshalStrict(fmt.Appendf(nil,
+		`{rules: [%s, %s], matchPolicy: %s, namespaceSelector: %s, objectSelector: %s, matchConditions: [%s]}`,
+		rule(), rule(), pick(random, "Exact", "Equivalent"),
+		selector("{matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}"),
 		selector(), strings.Join(conditions, ",")), &w))
 	return w
 }
@@ -79,7 +83,8 @@ func send(t *testing.T, cluster *rig.Cluster, p sample, dryRun bool) {
 		request = client.Delete()
 	default:
 	}
-	request = request.AbsPath(root, of.Version).NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource).SetHeader("Impersonate-User", p.user)
+	request = request.AbsPath(root, of.Version).NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource).
+		SetHeader("Impersonate-User", p.user)
 	if p.operation != apiserver.Create || p.resource.Subresource != "" {
 		request = request.Name(p.name).Suffix(p.resource.Subresource)
 	}
@@ -121,16 +126,21 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 			w := randomWebhook(t, random)
 			if i == 0 { // this one shows when the configuration is in force
 				w = admissionregistrationv1.ValidatingWebhook{}
-				rig.Must(t, yaml.Unmarshal([]byte(`rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["*"]}]`), &w))
+				const matchAll = `rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["*"]}]`
+				rig.Must(t, yaml.Unmarshal([]byte(matchAll), &w))
 			}
-			w.Name, w.AdmissionReviewVersions = fmt.Sprintf("w%d.s%d.example.com", i, seed), []string{"v1"}
-			w.SideEffects, w.FailurePolicy = new(admissionregistrationv1.SideEffectClassNone), new(admissionregistrationv1.Ignore)
-			w.ClientConfig.URL, w.ClientConfig.CABundle = new(server.URL+"/"+w.Name), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+			w.Name = fmt.Sprintf("w%d.s%d.example.com", i, seed)
+			w.AdmissionReviewVersions = []string{"v1"}
+			w.SideEffects = new(admissionregistrationv1.SideEffectClassNone)
+			w.FailurePolicy = new(admissionregistrationv1.Ignore)
+			w.ClientConfig.URL = new(server.URL + "/" + w.Name)
+			w.ClientConfig.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 			config.Webhooks = append(config.Webhooks, w)
 		}
 		rig.Must(t, cluster.Objects.Create(t.Context(), config))
 		rig.Await(t, "the configuration", func() error {
-			send(t, cluster, sample{resource: resource.ConfigMaps, operation: apiserver.Create, namespace: "default", name: "new", user: "ann"}, true)
+			creation := sample{resource: resource.ConfigMaps, operation: apiserver.Create, namespace: "default", name: "new", user: "ann"}
+			send(t, cluster, creation, true)
 			_, seen := called.Load("/" + config.Webhooks[0].Name)
 			return rig.Expect(seen, "it is not in force")
 		})
@@ -142,14 +152,16 @@ func TestTheMatcherAgreesWithARealAPIServer(t *testing.T) {
 			for _, w := range snapshot.webhooks {
 				_, sent := called.Load("/" + w.Name)
 				a := snapshot.ask(w, p)
-				if answers[a.certainty]++; (a.certainty == yes && !sent) || (a.certainty == no && sent) {
+				answers[a.certainty]++
+				if (a.certainty == yes && !sent) || (a.certainty == no && sent) {
 					t.Fatalf("the server sent it: %t; the doctor says otherwise, for %+v\n%s", sent, p, toJSON(w.Entry))
 				}
 			}
 		}
 		rig.Must(t, cluster.Objects.Delete(t.Context(), config))
 	}
-	if t.Logf("%d yes, %d no, %d maybe", answers[yes], answers[no], answers[maybe]); answers[yes] < 1000 || answers[no] < 1000 || answers[unknown] > 0 {
+	t.Logf("%d yes, %d no, %d maybe", answers[yes], answers[no], answers[maybe])
+	if answers[yes] < 1000 || answers[no] < 1000 || answers[unknown] > 0 {
 		t.Error("too little was compared")
 	}
 }
@@ -161,13 +173,15 @@ func storeObjects(t *testing.T, cluster *rig.Cluster) (samples []sample) {
 	for i, model := range []sample{{namespace: system, labels: red}, {namespace: "red"}, {namespace: "blue", labels: red}} {
 		cluster.EnsureNamespace(t, model.namespace, map[string]string{"colour": model.namespace})
 		for _, plural := range []string{"pods", "leases", "nodes", "namespaces", "clusterroles", "horizontalpodautoscalers", "events"} {
-			model.user, model.name = "ann", fmt.Sprint("new", i)
+			model.user = "ann"
+			model.name = fmt.Sprint("new", i)
 			samples = append(samples, each(model, creates, plural)...)
 			model.name = fmt.Sprint("stored", i)
 			send(t, cluster, each(model, creates, plural)[0], false)
 			samples = append(samples, each(model, changes[1:], plural)...)
 		}
-		samples = append(append(samples, each(model, writes[1:], "pods/status")...), each(model, creates, "pods/binding", "pods/eviction")...)
+		samples = append(samples, each(model, updates, "pods/status")...)
+		samples = append(samples, each(model, creates, "pods/binding", "pods/eviction")...)
 	}
 	return samples
 }

@@ -17,9 +17,9 @@ func (r *Report) Text(colour bool, hidden int) string {
 	counts := map[Severity]int{}
 	for rest := r.Findings; len(rest) > 0; {
 		// One backend's problem is the same for each of its webhooks.
-		f, same := rest[0], 1
-		for same < len(rest) && rest[same].ID == f.ID && rest[same].Severity == f.Severity && rest[same].Configuration == f.Configuration &&
-			rest[same].Kind == f.Kind && rest[same].Evidence == f.Evidence && rest[same].Fix == f.Fix {
+		f := rest[0]
+		same := 1
+		for same < len(rest) && sameProblem(f, rest[same]) {
 			same++
 		}
 		t.findings(rest[:same])
@@ -27,11 +27,18 @@ func (r *Report) Text(colour bool, hidden int) string {
 		rest = rest[same:]
 	}
 	t.gaps(r.NotChecked)
-	summary := fmt.Sprintf("Webhooks: %d. Errors: %d. Warnings: %d. Info: %d", r.Webhooks, counts[Error], counts[Warning], counts[Info]+hidden)
+	summary := fmt.Sprintf("Webhooks: %d. Errors: %d. Warnings: %d. Info: %d",
+		r.Webhooks, counts[Error], counts[Warning], counts[Info]+hidden)
 	if hidden > 0 {
 		summary += " (--info shows them)"
 	}
 	return t.String() + summary + ".\n"
+}
+
+// sameProblem reports whether two findings in one configuration can be printed as one.
+func sameProblem(a, b Finding) bool {
+	return a.ID == b.ID && a.Severity == b.Severity && a.Kind == b.Kind && a.Configuration == b.Configuration &&
+		a.Evidence == b.Evidence && a.Fix == b.Fix
 }
 
 type textWriter struct {

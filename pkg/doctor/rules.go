@@ -73,7 +73,9 @@ func (a answer) finding(severity Severity, format string, args ...any) *verdict 
 	case unknown:
 		return notChecked(a.why)
 	case maybe:
-		v.severity, v.uncertain, v.evidence = max(severity-1, Info), true, v.evidence+" That is not certain: "+a.why+"."
+		v.severity = max(severity-1, Info)
+		v.uncertain = true
+		v.evidence += " That is not certain: " + a.why + "."
 	case yes:
 	}
 	return v

@@ -21,8 +21,10 @@ import (
 // These rules are about whether the API server can reach and trust a webhook.
 
 func (b *backend) port(w *webhook) *corev1.ServicePort {
-	if i := slices.IndexFunc(b.service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == *w.ClientConfig.Service.Port }); i >= 0 {
-		return &b.service.Spec.Ports[i]
+	for i, port := range b.service.Spec.Ports {
+		if port.Port == *w.ClientConfig.Service.Port {
+			return &b.service.Spec.Ports[i]
+		}
 	}
 	return nil
 }
@@ -39,7 +41,8 @@ func serviceMissing(e *exam, w *webhook) *verdict {
 		for _, port := range b.service.Spec.Ports {
 			ports = append(ports, fmt.Sprint(port.Port))
 		}
-		return found(w.ifFailsClosed(Error), "Service %s has no port %d, so requests %s.", b, *w.ClientConfig.Service.Port, w.consequence()).
+		return found(w.ifFailsClosed(Error), "Service %s has no port %d, so requests %s.",
+			b, *w.ClientConfig.Service.Port, w.consequence()).
 			fixed(fmt.Sprintf("Set clientConfig.service.port to the Service's webhook port; it has %s.", list(ports)))
 	}
 	missing := "Service " + b.String()
@@ -48,7 +51,8 @@ func serviceMissing(e *exam, w *webhook) *verdict {
 	}
 	v := found(w.ifFailsClosed(Error), "%s does not exist, so requests %s.", missing, w.consequence())
 	if slices.ContainsFunc(e.webhooks, func(other *webhook) bool { return other.config == w.config && e.backendOf(other) != b }) {
-		return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, remove the webhook from its configuration.", w.removeCommand())
+		return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, remove the webhook from its configuration.",
+			w.removeCommand())
 	}
 	return v.fixed("Reinstall the webhook's server or, if it was removed on purpose, delete its configuration.", w.command("delete"))
 }
@@ -65,7 +69,8 @@ func noEndpoints(e *exam, w *webhook) *verdict {
 		if !w.failsClosed() {
 			return v.fixed("Get its Pods ready or, if it was removed on purpose, delete its configuration.")
 		}
-		return v.fixed("Get its Pods ready. To let requests through until then, unchecked, set failurePolicy: Ignore.", w.patchCommand("failurePolicy", `"Ignore"`))
+		return v.fixed("Get its Pods ready. To let requests through until then, unchecked, set failurePolicy: Ignore.",
+			w.patchCommand("failurePolicy", `"Ignore"`))
 	})(e, w)
 }
 
@@ -78,8 +83,10 @@ func (s *Snapshot) serviceAt(host string) (namespace, name string, inside answer
 		return parts[1], parts[0], answer{certainty: yes}
 	}
 	for _, service := range s.services {
-		// A cluster may have any domain, so a name under another counts if there is such a Service.
-		if service.Spec.ClusterIP == host || slices.Contains(service.Spec.ClusterIPs, host) || (named && service.Name == parts[0] && service.Namespace == parts[1]) {
+		hasAddress := service.Spec.ClusterIP == host || slices.Contains(service.Spec.ClusterIPs, host)
+		// A cluster's domain need not end in .local, so any NAME.NAMESPACE.svc.* counts if there is such a Service.
+		hasName := named && service.Name == parts[0] && service.Namespace == parts[1]
+		if hasAddress || hasName {
 			return service.Namespace, service.Name, answer{certainty: yes}
 		}
 	}
@@ -95,7 +102,8 @@ func urlInCluster(e *exam, w *webhook) *verdict {
 	}
 	address := webhookconfig.Address(w.Entry)
 	namespace, name, inside := e.serviceAt(address.Hostname())
-	return inside.finding(Warning, "Its URL points to %s, inside the cluster, where an API server often has no DNS and no route.", address.Hostname()).
+	return inside.finding(Warning,
+		"Its URL points to %s, inside the cluster, where an API server often has no DNS and no route.", address.Hostname()).
 		fixed(fmt.Sprintf("Replace clientConfig.url by clientConfig.service: {namespace: %s, name: %s, port: %s, path: %s}.",
 			namespace, name, cmp.Or(address.Port(), "443"), cmp.Or(address.Path, "/")))
 }
@@ -119,7 +127,8 @@ func firewallPort(e *exam, w *webhook) *verdict {
 		}
 		if port := ptr.Deref(slice.Ports[i].Port, 443); port != 443 && port != 10250 {
 			return found(Info, "Its Pods listen on port %d. The control plane of a private GKE cluster reaches only 443 and 10250.", port).
-				fixed(fmt.Sprintf("Serve on 10250, or add a firewall rule that lets the control plane's range reach tcp:%d on the nodes.", port))
+				fixed(fmt.Sprintf(
+					"Serve on 10250, or add a firewall rule that lets the control plane's range reach tcp:%d on the nodes.", port))
 		}
 	}
 	return nil
@@ -127,7 +136,8 @@ func firewallPort(e *exam, w *webhook) *verdict {
 
 func caInvalid(e *exam, w *webhook) *verdict {
 	bundle, service := w.ClientConfig.CABundle, w.ClientConfig.Service
-	cas, problem := trust.ParseCertificates(bundle), ""
+	cas := trust.ParseCertificates(bundle)
+	var problem string
 	switch {
 	case service == nil || (service.Namespace == corev1.NamespaceDefault && service.Name == "kubernetes"):
 		return nil
@@ -139,7 +149,8 @@ func caInvalid(e *exam, w *webhook) *verdict {
 		problem = "holds no PEM certificate"
 	case !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return !e.Now.Before(ca.NotBefore) && !e.Now.After(ca.NotAfter) }):
 		last := lastToExpire(cas)
-		problem = fmt.Sprintf("has no certificate in date (the last is valid from %s to %s)", last.NotBefore.Format(time.DateOnly), last.NotAfter.Format(time.DateOnly))
+		problem = fmt.Sprintf("has no certificate in date (the last is valid from %s to %s)",
+			last.NotBefore.Format(time.DateOnly), last.NotAfter.Format(time.DateOnly))
 	default:
 		return nil
 	}

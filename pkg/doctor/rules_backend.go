@@ -70,9 +70,10 @@ func oneNode(e *exam, w *webhook, b *backend) *verdict {
 	}) {
 		return nil
 	}
-	if reason := e.whyUnread(nodes, ""); e.nodes < 2 && reason != "" {
-		return notChecked(reason)
-	} else if e.nodes < 2 {
+	if e.nodes < 2 {
+		if reason := e.whyUnread(nodes, ""); reason != "" {
+			return notChecked(reason)
+		}
 		return nil
 	}
 	return found(w.ifFailsClosed(Warning), "All %d replicas of Service %s are on node %s.", len(b.ready), b, *b.ready[0].NodeName).
@@ -91,9 +92,10 @@ func (b *backend) ifAnyPod(lacks func(corev1.PodTemplateSpec) bool, v *verdict) 
 }
 
 func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
+	create := fmt.Sprintf("-n %s create pdb %s --max-unavailable=1 --selector=%s",
+		shellQuote(b.namespace), shellQuote(b.name), shellQuote(labels.Set(b.service.Spec.Selector).String()))
 	v := found(w.ifFailsClosed(Warning), "No PodDisruptionBudget covers the Pods of Service %s, so a drain can evict them all at once.", b).
-		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", fmt.Sprintf("-n %s create pdb %s --max-unavailable=1 --selector=%s",
-			shellQuote(b.namespace), shellQuote(b.name), shellQuote(labels.Set(b.service.Spec.Selector).String())))
+		fixed("Add a PodDisruptionBudget for them, with maxUnavailable: 1.", create)
 	if reason := e.whyUnread(budgets, b.namespace); reason != "" {
 		v = notChecked(reason)
 	}
@@ -109,10 +111,12 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 }
 
 func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
+	v := found(w.ifFailsClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
+		fixed("Add a readinessProbe to the container that serves the webhook.")
 	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
-		return !slices.ContainsFunc(servingContainers(t.Spec.Containers, b.port(w)), func(c corev1.Container) bool { return c.ReadinessProbe != nil })
-	}, found(w.ifFailsClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
-		fixed("Add a readinessProbe to the container that serves the webhook."))
+		serving := servingContainers(t.Spec.Containers, b.port(w))
+		return !slices.ContainsFunc(serving, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
+	}, v)
 }
 
 // servingContainers returns the container that declares a Service port's target or, if none does, all.
@@ -134,10 +138,13 @@ func servingContainers(containers []corev1.Container, port *corev1.ServicePort) 
 func noRequests(_ *exam, _ *webhook, b *backend) *verdict {
 	// A limit stands in for a missing request.
 	lacks := func(r *corev1.ResourceRequirements) bool {
-		return r == nil || (r.Requests.Cpu().IsZero() && r.Limits.Cpu().IsZero()) || (r.Requests.Memory().IsZero() && r.Limits.Memory().IsZero())
+		return r == nil ||
+			(r.Requests.Cpu().IsZero() && r.Limits.Cpu().IsZero()) ||
+			(r.Requests.Memory().IsZero() && r.Limits.Memory().IsZero())
 	}
 	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
-		return lacks(t.Spec.Resources) && slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return lacks(&c.Resources) })
+		return lacks(t.Spec.Resources) &&
+			slices.ContainsFunc(t.Spec.Containers, func(c corev1.Container) bool { return lacks(&c.Resources) })
 	}, found(Info, "The Pods of Service %s do not request both CPU and memory, so a busy node starves or evicts them first.", b).
 		fixed("Set resources.requests.cpu and resources.requests.memory on each container."))
 }

@@ -20,10 +20,20 @@ func (b *backend) creations() (samples []sample) {
 		if _, static := t.Annotations[corev1.MirrorPodAnnotationKey]; static {
 			continue // its kubelet runs it regardless
 		}
-		object := jsontree.Literal(toJSON(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: pods}, ObjectMeta: t.ObjectMeta, Spec: t.Spec}))
+		object := jsontree.Literal(toJSON(corev1.Pod{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: pods},
+			ObjectMeta: t.ObjectMeta,
+			Spec:       t.Spec,
+		}))
 		apiserver.Default(resource.Pods, object)
 		samples = append(samples, sample{
-			resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, name: t.Name, user: creatorOf(&t), labels: t.Labels, object: object.JSON(),
+			resource:  resource.Pods,
+			operation: apiserver.Create,
+			namespace: b.namespace,
+			name:      t.Name,
+			user:      creatorOf(&t),
+			labels:    t.Labels,
+			object:    object.JSON(),
 		})
 	}
 	return samples
@@ -49,7 +59,8 @@ func (e *exam) gatesPods(w *webhook, b *backend) answer {
 		// Whatever its Pods look like, the rules or the namespace may rule it out.
 		anyPod := *w
 		anyPod.ObjectSelector = &metav1.LabelSelector{}
-		if e.ask(&anyPod, sample{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}).certainty != no {
+		creation := sample{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}
+		if e.ask(&anyPod, creation).certainty != no {
 			a = answer{certainty: unknown, why: b.noPods}
 		}
 	}
@@ -64,10 +75,12 @@ type gate struct {
 
 // breaks adds the fix that lets the Pods of b be created.
 func (v *verdict) fixedByAdmitting(b *backend, now bool) *verdict {
-	if v = v.fixedByExcluding(b.namespace); v == nil || v.notChecked != "" || !now {
+	v = v.fixedByExcluding(b.namespace)
+	if v == nil || v.notChecked != "" || !now {
 		return v
 	}
-	v.now, v.evidence = true, "It is deadlocked now. "+v.evidence
+	v.now = true
+	v.evidence = "It is deadlocked now. " + v.evidence
 	// After many failures a controller waits for minutes before it tries again.
 	for _, workload := range b.workloads {
 		if ptr.Deref(workload.Spec.Replicas, 1) == 0 {
@@ -85,7 +98,8 @@ func selfDeadlock(e *exam, w *webhook) *verdict {
 	if a.certainty == no {
 		return nil
 	}
-	return a.finding(Error, "It fails closed, and is asked about the creation of its own Pods, behind Service %s. With none running, none can start.", b).
+	return a.finding(Error,
+		"It fails closed, and is asked about the creation of its own Pods, behind Service %s. With none running, none can start.", b).
 		fixedByAdmitting(b, b.down() && a.certainty == yes)
 }
 
@@ -99,7 +113,9 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 		if search.down && !own.down() {
 			continue
 		}
-		search.exam, search.home, search.seen = e, own, map[*backend]bool{own: true}
+		search.exam = e
+		search.home = own
+		search.seen = map[*backend]bool{own: true}
 		if !search.from(w) {
 			continue
 		}
@@ -107,7 +123,8 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 		for _, step := range slices.Backward(search.cycle) {
 			names = append(names, step.Name)
 		}
-		return search.weakest.finding(Error, "Each of these fails closed and is asked about the Pods of the next: %s, and back. With all down, none can start.",
+		return search.weakest.finding(Error,
+			"Each of these fails closed and is asked about the Pods of the next: %s, and back. With all down, none can start.",
 			strings.Join(names, ", ")).fixedByAdmitting(search.first, search.down)
 	}
 	return nil
@@ -129,7 +146,9 @@ type cycleSearch struct {
 
 func (s *cycleSearch) from(w *webhook) bool {
 	take := func(a answer, gated *backend) bool {
-		if s.cycle, s.first = append(s.cycle, w), gated; len(s.cycle) == 1 || a.certainty < s.weakest.certainty {
+		s.cycle = append(s.cycle, w)
+		s.first = gated
+		if len(s.cycle) == 1 || a.certainty < s.weakest.certainty {
 			s.weakest = a
 		}
 		return true

@@ -53,14 +53,16 @@ func leases(e *exam, w *webhook) *verdict {
 
 func criticalResource(e *exam, w *webhook) *verdict {
 	a := e.askAny(w, e.criticalRequests())
-	return a.finding(w.ifFailsClosed(Error), "It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
+	return a.finding(w.ifFailsClosed(Error),
+		"It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
 		fixedByDropping(a, "; a namespaceSelector does not apply to them")
 }
 
 func systemRBAC(e *exam, w *webhook) *verdict {
 	a := e.askAny(w, bootstrapRBAC())
 	term := `{key: kubernetes.io/bootstrapping, operator: NotIn, values: [rbac-defaults]}`
-	return a.finding(w.ifFailsClosed(Error), "It is asked about the system: %s that an API server writes as it starts, which can block an upgrade.", a.resources()).
+	return a.finding(w.ifFailsClosed(Error),
+		"It is asked about the system: %s that an API server writes as it starts, which can block an upgrade.", a.resources()).
 		fixed("Add " + term + " to its objectSelector.matchExpressions.")
 }
 
@@ -111,7 +113,8 @@ func ownedObjects(e *exam, w *webhook) *verdict {
 }
 
 func sideEffects(_ *exam, w *webhook) *verdict {
-	if *w.SideEffects == admissionregistrationv1.SideEffectClassNone || *w.SideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun {
+	if *w.SideEffects == admissionregistrationv1.SideEffectClassNone ||
+		*w.SideEffects == admissionregistrationv1.SideEffectClassNoneOnDryRun {
 		return nil
 	}
 	return found(Warning, "Its sideEffects is %s, so every dry run that it matches fails, kubectl diff included.", *w.SideEffects).

@@ -122,7 +122,9 @@ func (c doctorCase) examine(t *testing.T) *Report {
 		t.Fatal(err)
 	}
 	s := NewSnapshot()
-	s.live, s.nodes, s.version = true, 2, version.MajorMinor(1, 34)
+	s.live = true
+	s.nodes = 2
+	s.version = version.MajorMinor(1, 34)
 	for _, object := range objects {
 		if err := s.Add(object.Kind, []byte(object.JSON), ""); err != nil {
 			t.Fatal(err)
@@ -190,9 +192,13 @@ var cases = map[string][]doctorCase{
 		{edit: seesItself.and(down...), want: "self-deadlock:error:now no-endpoints:error"},
 		{edit: seesItself.and(condition("authorizer.group('').resource('pods').check('get').allowed()")...), want: "self-deadlock:warning"},
 		{edit: seesItself.and(condition("object.metadata.ownerReferences[0].kind == 'ReplicaSet'")...), want: "self-deadlock:error"},
-		{edit: seesItself.and(with("objectSelector: {matchExpressions: [{key: pod-template-hash, operator: Exists}]}")...), want: "self-deadlock:error"},
+		{
+			edit: seesItself.and(with("objectSelector: {matchExpressions: [{key: pod-template-hash, operator: Exists}]}")...),
+			want: "self-deadlock:error",
+		},
 		{edit: seesItself.and(condition("!has(object.metadata.ownerReferences)")...)},
-		{edit: seesItself.and("Deployment", "StatefulSet").and(with("objectSelector: {matchExpressions: [{key: statefulset.kubernetes.io/pod-name, operator: DoesNotExist}]}")...)},
+		{edit: seesItself.and("Deployment", "StatefulSet").
+			and(with("objectSelector: {matchExpressions: [{key: statefulset.kubernetes.io/pod-name, operator: DoesNotExist}]}")...)},
 		{edit: seesItself.and("Deployment", "DaemonSet").and(condition("!request.userInfo.username.endsWith('daemon-set-controller')")...)},
 		{edit: seesItself.and(open...)},
 		{edit: seesItself.and("CREATE, ", "")},
@@ -202,7 +208,10 @@ var cases = map[string][]doctorCase{
 	"mutual-deadlock": {
 		{others: []edit{{}}, want: "mutual-deadlock:error"},
 		{edit: down, others: []edit{down}, want: "mutual-deadlock:error:now no-endpoints:error"},
-		{edit: edit{"[hook, ", "[hook, other1, "}, others: []edit{{"[hook, ", "[hook, HOOK, "}, {"[hook, ", "[hook, other0, "}}, want: "mutual-deadlock:error"},
+		{
+			edit: edit{"[hook, ", "[hook, other1, "}, others: []edit{{"[hook, ", "[hook, HOOK, "}, {"[hook, ", "[hook, other0, "}},
+			want: "mutual-deadlock:error",
+		},
 		{others: []edit{open}},
 		{edit: notEachOther, others: []edit{{}}},
 	},
@@ -222,7 +231,11 @@ var cases = map[string][]doctorCase{
 		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...), want: "leases:error"},
 		{edit: edit{", kube-node-lease", ""}.and(matching("coordination.k8s.io", "leases")...).and(open...), want: "leases:warning"},
 		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...).and(open...).and(timeout(3)...)},
-		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...).and(condition("object.metadata.name == 'kube-controller-manager'")...), want: "leases:warning"},
+		{
+			edit: seesSystem.and(matching("coordination.k8s.io", "leases")...).
+				and(condition("object.metadata.name == 'kube-controller-manager'")...),
+			want: "leases:warning",
+		},
 		{edit: matching("coordination.k8s.io", "leases")},
 	},
 	"critical-resource": {
@@ -239,7 +252,10 @@ var cases = map[string][]doctorCase{
 		{edit: matching("rbac.authorization.k8s.io", "clusterrolebindings").and(open...), want: "system-rbac:warning"},
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!request.name.startsWith('system:')")...)},
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("!object.metadata.name.startsWith('system:')")...)},
-		{edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("request.name.startsWith('system:controller:')")...), want: "system-rbac:error"},
+		{
+			edit: matching("rbac.authorization.k8s.io", "clusterroles").and(condition("request.name.startsWith('system:controller:')")...),
+			want: "system-rbac:error",
+		},
 		{edit: matching("rbac.authorization.k8s.io", "roles")},
 	},
 	"recovery-path": {
@@ -253,12 +269,24 @@ var cases = map[string][]doctorCase{
 		{edit: matching("", "pods/exec")},
 	},
 	"catch-all": {
-		{edit: seesItself.and(seesSystem...).and(matching("*", "*/*")...).and("Mutating", "Validating"), extra: calico, want: "catch-all:error"},
+		{
+			edit: seesItself.and(seesSystem...).and(matching("*", "*/*")...).and("Mutating", "Validating"), extra: calico,
+			want: "catch-all:error",
+		},
 		{edit: seesSystem.and(matching("*", "*")...).and(open...).and("Mutating", "Validating"), want: "catch-all:info"},
-		{edit: seesItself.and(down...).and(matching("*", "*")...).and("Mutating", "Validating"), want: "self-deadlock:error:now no-endpoints:error catch-all:error"},
-		{edit: edit{"rules: [", `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*"]}, `, "[pods]", "[nodes]", "Mutating", "Validating"},
-			want: "critical-resource:error catch-all:error"},
-		{edit: everything, options: Options{Ignore: []string{"catch-all:hook"}}, want: "critical-resource:error system-rbac:error recovery-path:warning"},
+		{
+			edit: seesItself.and(down...).and(matching("*", "*")...).and("Mutating", "Validating"),
+			want: "self-deadlock:error:now no-endpoints:error catch-all:error",
+		},
+		{
+			edit: edit{"rules: [", `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*"]}, `,
+				"[pods]", "[nodes]", "Mutating", "Validating"},
+			want: "critical-resource:error catch-all:error",
+		},
+		{
+			edit: everything, options: Options{Ignore: []string{"catch-all:hook"}},
+			want: "critical-resource:error system-rbac:error recovery-path:warning",
+		},
 		{edit: everything.and(condition("authorizer.path('/').check('get').allowed()")...), want: "catch-all:warning"},
 		{edit: everything.and(condition("request.name == 'node'")...), want: "critical-resource:error catch-all:warning"},
 		{edit: everything.and(condition("request.userInfo.username.startsWith('system:serviceaccount:')")...), want: "catch-all:error"},
@@ -268,7 +296,10 @@ var cases = map[string][]doctorCase{
 	},
 	"secrets-exposed": {
 		{edit: byURL("example.com").and(matching("", "secrets")...), want: "secrets-exposed:warning"},
-		{edit: byURL("example.com").and(matching("", "secrets")...).and(condition("request.namespace == 'prod'")...), want: "secrets-exposed:info"},
+		{
+			edit: byURL("example.com").and(matching("", "secrets")...).and(condition("request.namespace == 'prod'")...),
+			want: "secrets-exposed:info",
+		},
 		{edit: byURL("10.0.0.10").and(matching("", "secrets")...), prepare: offline},
 		{edit: matching("", "secrets")},
 		{edit: byURL("127.0.0.1").and(matching("", "secrets")...)},
@@ -301,7 +332,10 @@ var cases = map[string][]doctorCase{
 		{edit: edit{"replicas: 2, ", ""}, prepare: offline, extra: `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler,
 			metadata: {namespace: hook, name: a}, spec: {minReplicas: 2, scaleTargetRef: {kind: Deployment, name: hook}}}`},
 	},
-	"one-node": {{edit: edit{"two", "one"}, want: "one-node:warning"}, {edit: edit{"two", "one"}, prepare: func(s *Snapshot) { s.nodes = 1 }}},
+	"one-node": {
+		{edit: edit{"two", "one"}, want: "one-node:warning"},
+		{edit: edit{"two", "one"}, prepare: func(s *Snapshot) { s.nodes = 1 }},
+	},
 	"no-disruption-budget": {
 		{edit: edit{"matchLabels: {app: hook}", "matchLabels: {app: else}"}, want: "no-disruption-budget:warning"},
 		{edit: edit{"matchLabels: {app: hook}", ""}},
@@ -310,7 +344,11 @@ var cases = map[string][]doctorCase{
 	"no-readiness-probe": {
 		{edit: edit{"readinessProbe", "livenessProbe"}, want: "no-readiness-probe:warning"},
 		{edit: secondContainer.and("{name: d, ", "{name: d, ports: [{containerPort: 443}], "), want: "no-readiness-probe:warning"},
-		{edit: secondContainer.and("{name: d, ", "{name: d, ports: [{name: w, containerPort: 1}], ", "[{port: 443}]", "[{port: 443, targetPort: w}]"), want: "no-readiness-probe:warning"},
+		{
+			edit: secondContainer.and("{name: d, ", "{name: d, ports: [{name: w, containerPort: 1}], ",
+				"[{port: 443}]", "[{port: 443, targetPort: w}]"),
+			want: "no-readiness-probe:warning",
+		},
 		{edit: secondContainer},
 	},
 	"no-requests": {{edit: edit{", memory: 1", ""}, want: "no-requests:info"}, {edit: edit{"requests", "limits"}}},
@@ -326,14 +364,16 @@ func TestEachRuleHasItsCasesAndItsNearMisses(t *testing.T) {
 				if f.Webhook != "hook.example.com" {
 					continue
 				}
-				if got = append(got, f.ID+":"+f.Severity.String()+map[bool]string{true: ":now"}[f.Now]); f.Evidence == "" || f.Fix == "" {
+				got = append(got, f.ID+":"+f.Severity.String()+map[bool]string{true: ":now"}[f.Now])
+				if f.Evidence == "" || f.Fix == "" {
 					t.Errorf("%s has no evidence or no fix", f.ID)
 				}
 			}
 			if strings.Join(got, " ") != c.want {
 				t.Errorf("%s, case %d: got %q, want %q", id, i, got, c.want)
 			}
-			triggered, missed = triggered || strings.Contains(c.want, id), missed || c.want == ""
+			triggered = triggered || strings.Contains(c.want, id)
+			missed = missed || c.want == ""
 		}
 		if !triggered || !missed {
 			t.Errorf("%s needs a case that triggers it and one that does not", id)
@@ -342,12 +382,26 @@ func TestEachRuleHasItsCasesAndItsNearMisses(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsNotCheckedAndNeverPassed(t *testing.T) {
-	byLabel := edit{"kubernetes.io/metadata.name, operator: NotIn", "exempt, operator: NotIn", "{name: hook}}", "{name: hook, labels: {exempt: hook}}}"}
+	byLabel := edit{
+		"kubernetes.io/metadata.name, operator: NotIn", "exempt, operator: NotIn",
+		"{name: hook}}", "{name: hook, labels: {exempt: hook}}}",
+	}
 	for want, c := range map[Gap]doctorCase{
-		{"service-missing", "hook.example.com", "forbidden"}:                                                                             {prepare: func(s *Snapshot) { s.services, s.unread[listing{services, "hook"}] = nil, "forbidden" }},
-		{"self-deadlock", "hook.example.com", "the Deployment is not in the input"}:                                                      {edit: seesItself.and("kind: Deployment", "kind: Else"), prepare: offline},
-		{"system-namespace", "hook.example.com", "it depends on the labels of namespace kube-system: the Namespace is not in the input"}: {edit: byLabel, prepare: offline},
-		{"chain-budget", "hook.example.com", "it depends on the labels of namespace default: the Namespace is not in the input"}:         {edit: byLabel.and(open...), others: three, prepare: offline},
+		{"service-missing", "hook.example.com", "forbidden"}: {
+			prepare: func(s *Snapshot) {
+				s.services = nil
+				s.unread[listing{services, "hook"}] = "forbidden"
+			},
+		},
+		{"self-deadlock", "hook.example.com", "the Deployment is not in the input"}: {
+			edit: seesItself.and("kind: Deployment", "kind: Else"), prepare: offline,
+		},
+		{"system-namespace", "hook.example.com", "it depends on the labels of namespace kube-system: the Namespace is not in the input"}: {
+			edit: byLabel, prepare: offline,
+		},
+		{"chain-budget", "hook.example.com", "it depends on the labels of namespace default: the Namespace is not in the input"}: {
+			edit: byLabel.and(open...), others: three, prepare: offline,
+		},
 	} {
 		if report := c.examine(t); len(report.Findings) > 0 || !slices.Contains(report.NotChecked, want) {
 			t.Errorf("got %+v, want only gaps, and %+v among them", report, want)
@@ -360,7 +414,8 @@ func TestTheTableFitsEightyColumnsAndKeepsTextAsText(t *testing.T) {
 		for _, c := range all {
 			c.edit = c.edit.and("hook.example.com", `"hook\e[2J.example.com"`)
 			for line := range strings.Lines(c.examine(t).Text(false, 0)) {
-				if isCommand := strings.Contains(line, "kubectl ") || strings.Contains(line, "--type="); (len(line) > 81 && !isCommand) || strings.Contains(line, "\x1b") {
+				isCommand := strings.Contains(line, "kubectl ") || strings.Contains(line, "--type=")
+				if (len(line) > 81 && !isCommand) || strings.Contains(line, "\x1b") {
 					t.Errorf("%q", line)
 				}
 			}

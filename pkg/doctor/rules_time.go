@@ -27,7 +27,8 @@ func longTimeout(e *exam, w *webhook) *verdict {
 	if seconds >= 30 {
 		v.severity = Warning
 	} else if seconds > 15 && critical.certainty == yes {
-		v.severity, v.evidence = Warning, v.evidence+" That includes the cluster's own writes of "+critical.resources()+"."
+		v.severity = Warning
+		v.evidence += " That includes the cluster's own writes of " + critical.resources() + "."
 	}
 	return v.fixedBySetting(w, "timeoutSeconds", "10", ", or less")
 }
@@ -116,7 +117,8 @@ func (e *exam) chainSamples() (samples []sample) {
 			for _, group := range rule.APIGroups {
 				for _, path := range rule.Resources {
 					plural, subresource, _ := strings.Cut(path, "/")
-					if name := (resource.Name{Group: group, Resource: plural, Subresource: subresource}); !strings.Contains(group+path, "*") && !slices.Contains(names, name) {
+					name := resource.Name{Group: group, Resource: plural, Subresource: subresource}
+					if !strings.Contains(group+path, "*") && !slices.Contains(names, name) {
 						names = append(names, name)
 					}
 				}
@@ -126,11 +128,14 @@ func (e *exam) chainSamples() (samples []sample) {
 	where := append([]string{metav1.NamespaceDefault}, slices.Sorted(maps.Keys(e.namespaces))...)
 	for _, name := range names {
 		for _, operation := range changes {
-			req := sample{resource: name, operation: operation, name: "app", user: admin}
-			bound, _ := e.chainFor(sample{resource: name, operation: operation, namespace: where[0], anywhere: true}, withoutConditions(e.webhooks), yes)
-			for i := 0; i < len(where) && bound.seconds() >= writeBudget; i++ {
-				req.namespace = where[i]
-				samples = append(samples, req)
+			// Selectors and conditions can only shorten a chain. If it is short enough without them, no namespace needs a look.
+			widest := sample{resource: name, operation: operation, namespace: where[0], anywhere: true}
+			longest, _ := e.chainFor(widest, withoutConditions(e.webhooks), yes)
+			if longest.seconds() < writeBudget {
+				continue
+			}
+			for _, namespace := range where {
+				samples = append(samples, sample{resource: name, operation: operation, namespace: namespace, name: "app", user: admin})
 			}
 		}
 	}

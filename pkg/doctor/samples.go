@@ -26,6 +26,7 @@ var (
 	replicaSetController = controller("replicaset")
 
 	creates = []apiserver.Operation{apiserver.Create}
+	updates = []apiserver.Operation{apiserver.Update}
 	writes  = []apiserver.Operation{apiserver.Create, apiserver.Update}
 	changes = []apiserver.Operation{apiserver.Create, apiserver.Update, apiserver.Delete}
 )
@@ -39,7 +40,8 @@ func anywhere(user string) sample {
 func each(model sample, operations []apiserver.Operation, spellings ...string) (samples []sample) {
 	for _, spelling := range spellings {
 		model.resource, _ = resource.Parse(spelling) // these are constants
-		for _, model.operation = range operations {
+		for _, operation := range operations {
+			model.operation = operation
 			samples = append(samples, model)
 		}
 	}
@@ -47,16 +49,17 @@ func each(model sample, operations []apiserver.Operation, spellings ...string) (
 }
 
 func systemPods() []sample {
-	return slices.Concat(
-		each(sample{namespace: system, user: replicaSetController, labels: map[string]string{"k8s-app": "kube-dns"}}, changes, "pods"),
-		each(sample{namespace: system, user: controller("daemon-set"), labels: map[string]string{"k8s-app": "kube-proxy"}}, changes, "pods"))
+	dns := sample{namespace: system, user: replicaSetController, labels: map[string]string{"k8s-app": "kube-dns"}}
+	proxy := sample{namespace: system, user: controller("daemon-set"), labels: map[string]string{"k8s-app": "kube-proxy"}}
+	return slices.Concat(each(dns, changes, "pods"), each(proxy, changes, "pods"))
 }
 
 // systemObjects leaves out what has a rule of its own.
 func systemObjects() (samples []sample) {
+	model := sample{namespace: system, name: "coredns", user: "system:kube-controller-manager"}
 	for _, t := range resource.Builtins() {
 		if !t.ClusterScoped && !slices.Contains([]string{"pods", "leases", "endpointslices", "localsubjectaccessreviews"}, t.Resource) {
-			samples = append(samples, each(sample{namespace: system, name: "coredns", user: "system:kube-controller-manager"}, changes, t.Name().String())...)
+			samples = append(samples, each(model, changes, t.Name().String())...)
 		}
 	}
 	return samples
@@ -72,12 +75,14 @@ func (s *Snapshot) criticalRequests() []sample {
 	node := sample{name: "node", user: kubelet, labels: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/hostname": "node"}}
 	samples := slices.Concat(
 		each(node, writes, "nodes"),
-		each(node, writes[1:], "nodes/status"),
+		each(node, updates, "nodes/status"),
 		each(sample{user: kubelet}, creates, "certificatesigningrequests"),
-		each(sample{name: "csr", user: controller("certificate")}, writes[1:], "certificatesigningrequests/approval", "certificatesigningrequests/status"))
+		each(sample{name: "csr", user: controller("certificate")}, updates,
+			"certificatesigningrequests/approval", "certificatesigningrequests/status"))
 	// From 1.37 the API server keeps reviews from webhooks.
 	if s.version == nil || s.version.LessThan(version.MajorMinor(1, 37)) {
-		samples = append(samples, each(sample{user: kubelet}, creates, "tokenreviews", "subjectaccessreviews", "selfsubjectaccessreviews")...)
+		reviews := each(sample{user: kubelet}, creates, "tokenreviews", "subjectaccessreviews", "selfsubjectaccessreviews")
+		samples = append(samples, reviews...)
 	}
 	return samples
 }
@@ -85,7 +90,8 @@ func (s *Snapshot) criticalRequests() []sample {
 func bootstrapRBAC() (samples []sample) {
 	model := sample{typicalName: true, user: "system:apiserver", labels: map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"}}
 	for _, plural := range []string{"clusterroles", "clusterrolebindings"} {
-		for _, model.name = range []string{"system:node", "system:kube-scheduler", "system:controller:replicaset-controller"} {
+		for _, name := range []string{"system:node", "system:kube-scheduler", "system:controller:replicaset-controller"} {
+			model.name = name
 			samples = append(samples, each(model, writes, plural)...)
 		}
 	}
@@ -94,7 +100,7 @@ func bootstrapRBAC() (samples []sample) {
 
 func recoveryRequests() []sample {
 	return slices.Concat(
-		each(anywhere(kubelet), writes[1:], "pods/status"),
+		each(anywhere(kubelet), updates, "pods/status"),
 		each(anywhere("system:kube-scheduler"), creates, "pods/binding"),
 		each(anywhere(admin), creates, "pods/eviction"),
 		each(anywhere(controller("endpointslice")), writes, "endpointslices"))

@@ -79,7 +79,8 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 	switch kind.GroupKind().String() {
 	case mutatingConfigurations + ".admissionregistration.k8s.io", validatingConfigurations + ".admissionregistration.k8s.io":
 		config := &webhookconfig.Config{Kind: webhookconfig.Kind(kind.Kind)}
-		if err = json.Unmarshal(object, config); err == nil {
+		err = json.Unmarshal(object, config)
+		if err == nil {
 			err = s.addConfig(config, kind.Version == "v1beta1")
 		}
 	case namespaces:
@@ -99,7 +100,8 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 	case budgets + ".policy":
 		err = add(&s.budgets, object, namespace)
 	case deployments + ".apps", statefulSets + ".apps", daemonSets + ".apps":
-		if err = add(&s.workloads, object, namespace); err == nil {
+		err = add(&s.workloads, object, namespace)
+		if err == nil {
 			s.workloads[len(s.workloads)-1].Kind = kind.Kind // a list's items leave it out
 		}
 	}

@@ -118,7 +118,9 @@ func isCatchAll(rule admissionregistrationv1.RuleWithOperations) bool {
 
 func (w *webhook) onlyCatchAll() *webhook {
 	wide := *w
-	wide.Rules = slices.DeleteFunc(slices.Clone(w.Rules), func(rule admissionregistrationv1.RuleWithOperations) bool { return !isCatchAll(rule) })
+	wide.Rules = slices.DeleteFunc(slices.Clone(w.Rules), func(rule admissionregistrationv1.RuleWithOperations) bool {
+		return !isCatchAll(rule)
+	})
 	return &wide
 }
 

@@ -24,7 +24,9 @@ func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy
 		return "", fmt.Errorf("not tried, after %d timeouts in a row", maxTimeouts)
 	}
 	answer, err := c.Cluster.Call(ctx, call, q)
-	if c.timeouts[call]++; !errors.Is(err, caches.ErrNoAnswer) {
+	if errors.Is(err, caches.ErrNoAnswer) {
+		c.timeouts[call]++
+	} else {
 		c.timeouts[call] = 0
 	}
 	return answer, err

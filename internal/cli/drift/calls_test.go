@@ -18,7 +18,8 @@ type failingCluster struct {
 }
 
 func (c failingCluster) Call(_ context.Context, call *policy.Call, _ policy.Question) (string, error) {
-	if c.made[call.Name]++; call.Name == "silent" || (call.Name == "fitful" && c.made[call.Name]%maxTimeouts != 0) {
+	c.made[call.Name]++
+	if call.Name == "silent" || (call.Name == "fitful" && c.made[call.Name]%maxTimeouts != 0) {
 		return "", caches.ErrNoAnswer
 	}
 	return "", errors.New("status 500")

@@ -113,9 +113,11 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 		report.NotChecked = append(report.NotChecked, fmt.Sprintf("policy %q, whose latest change is not in force; run graft status", name))
 	}
 	for _, name := range slices.Compact(slices.SortedFunc(slices.Values(names), resource.Compare)) {
-		if err := s.scanResource(ctx, name, report); ctx.Err() != nil {
+		err := s.scanResource(ctx, name, report)
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if err != nil && !errors.Is(err, caches.ErrNotInstalled) {
+		}
+		if err != nil && !errors.Is(err, caches.ErrNotInstalled) {
 			report.NotChecked = append(report.NotChecked, fmt.Sprintf("%s: %v", name, err))
 		}
 	}
@@ -141,8 +143,10 @@ func (s *Scanner) scanResource(ctx context.Context, name resource.Name, report *
 	if err != nil || (t.ClusterScoped && s.Namespace != "") {
 		return err
 	}
-	client, count := s.Objects.Resource(t.GroupVersionResource()).Namespace(s.Namespace), 0
-	for options := (metav1.ListOptions{Limit: s.PageSize}); ; {
+	client := s.Objects.Resource(t.GroupVersionResource()).Namespace(s.Namespace)
+	options := metav1.ListOptions{Limit: s.PageSize}
+	count := 0
+	for {
 		page, err := client.List(ctx, options)
 		// A slow scan outlives its snapshot. The server then offers to go on in a newer one.
 		if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
@@ -162,7 +166,8 @@ func (s *Scanner) scanResource(ctx context.Context, name resource.Name, report *
 		} else {
 			s.Progress(fmt.Sprintf("%s: %d", name, count))
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return nil
 		}
 	}

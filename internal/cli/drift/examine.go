@@ -19,7 +19,8 @@ import (
 
 // examine adds what a stored object needs to the report.
 func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstructured.Unstructured, report *Report) error {
-	if s.Exclude.Has(stored.GetNamespace()) || (t.Name() == resource.Namespaces && s.Exclude.Has(stored.GetName())) || stored.GetDeletionTimestamp() != nil {
+	excluded := s.Exclude.Has(stored.GetNamespace()) || (t.Name() == resource.Namespaces && s.Exclude.Has(stored.GetName()))
+	if excluded || stored.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	report.Scanned++
@@ -38,9 +39,11 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 	// A policy that fails must not hide what the others have to say.
 	policies := slices.Clone(s.Policies)
 	r := s.replay(ctx, policies, t.Name(), object)
-	for ; r.fault() != nil; r = s.replay(ctx, policies, t.Name(), object) {
-		addFinding(Unknown, r.fault().Cause.Error())
-		policies = slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == r.fault().Policy })
+	for r.fault() != nil {
+		fault := r.fault()
+		addFinding(Unknown, fault.Cause.Error())
+		policies = slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == fault.Policy })
+		r = s.replay(ctx, policies, t.Name(), object)
 	}
 	need, detail := r.classify()
 	if need != "" {

@@ -23,7 +23,8 @@ import (
 
 // Fix sends each object that needs only new metadata through admission again.
 func (s *Scanner) Fix(ctx context.Context, report *Report, perSecond float64) error {
-	limiter, done := rate.NewLimiter(rate.Limit(perSecond), 1), 0
+	limiter := rate.NewLimiter(rate.Limit(perSecond), 1)
+	done := 0
 	for i := range report.Findings {
 		finding := &report.Findings[i]
 		if finding.Need != Metadata {
@@ -40,7 +41,8 @@ func (s *Scanner) Fix(ctx context.Context, report *Report, perSecond float64) er
 		default:
 			finding.Fixed = true
 		}
-		if done++; done%100 == 0 {
+		done++
+		if done%100 == 0 {
 			s.Progress(fmt.Sprintf("re-admitted %d", done))
 		}
 	}
@@ -72,12 +74,18 @@ func (s *Scanner) readmit(ctx context.Context, f *Finding) error {
 }
 
 func onlyLabelsChange(before, after *unstructured.Unstructured) error {
-	was, wasErr := before.MarshalJSON()
+	was, err := before.MarshalJSON()
+	if err != nil {
+		return err
+	}
 	is, err := after.MarshalJSON()
-	if err = cmp.Or(wasErr, err); err == nil && !sameButForLabels(string(was), string(is)) {
+	if err != nil {
+		return err
+	}
+	if !sameButForLabels(string(was), string(is)) {
 		return errors.New("an update would change more than its labels and annotations")
 	}
-	return err
+	return nil
 }
 
 // controllerKeeps refuses labels that a workload's selector no longer finds, since
@@ -92,7 +100,8 @@ func (s *Scanner) controllerKeeps(ctx context.Context, before, after *unstructur
 		return nil
 	}
 	t, _ := of.Builtin()
-	controller, err := s.Objects.Resource(t.GroupVersionResource()).Namespace(before.GetNamespace()).Get(ctx, reference.Name, metav1.GetOptions{})
+	client := s.Objects.Resource(t.GroupVersionResource()).Namespace(before.GetNamespace())
+	controller, err := client.Get(ctx, reference.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {

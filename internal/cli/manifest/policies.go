@@ -31,7 +31,8 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 				if other, taken := sources[p.Name]; taken {
 					return nil, fmt.Errorf("%s: policy %q is already defined by %s", f.name, p.Name, other)
 				}
-				byName[p.Name], sources[p.Name] = p, f.name
+				byName[p.Name] = p
+				sources[p.Name] = f.name
 				for _, warning := range p.Warnings {
 					r.Warn(warning)
 				}
@@ -59,7 +60,8 @@ func policyFiles(f file) []file {
 		metadata, data := yamldoc.Get(node, "metadata"), yamldoc.Get(node, "data")
 		if scalar(node, "kind") == "ConfigMap" && data != nil && scalar(yamldoc.Get(metadata, "labels"), policy.Label) == "true" {
 			for key, text := range yamldoc.Pairs(data) {
-				inner = append(inner, file{name: fmt.Sprintf("%s(%s/%s)", f.name, scalar(metadata, "name"), key.Value), data: []byte(text.Value)})
+				name := fmt.Sprintf("%s(%s/%s)", f.name, scalar(metadata, "name"), key.Value)
+				inner = append(inner, file{name: name, data: []byte(text.Value)})
 			}
 		}
 	}
@@ -71,5 +73,6 @@ func policyFiles(f file) []file {
 
 // looksLikePolicy is generous, so that a typo does not get a policy passed over.
 func looksLikePolicy(node *yaml.Node) bool {
-	return strings.HasPrefix(scalar(node, "apiVersion"), "graft") || (yamldoc.Get(node, "match") != nil && yamldoc.Get(node, "metadata") == nil)
+	return strings.HasPrefix(scalar(node, "apiVersion"), "graft") ||
+		(yamldoc.Get(node, "match") != nil && yamldoc.Get(node, "metadata") == nil)
 }

@@ -34,7 +34,12 @@ type objectKey struct {
 }
 
 func newInputs(options *Options, objects []manifest.Object) *inputs {
-	in := &inputs{options: options, custom: map[schema.GroupKind]resource.Type{}, kinds: map[resource.Name]string{}, objects: map[objectKey]string{}}
+	in := &inputs{
+		options: options,
+		custom:  map[schema.GroupKind]resource.Type{},
+		kinds:   map[resource.Name]string{},
+		objects: map[objectKey]string{},
+	}
 	for _, object := range objects {
 		if spec := jsontree.Literal(object.JSON).Get("spec"); object.Kind.Kind == "CustomResourceDefinition" {
 			t := resource.Type{
@@ -62,7 +67,8 @@ func (in *inputs) place(object manifest.Object) objectKey {
 }
 
 func (in *inputs) store(key objectKey, object string) {
-	in.objects[key], in.kinds[key.of] = object, jsontree.Literal(object).Get("kind").Str()
+	in.objects[key] = object
+	in.kinds[key.of] = jsontree.Literal(object).Get("kind").Str()
 }
 
 func (in *inputs) find(of resource.Name, namespace, name string) string {
@@ -83,8 +89,8 @@ func (in *inputs) Get(_ context.Context, of resource.Name, namespace, name strin
 		if !slices.Contains(in.assumed, name) {
 			in.assumed = append(in.assumed, name)
 		}
-		quoted := jsontree.Text(name).JSON()
-		return fmt.Sprintf(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%s,"labels":{"kubernetes.io/metadata.name":%[1]s}}}`, quoted), nil
+		const bare = `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%s,"labels":{"kubernetes.io/metadata.name":%[1]s}}}`
+		return fmt.Sprintf(bare, jsontree.Text(name).JSON()), nil
 	default:
 		return object, nil
 	}
@@ -109,7 +115,8 @@ func (in *inputs) Owner(_ context.Context, of resource.Name, namespace, name, ui
 		return "", err
 	}
 	// A file seldom has a uid, and the walk needs one to notice a cycle.
-	metadata.Namespace, metadata.UID = namespace, cmp.Or(metadata.UID, types.UID(of.String()+"/"+name))
+	metadata.UID = cmp.Or(metadata.UID, types.UID(of.String()+"/"+name))
+	metadata.Namespace = namespace
 	return caches.SummariseOwner(metadata, policy.OwnerKeys{Labels: []string{"*"}, Annotations: []string{"*"}}), err
 }
 

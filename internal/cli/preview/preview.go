@@ -99,8 +99,8 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 // admit returns the item, and the object as it would be stored.
 func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defaulted string) (Item, string) {
 	item := Item{Title: title, Before: written, After: written}
-	if namespace := key.namespace; in.options.Exclude.Has(namespace) || (key.of == resource.Namespaces && in.options.Exclude.Has(key.name)) {
-		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(namespace, key.name))}
+	if in.options.Exclude.Has(key.namespace) || (key.of == resource.Namespaces && in.options.Exclude.Has(key.name)) {
+		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(key.namespace, key.name))}
 		return item, defaulted
 	}
 	admission := simulate.Admission{Resource: key.of, Namespace: key.namespace, Object: defaulted, User: in.options.User}
@@ -108,17 +108,22 @@ func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defa
 		item.Explanations = append(item.Explanations, strings.TrimSuffix(policy+"/"+rule, "/")+": "+outcome)
 	}
 	result := simulate.Admit(ctx, in.options.Policies, in, admission)
-	item.ChangedBy, item.Warnings, item.Refusals = result.ChangedBy, result.Warnings, result.Refusals
+	item.ChangedBy = result.ChangedBy
+	item.Warnings = result.Warnings
+	item.Refusals = result.Refusals
 	if result.ChangedBy != nil {
-		admission.Object, admission.Explain = result.Object, nil
+		admission.Object = result.Object
+		admission.Explain = nil
 		if again := simulate.Mutate(ctx, in.options.Policies, in, admission); again.ChangedBy != nil && result.Refusals == nil {
-			item.Warnings = append(item.Warnings, fmt.Sprintf("a second pass would change it again, by %s: a rule reads what it or a later rule writes",
+			item.Warnings = append(item.Warnings, fmt.Sprintf(
+				"a second pass would change it again, by %s: a rule reads what it or a later rule writes",
 				strings.Join(again.ChangedBy, ", ")))
 		}
 		before, after := jsontree.Literal(written), jsontree.Literal(result.Object)
 		for _, name := range pod.MissingVolumes(after) {
 			if !slices.Contains(pod.MissingVolumes(before), name) {
-				item.Warnings = append(item.Warnings, fmt.Sprintf("the policies leave a mount of volume %q, and no such volume; the API server would refuse the Pod", name))
+				item.Warnings = append(item.Warnings, fmt.Sprintf(
+					"the policies leave a mount of volume %q, and no such volume; the API server would refuse the Pod", name))
 			}
 		}
 		if key.of == resource.Secrets {

@@ -50,7 +50,8 @@ func Diff(items []Item, explain bool) (string, error) {
 				return "", err
 			}
 			rules := strings.Join(item.ChangedBy, ", ")
-			body += cmp.Or(udiff.Unified("as written", "as changed by "+rules, string(before), string(after)), "  only the API server's defaults are changed, by "+rules+"\n")
+			diff := udiff.Unified("as written", "as changed by "+rules, string(before), string(after))
+			body += cmp.Or(diff, "  only the API server's defaults are changed, by "+rules+"\n")
 		}
 		if body != "" {
 			text.WriteString(item.Heading() + body + "\n")

@@ -7,7 +7,6 @@ package rotate
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +32,8 @@ type Request struct {
 
 // Start makes the request.
 func (r *Request) Start(ctx context.Context) error {
-	secrets, first := r.Client.CoreV1().Secrets(r.Namespace), true
+	secrets := r.Client.CoreV1().Secrets(r.Namespace)
+	first := true
 	var revoked *trust.Ledger
 	return retry.OnError(retry.DefaultBackoff, loop.LostRace, func() error {
 		secret, err := secrets.Get(ctx, r.Secret, metav1.GetOptions{})
@@ -43,7 +43,8 @@ func (r *Request) Start(ctx context.Context) error {
 		cas := trust.ParseCertificates(secret.Data[trust.CACertKey])
 		ours := len(cas) > 0 && cas[0].Subject.CommonName == trust.CAName && len(secret.Data[trust.CAKeyKey]) > 0
 		if !ours && len(secret.Data[trust.CertKey]) > 0 {
-			return fmt.Errorf("the certificate in Secret %q is not Graft's own; with --external-certs, have its issuer replace it", r.Secret)
+			return fmt.Errorf("the certificate in Secret %q is not Graft's own; "+
+				"with --external-certs, have its issuer replace it", r.Secret)
 		}
 		if leaves := trust.ParseCertificates(secret.Data[trust.CertKey]); first && len(leaves) > 0 {
 			r.oldLeaf = trust.Fingerprint(leaves[0])
@@ -83,8 +84,10 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 	}
 	for _, record := range ledger.CAs {
 		// The Secret may be a leftover from before a move to external certificates.
-		if cas := trust.ParseCertificates([]byte(record.PEM)); record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
-			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; with --external-certs, have its issuer replace it",
+		cas := trust.ParseCertificates([]byte(record.PEM))
+		if record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
+			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; "+
+				"with --external-certs, have its issuer replace it",
 				trust.Short(record.Fingerprint))
 		}
 		ledger.Revoke(record.Fingerprint)
@@ -119,9 +122,22 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		}
 		// The ledger changes before the bundle does.
 		configs, err := webhookconfig.Read(ctx, r.Client, webhookconfig.Pair(r.Configurations))
-		return err == nil && len(ledger.CAs) == 1 && !slices.ContainsFunc(configs, func(config *webhookconfig.Config) bool {
-			return slices.ContainsFunc(config.Entries, func(entry webhookconfig.Entry) bool { return ledger.RevokedIn(entry.ClientConfig.CABundle) != "" })
-		}), err
+		if err != nil {
+			return false, err
+		}
+		return len(ledger.CAs) == 1 && !holdsRevokedCA(configs, ledger), nil
 	})
 	return leaf, err
+}
+
+// holdsRevokedCA reports whether the caBundle of any entry still has a revoked CA in it.
+func holdsRevokedCA(configs []*webhookconfig.Config, ledger *trust.Ledger) bool {
+	for _, config := range configs {
+		for _, entry := range config.Entries {
+			if ledger.RevokedIn(entry.ClientConfig.CABundle) != "" {
+				return true
+			}
+		}
+	}
+	return false
 }

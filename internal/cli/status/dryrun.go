@@ -23,7 +23,10 @@ type dryRunResult struct {
 // sendDryRun makes the API server call Graft, by a dry run that only the probe
 // entry matches.
 func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "graft-probe-", Labels: map[string]string{policy.ProbeLabel: "true"}}}
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "graft-probe-",
+		Labels:       map[string]string{policy.ProbeLabel: "true"},
+	}}
 	start := time.Now()
 	response := in.Client.CoreV1().RESTClient().Post().Namespace(in.Namespace).Resource("configmaps").
 		Param("dryRun", metav1.DryRunAll).Body(configMap).MaxRetries(0).Do(ctx)
@@ -53,9 +56,11 @@ var (
 
 	diagnoses = []diagnosis{
 		{"WrongName", []string{"certificate is valid for", "not valid for any names", "doesn't contain any IP SANs"},
-			"the served certificate lacks the name that the API server dials; check --service, --namespace and --url, or the external certificate's names"},
+			"the served certificate lacks the name that the API server dials; " +
+				"check --service, --namespace and --url, or the external certificate's names"},
 		{"UnknownAuthority", []string{"unknown authority", "unable to load root certificates"},
-			"the caBundle does not hold the CA of the served certificate; something else is writing the bundle, or answering at that address"},
+			"the caBundle does not hold the CA of the served certificate; " +
+				"something else is writing the bundle, or answering at that address"},
 		{"Expired", []string{"expired or is not yet valid"}, "the served certificate is out of date by the API server's clock"},
 		{"ClientCertificate", []string{"certificate required", "tls: bad certificate", "tls: unknown certificate authority"},
 			"Graft refused the API server's client certificate; check --client-ca and the API server's admission kubeconfig"},
@@ -95,7 +100,8 @@ func (in *inspection) checkDryRun(_ context.Context, c *Check) error {
 func failedCalling(err error, own []webhookconfig.Entry) bool {
 	_, rest, failed := strings.Cut(err.Error(), `failed calling webhook "`)
 	name, _, _ := strings.Cut(rest, `"`)
-	return failed && (strings.HasSuffix(name, ".graft.sh") || slices.ContainsFunc(own, func(entry webhookconfig.Entry) bool { return entry.Name == name }))
+	isOwn := slices.ContainsFunc(own, func(entry webhookconfig.Entry) bool { return entry.Name == name })
+	return failed && (isOwn || strings.HasSuffix(name, ".graft.sh"))
 }
 
 func diagnose(message string) diagnosis {

@@ -68,7 +68,8 @@ func (c *Check) notef(format string, args ...any) {
 }
 
 func (c *Check) failf(reason, format string, args ...any) {
-	if c.notef(format, args...); c.Reason == "" {
+	c.notef(format, args...)
+	if c.Reason == "" {
 		c.Reason = reason
 	}
 }
@@ -102,7 +103,8 @@ func Inspect(ctx context.Context, target Target) *Report {
 			check.failf("Unreadable", "%v", err)
 		}
 		check.OK = check.Reason == ""
-		in.Checks, in.OK = append(in.Checks, check), in.OK && check.OK
+		in.Checks = append(in.Checks, check)
+		in.OK = in.OK && check.OK
 	}
 	return &in.Report
 }

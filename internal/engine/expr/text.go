@@ -28,7 +28,8 @@ func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error
 			text.literals = append(text.literals, literal+source)
 			return text, nil
 		case strings.HasSuffix(before, "$"):
-			literal, source = literal+before+"{", after
+			literal += before + "{"
+			source = after
 			continue
 		}
 		end := closingBrace(after)
@@ -42,8 +43,10 @@ func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error
 		if err != nil {
 			return nil, fmt.Errorf("${%.60s}: %w", after[:end], err)
 		}
-		text.literals, text.exprs = append(text.literals, literal+before), append(text.exprs, e)
-		literal, source = "", after[end+1:]
+		text.literals = append(text.literals, literal+before)
+		text.exprs = append(text.exprs, e)
+		literal = ""
+		source = after[end+1:]
 	}
 }
 
@@ -57,18 +60,21 @@ func closingBrace(source string) int {
 			i++
 		case quote != "":
 			if strings.HasPrefix(source[i:], quote) {
-				i, quote = i+len(quote)-1, ""
+				i += len(quote) - 1
+				quote = ""
 			}
 		case c == '"' || c == '\'':
 			raw = i > 0 && (source[i-1] == 'r' || source[i-1] == 'R')
-			if quote = strings.Repeat(string(c), 3); !strings.HasPrefix(source[i:], quote) {
+			quote = strings.Repeat(string(c), 3)
+			if !strings.HasPrefix(source[i:], quote) {
 				quote = string(c)
 			}
 			i += len(quote) - 1
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}

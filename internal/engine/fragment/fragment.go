@@ -65,7 +65,10 @@ func (c Compiler) compile(node *yaml.Node, s *shape.Shape, path string) (*Fragme
 		return nil, err
 	}
 	varies := slices.ContainsFunc(f.kids, func(kid *Fragment) bool { return kid.constant == nil }) ||
-		slices.ContainsFunc(f.keys, func(key *expr.Text) bool { _, constant := key.Constant(); return !constant })
+		slices.ContainsFunc(f.keys, func(key *expr.Text) bool {
+			_, constant := key.Constant()
+			return !constant
+		})
 	if f.brackets != "" && !varies {
 		text, _, err := f.appendJSON(nil, nil)
 		return &Fragment{constant: jsontree.Literal(string(text))}, err
@@ -90,8 +93,10 @@ func (c Compiler) compileMap(f *Fragment, node *yaml.Node) error {
 			err = fmt.Errorf("the name of a field of %s cannot be an expression", f.shape.Type)
 		}
 		for _, rival := range f.shape.OneOf {
-			// Where one is an expression, it may come out empty.
-			if other := yamldoc.Get(node, rival); other != nil && other != value && slices.Contains(f.shape.OneOf, keyNode.Value) && !strings.Contains(value.Value+other.Value, "${") {
+			other := yamldoc.Get(node, rival)
+			bothGiven := other != nil && other != value && slices.Contains(f.shape.OneOf, keyNode.Value)
+			// Both may be given if one is an expression, since that may come out empty.
+			if bothGiven && !strings.Contains(value.Value+other.Value, "${") {
 				err = fmt.Errorf("%s and %s exclude each other", keyNode.Value, rival)
 			}
 		}
@@ -103,7 +108,8 @@ func (c Compiler) compileMap(f *Fragment, node *yaml.Node) error {
 			path = f.path + "." + path
 		}
 		kid, err := c.compile(value, field, path)
-		f.keys, f.kids = append(f.keys, key), append(f.kids, kid)
+		f.keys = append(f.keys, key)
+		f.kids = append(f.kids, kid)
 		return err
 	})(node)
 }

@@ -42,7 +42,8 @@ func (f *Fragment) appendJSON(buf []byte, vars *expr.Vars) (_ []byte, hasGap boo
 
 func (f *Fragment) appendKids(buf []byte, vars *expr.Vars) (_ []byte, hasGap bool, err error) {
 	buf = append(buf, f.brackets[0])
-	first, isList := len(buf), f.brackets == "[]"
+	first := len(buf)
+	isList := f.brackets == "[]"
 	for i, kid := range f.kids {
 		start := len(buf)
 		if start > first {
@@ -53,11 +54,12 @@ func (f *Fragment) appendKids(buf []byte, vars *expr.Vars) (_ []byte, hasGap boo
 				return nil, false, f.at(err)
 			}
 		}
-		value, kidHasGap := len(buf), false
+		valueStart := len(buf)
+		var kidHasGap bool
 		if buf, kidHasGap, err = kid.appendJSON(buf, vars); err != nil {
 			return nil, false, err
 		}
-		if len(buf) == value || (isList && kidHasGap && kid.shape.Type != "Container") {
+		if len(buf) == valueStart || (isList && kidHasGap && kid.shape.Type != "Container") {
 			buf = buf[:start]
 		}
 		hasGap = hasGap || (kidHasGap && !isList)

@@ -61,16 +61,23 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 		var next *jsontree.Node
 		var err error
 		if reference := chooseReference(current, &result); reference == nil {
-			if next, err = w.hop(ctx, owners, namespace, current, &result); next == nil {
+			next, err = w.hop(ctx, owners, namespace, current, &result)
+			if next == nil {
 				return result, err
 			}
-		} else if of, walkable := w.resourceOf(reference, owners); !walkable {
-			result.Owner = fromReference(reference)
-			return result, nil
-		} else if next, err = read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str()); err != nil {
-			return Result{}, err
-		} else if next == nil {
-			return result.broken("%s is gone, or was made anew", describe(reference)), nil
+		} else {
+			of, walkable := w.resourceOf(reference, owners)
+			if !walkable {
+				result.Owner = fromReference(reference)
+				return result, nil
+			}
+			next, err = read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str())
+			if err != nil {
+				return Result{}, err
+			}
+			if next == nil {
+				return result.broken("%s is gone, or was made anew", describe(reference)), nil
+			}
 		}
 
 		uid := next.At("metadata", "uid").Str()
@@ -81,11 +88,14 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 		if len(seen) > maxDepth { // the object itself is the first
 			return result.broken("the chain of owners is more than %d long", maxDepth-1), nil
 		}
-		result.Owner, vars.Owner = next, next
+		result.Owner = next
+		vars.Owner = next
 		if w.StopWhen != nil {
-			if stop, err := w.StopWhen.Holds(&vars); err != nil {
+			stop, err := w.StopWhen.Holds(&vars)
+			if err != nil {
 				return Result{}, fmt.Errorf("stopWhen: %w", err)
-			} else if stop {
+			}
+			if stop {
 				return result, nil
 			}
 		}
@@ -105,7 +115,8 @@ func chooseReference(object *jsontree.Node, result *Result) *jsontree.Node {
 		return cmp.Or(cmp.Compare(describe(a), describe(b)), cmp.Compare(a.Get("uid").Str(), b.Get("uid").Str()))
 	})
 	if len(references) > 1 {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("none of %d owners is the controller; following %s", len(references), describe(chosen)))
+		result.Warnings = append(result.Warnings,
+			fmt.Sprintf("none of %d owners is the controller; following %s", len(references), describe(chosen)))
 	}
 	return chosen
 }
@@ -136,7 +147,9 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 		if next != nil || err != nil {
 			return next, err
 		}
-		result.Broken, result.Warnings = true, append(result.Warnings, fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
+		result.Broken = true
+		result.Warnings = append(result.Warnings,
+			fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
 	}
 	return nil, nil
 }

@@ -88,7 +88,8 @@ func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 }
 
 func (l *keyedList) index() {
-	l.positions, l.referred = make(map[string][]int, len(l.items())), map[string]bool{}
+	l.positions = make(map[string][]int, len(l.items()))
+	l.referred = map[string]bool{}
 	for at, item := range l.items() {
 		l.note(item, at)
 	}
@@ -122,8 +123,10 @@ func (l *keyedList) candidates(wanted *jsontree.Node) iter.Seq[int] {
 			slices.Values(l.positions[l.nameOf(wanted)])(yield)
 			return
 		}
-		for at := 0; at < len(l.items()) && yield(at); {
-			at++
+		for at := 0; at < len(l.items()); at++ {
+			if !yield(at) {
+				return
+			}
 		}
 	}
 }

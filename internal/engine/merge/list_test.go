@@ -40,7 +40,8 @@ func TestManyItemsMergeAsTheyWouldOneByOne(t *testing.T) {
 			return items
 		}
 		holding := func(items ...string) *jsontree.Node {
-			return jsontree.Literal(fmt.Sprintf(`{"containers":[{%q:[%s]}]}`, list.field, strings.Join(items, ","))).Get("containers").Items()[0]
+			spec := jsontree.Literal(fmt.Sprintf(`{"containers":[{%q:[%s]}]}`, list.field, strings.Join(items, ",")))
+			return spec.Get("containers").Items()[0]
 		}
 		stored, wanted := some(), some()
 		together, singly := holding(stored...), holding(stored...)

@@ -80,7 +80,8 @@ type draft struct {
 
 func (d *draft) edit(path ...string) *jsontree.Node {
 	if !d.copied {
-		d.fragment, d.copied = d.fragment.Clone(), true
+		d.fragment = d.fragment.Clone()
+		d.copied = true
 	}
 	return d.fragment.At(path...)
 }
@@ -103,7 +104,8 @@ func (d *draft) dropItems(unfit func(item *jsontree.Node) bool, path ...string) 
 
 func (d *draft) prune(n *jsontree.Node) {
 	for ; n != d.fragment; n = n.Parent() {
-		if n.Remove(); len(n.Parent().Children()) > 0 {
+		n.Remove()
+		if len(n.Parent().Children()) > 0 {
 			return
 		}
 	}

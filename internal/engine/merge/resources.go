@@ -45,7 +45,8 @@ func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 	if side == "limits" {
 		wanted, bound, boundName = limit, request, "request"
 	}
-	d.warnf("container %q: %s.%s is %s, to match its %s, and not the default %s", container, side, name, amountText(bound), boundName, amountText(wanted))
+	d.warnf("container %q: %s.%s is %s, to match its %s, and not the default %s",
+		container, side, name, amountText(bound), boundName, amountText(wanted))
 	d.edit("resources", side).Set(name, bound)
 }
 

@@ -69,7 +69,8 @@ func readCall(key, node *yaml.Node) (*Call, error) {
 
 func readDuration(into *time.Duration, least, most time.Duration) yamldoc.Reader {
 	return yamldoc.Scalar(func(text string) (err error) {
-		if *into, err = time.ParseDuration(text); err != nil || *into < least || *into > most {
+		*into, err = time.ParseDuration(text)
+		if err != nil || *into < least || *into > most {
 			return fmt.Errorf("expected a duration from %s to %s, with its unit, not %s", least, most, yamldoc.Quote(text))
 		}
 		return nil

@@ -93,7 +93,8 @@ func ReadName(into *string) yamldoc.Reader {
 // ReadResource reads the name of a resource whose objects Graft is to read.
 func ReadResource(into *resource.Name) yamldoc.Reader {
 	return yamldoc.Scalar(func(spelling string) (err error) {
-		if *into, err = resource.Parse(spelling); err == nil && into.Subresource != "" {
+		*into, err = resource.Parse(spelling)
+		if err == nil && into.Subresource != "" {
 			err = errors.New("a subresource cannot be read")
 		}
 		if err != nil {

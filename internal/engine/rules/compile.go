@@ -102,7 +102,9 @@ type compiler struct {
 
 func (c *compiler) compileRule(source *ruleSource, of resource.Name) (_ *Rule, err error) {
 	r := &Rule{Name: source.name, Owners: c.owners}
-	c.rule, c.resource, c.shape = r, of, shape.Of(of)
+	c.rule = r
+	c.resource = of
+	c.shape = shape.Of(of)
 	c.scope.Variables = nil
 	if c.owners != nil {
 		c.scope.Variables = []string{expr.Owner}
@@ -132,7 +134,8 @@ func (c *compiler) compileEach(text string) error {
 		if err := c.needPod("each: containers"); err != nil {
 			return err
 		}
-		c.rule.EachContainer, c.shape = true, shape.Container()
+		c.rule.EachContainer = true
+		c.shape = shape.Container()
 		c.scope.Variables = append(c.scope.Variables, expr.Container)
 		return nil
 	}
@@ -143,7 +146,8 @@ func (c *compiler) compileEach(text string) error {
 	if path.Shape.Accepts(jsontree.Array) != nil {
 		return fmt.Errorf("each takes containers, or the path of a list, and %s is %s", text, path.Shape.Kind)
 	}
-	c.rule.EachItem, c.shape = &path, path.Shape.Item()
+	c.rule.EachItem = &path
+	c.shape = path.Shape.Item()
 	c.scope.Variables = append(c.scope.Variables, expr.Item)
 	return nil
 }

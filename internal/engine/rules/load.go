@@ -83,7 +83,9 @@ func (c *compiler) addRule(source *ruleSource) error {
 		misfit    error
 		leftAlone []string
 	)
-	c.expressions, c.fields, c.walker = map[string]*expr.Expr{}, fieldReads{}, nil
+	c.expressions = map[string]*expr.Expr{}
+	c.fields = fieldReads{}
+	c.walker = nil
 	for _, name := range c.policy.Resources() {
 		if !source.syntax.validates && !c.policy.matchesWrites(name) {
 			continue

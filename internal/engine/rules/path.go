@@ -60,7 +60,8 @@ func (p *Path) extend(text string) (int, error) {
 		if strings.Contains(m[4], "*") {
 			return 0, errors.New("a value is compared whole; for a pattern, use each and when")
 		}
-		p.steps, p.Shape = append(p.steps, step{items: true, key: m[1], value: m[2] + m[3] + m[4]}), p.Shape.Item()
+		p.steps = append(p.steps, step{items: true, key: m[1], value: m[2] + m[3] + m[4]})
+		p.Shape = p.Shape.Item()
 		if m[1] == "" {
 			return len(m[0]), nil
 		}
@@ -84,7 +85,8 @@ func (p *Path) extend(text string) (int, error) {
 func (p *Path) member(key string) error {
 	field, err := p.Shape.Member(key)
 	if err == nil {
-		p.steps, p.Shape = append(p.steps, step{key: key}), field
+		p.steps = append(p.steps, step{key: key})
+		p.Shape = field
 	}
 	return err
 }

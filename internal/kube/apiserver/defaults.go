@@ -50,7 +50,8 @@ func Fills(field *shape.Shape) bool {
 
 // defaultOf returns a field's default as JSON, or varies.
 func defaultOf(field *shape.Shape) (value string, filled bool) {
-	if value, filled = serverDefaults[field.PlacedID]; !filled {
+	value, filled = serverDefaults[field.PlacedID]
+	if !filled {
 		value, filled = serverDefaults[field.ID]
 	}
 	return value, filled

@@ -40,7 +40,8 @@ type Leeway struct {
 
 // Leeway returns what a webhook may change in the write.
 func (w Write) Leeway() Leeway {
-	isUpdate, replicaSets := w.Operation == Update, resource.Name{Group: "apps", Resource: "replicasets"}
+	isUpdate := w.Operation == Update
+	replicaSets := resource.Name{Group: "apps", Resource: "replicasets"}
 	switch {
 	case w.Resource == resource.EphemeralContainers:
 		return Leeway{Changeable{}, "only a new debug container can change", newDebugContainer, w.OldObject}

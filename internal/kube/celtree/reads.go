@@ -34,7 +34,8 @@ func isLoopVariable(ident ast.NavigableExpr) bool {
 	for parent, ok := child.Parent(); ok; parent, ok = child.Parent() {
 		if parent.Kind() == ast.ComprehensionKind {
 			loop := parent.AsComprehension()
-			if loop.IterRange().ID() != child.ID() && slices.Contains([]string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()}, ident.AsIdent()) {
+			variables := []string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()}
+			if loop.IterRange().ID() != child.ID() && slices.Contains(variables, ident.AsIdent()) {
 				return true
 			}
 		}
@@ -48,7 +49,8 @@ func pathRead(node ast.NavigableExpr) []string {
 	var path []string
 	for parent, ok := node.Parent(); ok; parent, ok = node.Parent() {
 		if parent.Kind() == ast.SelectKind {
-			path, node = append(path, parent.AsSelect().FieldName()), parent
+			path = append(path, parent.AsSelect().FieldName())
+			node = parent
 			continue
 		}
 		if parent.Kind() != ast.CallKind {

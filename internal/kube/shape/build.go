@@ -99,7 +99,8 @@ func (s *Shape) addFields(t reflect.Type) {
 		if name == "" || name == "-" {
 			continue
 		}
-		field, id := build(goField.Type), s.Type+"."+name
+		field := build(goField.Type)
+		id := s.Type + "." + name
 		field.OmitsZero = strings.Contains(options, "omitempty") && goField.Type.Kind() != reflect.Pointer
 		field.ID = id
 		for innerName, inner := range field.fields {
@@ -111,7 +112,8 @@ func (s *Shape) addFields(t reflect.Type) {
 		}
 		switch id {
 		case "ObjectMeta.labels", "PodSpec.nodeSelector", "LabelSelector.matchLabels":
-			field.checkKey, field.Elem.checkValue = validation.IsQualifiedName, validation.IsValidLabelValue
+			field.checkKey = validation.IsQualifiedName
+			field.Elem.checkValue = validation.IsValidLabelValue
 		case "ObjectMeta.annotations":
 			field.checkKey = func(key string) []string { return validation.IsQualifiedName(strings.ToLower(key)) }
 		case "ResourceRequirements.requests", "ResourceRequirements.limits":

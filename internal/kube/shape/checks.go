@@ -22,7 +22,8 @@ func checkWords(allowed []string) func(string) []string {
 }
 
 func checkResourceName(name string) []string {
-	if strings.Contains(name, "/") || strings.HasPrefix(name, "hugepages-") || slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) {
+	if strings.Contains(name, "/") || strings.HasPrefix(name, "hugepages-") ||
+		slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) {
 		return nil
 	}
 	return []string{"expected cpu, memory, ephemeral-storage, hugepages-SIZE or DOMAIN/NAME"}

@@ -91,7 +91,8 @@ func (s *Shape) AppendValue(buf []byte, value *jsontree.Node) ([]byte, error) {
 		if len(buf) > start {
 			buf = append(buf, ',')
 		}
-		field, err := s.Item(), error(nil)
+		var err error
+		field := s.Item()
 		if kind == jsontree.Object {
 			if field, err = s.Member(kid.Key()); err != nil {
 				return nil, err

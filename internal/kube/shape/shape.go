@@ -24,7 +24,9 @@ const (
 )
 
 func (k Kind) String() string {
-	return [...]string{"anything", "a map", "a map", "a list", "text", "true or false", "a whole number", "a quantity", "a number or a name"}[k]
+	return [...]string{
+		"anything", "a map", "a map", "a list", "text", "true or false", "a whole number", "a quantity", "a number or a name",
+	}[k]
 }
 
 // A Shape describes one field. Shapes are shared and never changed.
