@@ -33,7 +33,7 @@ func (c *connection) bindClient(flags *pflag.FlagSet) {
 	flags.StringVar(&c.overrides.Timeout, "request-timeout", "30s", "how long to wait for one API request")
 }
 
-// kubectlFlags make kubectl reach the same cluster.
+// kubectlFlags returns the flags with which kubectl would reach the same cluster.
 func (c *connection) kubectlFlags() (flags []string) {
 	if c.kubeconfig != "" {
 		flags = append(flags, "--kubeconfig", c.kubeconfig)
@@ -54,7 +54,8 @@ func (c *connection) config() (*rest.Config, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	config.UserAgent = "graft/" + version()
-	config.QPS = -1 // what could be frequent has a limit of its own
+	// Turn off client-go's rate limit. The code that could send many requests limits itself.
+	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 	return config, nil
 }
@@ -84,7 +85,7 @@ func (n *names) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&n.configurations, "webhook-config", "", "the mutating and the validating webhook configuration (default: NAME)")
 }
 
-// complete fills in the defaults, and refuses what cannot be a name.
+// complete fills in the defaults, and checks that each name is one that Kubernetes allows.
 func (n *names) complete() error {
 	n.namespace = cmp.Or(n.namespace, os.Getenv("POD_NAMESPACE"), defaultNamespace)
 	n.service = cmp.Or(n.service, n.name)

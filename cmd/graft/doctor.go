@@ -45,7 +45,8 @@ be installed. The doctor only lists objects: it reads no Secret, and calls no we
 	flags.StringSliceVar(&f.ignored, "ignore", nil,
 		"leave out a rule, as ID, or as ID:NAME for one webhook or configuration; may be repeated")
 	f.bindClient(flags)
-	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(doctor.IDs(), cobra.ShellCompDirectiveNoFileComp)) // it exists
+	// This fails only for a flag that is not defined.
+	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(doctor.IDs(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 

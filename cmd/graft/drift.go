@@ -77,7 +77,8 @@ func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	var interrupted error // what was fixed until then is still worth showing
+	// If fixing is interrupted, the report is still printed, to show what was fixed until then.
+	var interrupted error
 	if f.fix {
 		interrupted = f.scanner.Fix(ctx, report, f.rate)
 	}

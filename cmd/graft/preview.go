@@ -50,14 +50,15 @@ The exit code is 1 if anything would be refused.`,
 
 func bindPolicies(cmd *cobra.Command, paths *[]string) {
 	cmd.Flags().StringArrayVarP(paths, "policy", "p", nil, "a policy file or folder; may be repeated")
-	_ = cmd.MarkFlagRequired("policy") // it exists
+	_ = cmd.MarkFlagRequired("policy") // fails only for a flag that is not defined
 }
 
 func newReader(cmd *cobra.Command) *manifest.Reader {
 	return &manifest.Reader{Stdin: cmd.InOrStdin(), Warn: func(message string) { cmd.PrintErrln("warning:", display.Line(message)) }}
 }
 
-// readObjects refuses an empty input: in a pipeline, the step before has failed.
+// readObjects refuses an input with no objects. In a pipeline that usually means that the step before
+// has failed, which must not look like a pass.
 func readObjects(reader *manifest.Reader, paths []string) ([]manifest.Object, error) {
 	objects, err := reader.Objects(paths)
 	if err == nil && len(objects) == 0 {

@@ -117,7 +117,7 @@ func (f *serveFlags) completeListeners() error {
 
 func (f *serveFlags) listenAddress(port uint16) string {
 	if port == 0 {
-		return "0" // controller-runtime's word for off
+		return "0" // the address that tells controller-runtime not to listen
 	}
 	return net.JoinHostPort(f.address, strconv.Itoa(int(port)))
 }

@@ -41,7 +41,8 @@ func (r release) writeChart() error {
 			"# make dist fills in the release's version.\nversion: 0.0.0-dev", "version: " + r.version,
 			"appVersion: dev", fmt.Sprintf("appVersion: %q", r.image.TagStr()),
 		},
-		// The tag is no value, or helm upgrade --reuse-values would keep the old image.
+		// The image's tag goes in appVersion and not in values.yaml. Otherwise helm upgrade
+		// --reuse-values would keep the old image.
 		"values.yaml": {"repository: graft", "repository: " + strings.TrimSuffix(r.image.String(), ":"+r.image.TagStr())},
 	}
 	var files []file

@@ -53,7 +53,9 @@ func (r release) buildImage(architecture string) (v1.Image, error) {
 	}
 	var roots []byte
 	for root := range bundle.Roots() {
-		if root.Constraint == nil { // a file of PEM cannot carry one
+		// Leave out roots that are trusted only under a constraint, since a PEM file cannot express
+		// one.
+		if root.Constraint == nil {
 			roots = append(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
 		}
 	}

@@ -73,7 +73,8 @@ func (n *Node) Remove() {
 
 // adopt returns a copy of value that is about to become n's child.
 func (n *Node) adopt(value *Node) *Node {
-	raw := value.JSON() // before touch: value may be n's ancestor
+	// Read the text before touch marks the ancestors of n as edited, since value may be one of them.
+	raw := value.JSON()
 	n.touch()
 	kid := n.doc.newNode()
 	*kid = Node{doc: n.doc, parent: n, raw: raw, added: true}
@@ -88,7 +89,8 @@ func (n *Node) release(kid *Node) {
 	}
 }
 
-// touch prepares n's children for an edit.
+// touch is called before each edit of n's children. It saves an array's original items for Patch,
+// counts the edit, and marks n and its ancestors as dirty.
 func (n *Node) touch() {
 	kids := n.Children()
 	if n.Kind() == Array && !n.added && n.extras().parsed == nil {

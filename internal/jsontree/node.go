@@ -33,7 +33,7 @@ const (
 // A document is what the nodes of one tree share.
 type document struct {
 	spans []span
-	free  []Node // allocated in blocks, to spare the collector
+	free  []Node // unused nodes; allocating them in blocks makes less work for the garbage collector
 	nodes int
 	edits int
 }
@@ -64,7 +64,7 @@ type Node struct {
 	removed bool
 }
 
-// extra holds what few nodes need.
+// extra holds the fields that few nodes need, which keeps Node small.
 type extra struct {
 	removed []*Node          // parsed children that were removed or replaced
 	parsed  []*Node          // an array's children before the first edit

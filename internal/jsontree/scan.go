@@ -87,7 +87,7 @@ func (s *scanner) container(start, depth int) int {
 }
 
 func (s *scanner) members(i, depth int) int {
-	closer := s.text[i] + 2 // '{' to '}', and '[' to ']'
+	closer := s.text[i] + 2 // in ASCII, '}' is two after '{', and ']' is two after '['
 	i = skipSpace(s.text, i+1)
 	if s.at(i) == closer {
 		return i + 1
@@ -209,7 +209,9 @@ func skipPlain(text string, i int) int {
 		b := text[i : i+8]
 		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
 			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
-		// Subtracting n from a byte below n sets its high bit.
+		// XOR turns each quote or backslash into zero. Subtracting 1 from a zero byte, or a space from
+		// a control character, wraps around and sets that byte's high bit. Masking with ^w then leaves
+		// out the bytes whose high bit was already set.
 		found := ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')
 		found &= ^w & highs
 		if found != 0 {

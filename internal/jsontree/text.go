@@ -40,7 +40,9 @@ func AppendQuoted(buf []byte, s string) []byte {
 	if skipPlain(s, 0) == len(s) && utf8.ValidString(s) {
 		return append(append(append(buf, '"'), s...), '"')
 	}
-	quoted, _ := json.Marshal(strings.Clone(s)) // a string always marshals; the clone keeps s off the heap
+	// A string always marshals. Without the clone, s would escape to the heap even on the fast path
+	// above.
+	quoted, _ := json.Marshal(strings.Clone(s))
 	return append(buf, quoted...)
 }
 

@@ -49,9 +49,10 @@ type Result struct {
 	ChangedBy []string
 	// Refusals has the denials, and the faults of policies that fail closed.
 	Refusals []string
-	// Faults are those faults again, and the ones that failurePolicy ignored.
+	// Faults has every policy's failure, whether it refused the request or was ignored by
+	// failurePolicy.
 	Faults []Fault
-	// Defaultings are those that followed each patch, in order.
+	// Defaultings records, in order, the defaults that were filled in after each patch.
 	Defaultings []Defaulting
 }
 
@@ -82,7 +83,8 @@ func Mutate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Clust
 			lastChange = i
 		}
 	}
-	// The API server calls a webhook once more if the object has changed since.
+	// Imitate reinvocation: the API server calls a webhook once more if a later one changed the
+	// object.
 	s.Explain = nil
 	changedAgain := false
 	for i, p := range policies {

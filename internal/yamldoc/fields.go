@@ -53,7 +53,8 @@ func hasValue(key, value *yaml.Node) error {
 	return nil
 }
 
-// Map reads a mapping with any keys, refusing repeated ones.
+// Map reads a mapping whose keys the user chooses, refusing repeated ones. For fixed keys, use
+// [Fields].
 func Map(read func(key, value *yaml.Node) error) Reader {
 	return func(node *yaml.Node) error {
 		if node.Kind != yaml.MappingNode {

@@ -54,8 +54,8 @@ func fromJSON(value *jsontree.Node, line int) *yaml.Node {
 	return node
 }
 
-// ScalarJSON gives the type of a scalar, and its value: JSON, or a string's plain
-// text. With wantBool, the yes and no of YAML 1.1 count.
+// ScalarJSON returns a scalar's JSON type and its text. The text of a string is its plain value, with
+// no quotes. With wantBool, YAML 1.1's unquoted yes and no are booleans too.
 func ScalarJSON(node *yaml.Node, wantBool bool) (jsontree.Kind, string) {
 	var (
 		b bool

@@ -64,7 +64,8 @@ func locate(err error) Error {
 // UTF8 returns a file's text without its byte order mark, converting UTF-16.
 func UTF8(data []byte) ([]byte, error) {
 	var fallback transform.Transformer = encoding.Nop.NewDecoder()
-	if len(data) >= 2 && (data[0] == 0) != (data[1] == 0) { // UTF-16 with no mark
+	// A zero in just one of the first two bytes means UTF-16 with no byte order mark.
+	if len(data) >= 2 && (data[0] == 0) != (data[1] == 0) {
 		fallback = unicode.UTF16(unicode.Endianness(data[1] == 0), unicode.IgnoreBOM).NewDecoder()
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
@@ -78,7 +79,7 @@ func UTF8(data []byte) ([]byte, error) {
 			return nil, &Error{Line: line, Cause: errors.New("the text is not UTF-8 or UTF-16; save the file as UTF-8")}
 		}
 	}
-	// Files joined with cat keep their marks.
+	// Files that were joined with cat have byte order marks in the middle too.
 	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
@@ -155,8 +156,9 @@ type expander struct {
 
 type position struct{ line, column int }
 
-// findBareTags finds each "! ". Where a value starts with one, the parser drops it
-// and leaves no trace.
+// findBareTags returns the position of each "!" that is followed by white space. The parser takes one
+// at the start of a value for an empty tag and drops it without trace, which would turn the condition
+// "! x" into "x". Knowing the positions lets [CheckTag] refuse it.
 func findBareTags(text []byte) map[position]bool {
 	found := map[position]bool{}
 	at := position{line: 1, column: 1}

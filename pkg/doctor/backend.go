@@ -15,7 +15,7 @@ import (
 	"graft.sh/graft/internal/kube/pod"
 )
 
-// A backend is what stands behind a webhook's Service.
+// A backend is a webhook's Service, with the endpoints, workloads and Pods behind it.
 type backend struct {
 	namespace, name string
 	// service is nil if it was not found.
@@ -23,7 +23,7 @@ type backend struct {
 	slices    []discoveryv1.EndpointSlice
 	ready     []discoveryv1.Endpoint
 	workloads []workload
-	// templates are a Pod of each workload, and the Pods of no known workload.
+	// templates has one Pod for each workload, and each Pod that belongs to none of them.
 	templates []corev1.PodTemplateSpec
 	// These say why the Service, its endpoints or its Pods are not known.
 	noService, noEndpoints, noPods string
@@ -34,7 +34,8 @@ func (b *backend) String() string { return b.namespace + "/" + b.name }
 // down reports whether it is known to have no ready endpoint.
 func (b *backend) down() bool { return b.service != nil && b.noEndpoints == "" && len(b.ready) == 0 }
 
-// backendOf returns nil for a URL, an ExternalName, and the API server itself.
+// backendOf returns a webhook's backend. It returns nil if there are no Pods to examine: for a URL, an
+// ExternalName Service, or the API server itself.
 func (e *exam) backendOf(w *webhook) *backend {
 	reference := w.ClientConfig.Service
 	if reference == nil || (reference.Namespace == corev1.NamespaceDefault && reference.Name == "kubernetes") {
@@ -76,7 +77,8 @@ func (s *Snapshot) findService(b *backend) {
 	s.findPods(b, all)
 }
 
-// findPods looks at workloads too: in a deadlock there are no Pods left to look at.
+// findPods finds the Pods behind a Service. It reads the workloads' templates as well as the Pods,
+// because in a deadlock no Pod exists.
 func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 	selects := func(set labels.Set) bool {
 		return len(b.service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(b.service.Spec.Selector).Matches(set)
@@ -103,11 +105,13 @@ func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
 
 // firstPod returns the Pod that the workload would create.
 func (w workload) firstPod() (first corev1.PodTemplateSpec) {
-	if w.Spec.Template.Spec.Containers == nil { // as in a kustomize patch; the list marks a pod template
+	// A kustomize patch may have no containers, but pod.CreatedBy recognises a template by that list.
+	if w.Spec.Template.Spec.Containers == nil {
 		w.Spec.Template.Spec.Containers = []corev1.Container{}
 	}
 	object := jsontree.Literal(toJSON(w))
 	object.Set("apiVersion", jsontree.Text(appsv1.SchemeGroupVersion.String()))
-	_ = json.Unmarshal([]byte(pod.CreatedBy(object, w.Namespace).Submitted.JSON()), &first) // it came from these types
+	// This cannot fail: the JSON was made from the same types.
+	_ = json.Unmarshal([]byte(pod.CreatedBy(object, w.Namespace).Submitted.JSON()), &first)
 	return first
 }

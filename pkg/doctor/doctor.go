@@ -39,7 +39,7 @@ type Finding struct {
 	Webhook       string `json:"webhook"`
 	Evidence      string `json:"evidence"`
 	Fix           string `json:"fix"`
-	// Commands make the fix in a cluster, where commands can.
+	// Commands are kubectl commands that apply the fix. Not every fix has them.
 	Commands []string `json:"commands,omitempty"`
 	// Now is set for a deadlock that is happening.
 	Now bool `json:"now,omitempty"`
@@ -135,8 +135,11 @@ func (e *exam) ignores(id string, w *webhook) bool {
 	})
 }
 
-// judge applies the rules. What a wildcard alone causes becomes part of the
-// catch-all's finding, where that is reported and is no less certain.
+// judge applies the rules to one webhook.
+//
+// A wildcard in a webhook's rules trips many checks at once. So a finding that would go away without
+// the wildcard is folded into the catch-all finding, provided that catch-all is reported and is at
+// least as certain.
 func (e *exam) judge(w *webhook) (verdicts []*verdict) {
 	root := catchAll(e, w)
 	narrowed := w.withoutCatchAll()
@@ -146,7 +149,7 @@ func (e *exam) judge(w *webhook) (verdicts []*verdict) {
 			continue
 		}
 		v := r.check(e, w)
-		// A deadlock that is happening cannot wait for another finding to be read.
+		// A deadlock that is happening now is urgent, so it is never folded.
 		if r.foldable && v != nil && !v.now && root != nil && !e.ignores(catchAllID, w) && (v.uncertain || !root.uncertain) {
 			if rest := r.check(e, narrowed); rest == nil || rest.notChecked != "" {
 				if v.notChecked == "" {

@@ -17,7 +17,8 @@ func (v *verdict) fixed(fix string, commands ...string) *verdict {
 	return v
 }
 
-// fixedByExcluding adds the fix of leaving namespaces out, which [excludeTogether] spells out.
+// fixedByExcluding notes that the fix is to leave some namespaces out. [excludeTogether] writes its
+// text and command later.
 func (v *verdict) fixedByExcluding(namespaces ...string) *verdict {
 	if v != nil && v.notChecked == "" {
 		v.exclude = namespaces
@@ -25,8 +26,9 @@ func (v *verdict) fixedByExcluding(namespaces ...string) *verdict {
 	return v
 }
 
-// excludeTogether gives all of a webhook's exclusions one selector term. A patch
-// that starts the list of terms replaces it, so separate ones would undo each other.
+// excludeTogether gives every verdict that excludes namespaces the same fix, with all of those
+// namespaces in one selector term. Where the selector has no matchExpressions yet, the patch must set
+// the whole list, so separate patches would overwrite each other.
 func excludeTogether(w *webhook, verdicts []*verdict) {
 	term := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn}
 	for _, v := range verdicts {
@@ -63,19 +65,21 @@ func (v *verdict) fixedByDropping(a answer, more string) *verdict {
 	return v.fixed(fmt.Sprintf("Change its rules so that they do not take in %s%s.", list(names), more))
 }
 
-// command acts on the webhook's configuration.
+// command returns kubectl's arguments for applying a verb to the webhook's configuration.
 func (w *webhook) command(verb string) string {
 	return fmt.Sprintf("%s %s %s", verb, strings.ToLower(string(w.config.Kind)), shellQuote(w.config.Name))
 }
 
-// patchCommand sets one field, and fails if the entry has moved since.
+// patchCommand returns a command that sets one field of the entry. It addresses the entry by index, so
+// it first tests the name, and fails if the entries have been reordered.
 func (w *webhook) patchCommand(path, value string) string {
 	patch := fmt.Sprintf(`[{"op":"test","path":"/webhooks/%d/name","value":%s},{"op":"add","path":"/webhooks/%[1]d/%[3]s","value":%[4]s}]`,
 		w.index, toJSON(w.Name), path, value)
 	return w.command("patch") + " --type=json -p " + shellQuote(patch)
 }
 
-// removeCommand goes by name, since each removal moves the entries that follow.
+// removeCommand returns a command that removes the entry. It goes by name and not by index, since each
+// removal moves the entries that follow.
 func (w *webhook) removeCommand() string {
 	patch := fmt.Sprintf(`{"webhooks":[{"name":%s,"$patch":"delete"}]}`, toJSON(w.Name))
 	return w.command("patch") + " --type=strategic -p " + shellQuote(patch)
@@ -85,7 +89,8 @@ func (w workload) command(verb string) string {
 	return fmt.Sprintf("-n %s %s %s", shellQuote(w.Namespace), verb, shellQuote(strings.ToLower(w.Kind)+"/"+w.Name))
 }
 
-// commandLines returns none for manifests, where the file is what must change.
+// commandLines returns a verdict's complete kubectl commands. For manifests it returns none, since the
+// fix belongs in the file.
 func (e *exam) commandLines(v *verdict) (lines []string) {
 	if !e.live {
 		return nil

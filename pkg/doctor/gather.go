@@ -23,7 +23,7 @@ import (
 // at 5 + 7*maxNamespaces + 1, and spares most clusters a list of all their Pods.
 const maxNamespaces = 8
 
-// Gather reads a cluster, and only lists. A list that fails leaves a gap in the
+// Gather takes a snapshot of a cluster. It only lists objects. A list that fails leaves a gap in the
 // report; an error means that no webhook could be read at all.
 func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
 	s := NewSnapshot()
@@ -53,7 +53,8 @@ func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
 	if len(homes) > maxNamespaces {
 		homes = []string{""}
 	}
-	// A URL's address could be that of any Service.
+	// A webhook's URL may hold the IP or DNS name of a Service in any namespace, so then list them
+	// all.
 	allServices := slices.ContainsFunc(s.webhooks, func(w *webhook) bool {
 		host := webhookconfig.Host(w.Entry)
 		return net.ParseIP(host) != nil || strings.Contains(host, ".svc.")
@@ -80,7 +81,7 @@ func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing
 	}
 	request = request.NamespaceIfScoped(what.namespace, what.namespace != "").Resource(t.Resource).SetHeader("Accept", "application/json")
 	if what.kind == nodes {
-		request = request.Param("limit", "2") // only whether there are several
+		request = request.Param("limit", "2") // the rules need to know only whether there is more than one
 	}
 	var list struct{ Items []json.RawMessage }
 	text, err := request.DoRaw(ctx)

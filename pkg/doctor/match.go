@@ -19,7 +19,8 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// A sample is a request that the API server might get.
+// A sample is a made-up request, like one that the API server might get. Rules ask whether a webhook
+// would be sent it; nothing is really sent.
 type sample struct {
 	resource  resource.Name
 	operation apiserver.Operation
@@ -28,15 +29,17 @@ type sample struct {
 	labels                map[string]string
 	// object, if set, is the whole object. Otherwise only its metadata is known.
 	object string
-	// typicalName says that the name stands for all of its kind. Otherwise it is an
-	// example, and a condition that leaves it out may take in another.
+	// typicalName is set if real requests have names like this one, so that a condition which rejects
+	// the name is taken to reject them all. Otherwise the name is only an example, and such a
+	// condition gives maybe.
 	typicalName bool
-	// anywhere says that the namespace is an example too. It passes over both
-	// selectors: some namespace and object will meet them.
+	// anywhere is set if the sample stands for an object in any namespace, with any labels. Both
+	// selectors are then skipped, since some object will match them.
 	anywhere bool
 }
 
-// Certainty is ordered so that the worst of several answers is the greatest.
+// A certainty is how sure it is that a webhook gets a request. The values are ordered so that the
+// worst of several answers is the greatest.
 type certainty int
 
 const (
@@ -89,7 +92,8 @@ func (s *Snapshot) ask(w *webhook, req sample) answer {
 	return selected
 }
 
-// complete returns the sample's type, and gives it the namespace that goes with that.
+// complete returns the type of the sample's resource, and corrects the sample's namespace to suit it:
+// a cluster-scoped object has none, and a Namespace has its own name.
 func (req *sample) complete() resource.Type {
 	t, builtin := req.resource.Builtin()
 	switch {
@@ -103,7 +107,8 @@ func (req *sample) complete() resource.Type {
 	return t
 }
 
-// equivalents are the other ways in which a supported cluster serves a resource.
+// equivalents lists the resources that are also served under a second group or version. With
+// matchPolicy: Equivalent, a rule for that one matches too.
 var equivalents = map[string]schema.GroupVersion{
 	"horizontalpodautoscalers.autoscaling": {Group: "autoscaling", Version: "v1"},
 	"events":                               {Group: "events.k8s.io", Version: "v1"},
@@ -112,7 +117,7 @@ var equivalents = map[string]schema.GroupVersion{
 
 func (w *webhook) matchesRules(t resource.Type, req sample) bool {
 	if t.Group == admissionregistrationv1.GroupName {
-		return false // the API server keeps these from webhooks
+		return false // the API server never sends admission configuration to a webhook
 	}
 	return slices.ContainsFunc(w.Rules, func(rule admissionregistrationv1.RuleWithOperations) bool {
 		if t.Version == "*" { // which versions a custom resource has is not known
@@ -137,7 +142,8 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, req sample) 
 		set, known = req.labels, true
 	}
 	set = labels.Merge(set, labels.Set{corev1.LabelMetadataName: req.namespace})
-	// Of a namespace that was not read, only the label with its name is certain.
+	// If the namespace was not read, the only label known is the one that holds its name. byName is
+	// the part of the selector that tests that label.
 	byName := &metav1.LabelSelector{MatchLabels: map[string]string{}}
 	if name, ok := selector.MatchLabels[corev1.LabelMetadataName]; ok {
 		byName.MatchLabels[corev1.LabelMetadataName] = name
@@ -158,7 +164,8 @@ func (s *Snapshot) selectsNamespace(selector *metav1.LabelSelector, req sample) 
 	}
 }
 
-// meetsConditions is no if any condition is false, whatever the others give.
+// meetsConditions evaluates the webhook's matchConditions. As in the API server, one false condition
+// gives no, even if others fail or cannot be evaluated.
 func (w *webhook) meetsConditions(t resource.Type, req sample) answer {
 	result := answer{certainty: yes}
 	if len(w.conditions) == 0 {

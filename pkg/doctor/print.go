@@ -10,13 +10,13 @@ import (
 
 const width, gutter = 80, 9
 
-// Text returns the report for people, at 80 columns. Only a command can be longer,
-// since it must survive being copied. Hidden counts the findings left out.
+// Text returns the report for people, wrapped at 80 columns. Commands are not wrapped, so that they
+// can be copied. Hidden is how many findings of severity info the caller has left out.
 func (r *Report) Text(colour bool, hidden int) string {
 	t := &textWriter{colour: colour}
 	counts := map[Severity]int{}
 	for rest := r.Findings; len(rest) > 0; {
-		// One backend's problem is the same for each of its webhooks.
+		// Webhooks that share a backend share its problems. Print each once, with all their names.
 		f := rest[0]
 		same := 1
 		for same < len(rest) && sameProblem(f, rest[same]) {
@@ -68,7 +68,7 @@ func (t *textWriter) findings(same []Finding) {
 	t.row("why", f.Evidence)
 	t.row("fix", f.Fix)
 	for _, command := range commands {
-		// Breaking before the patch keeps the rest of the command in view.
+		// A patch is long, so give it a line of its own and keep the start of the command in view.
 		fmt.Fprintf(&t.Builder, "%*s%s\n", gutter, "", strings.Replace(display.Line(command), " --type=", " \\\n           --type=", 1))
 	}
 	t.WriteString("\n")

@@ -10,7 +10,9 @@ type rule struct {
 	id string
 	// check returns nil if the webhook passes.
 	check func(*exam, *webhook) *verdict
-	// foldable is set if a catch-all can be its cause. Such rules come before it.
+	// foldable is set if a wildcard in the webhook's rules can be the cause of the finding, which is
+	// then reported as part of the catch-all finding. Such rules must come before catch-all in the
+	// table.
 	foldable bool
 }
 
@@ -45,7 +47,7 @@ var rules = []rule{
 	{"no-priority", onBackend(noPriority), false},
 }
 
-// A verdict is a finding, or the reason why there can be none.
+// A verdict is a rule's result for one webhook: a finding, or the reason why it could not be checked.
 type verdict struct {
 	id             string
 	severity       Severity
@@ -64,7 +66,8 @@ func found(severity Severity, format string, args ...any) *verdict {
 
 func notChecked(reason string) *verdict { return &verdict{notChecked: reason} }
 
-// finding turns an answer into a verdict. A maybe lowers the severity one step.
+// finding turns an answer into a verdict. No gives nil, unknown gives "not checked", and maybe gives a
+// finding that is one step less severe.
 func (a answer) finding(severity Severity, format string, args ...any) *verdict {
 	v := found(severity, format, args...)
 	switch a.certainty {

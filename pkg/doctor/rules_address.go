@@ -141,7 +141,8 @@ func caInvalid(e *exam, w *webhook) *verdict {
 	switch {
 	case service == nil || (service.Namespace == corev1.NamespaceDefault && service.Name == "kubernetes"):
 		return nil
-	case len(bytes.TrimSpace(bundle)) == 0 && !e.live: // it awaits injection
+	// In a manifest an empty caBundle is normal: something fills it in after it is applied.
+	case len(bytes.TrimSpace(bundle)) == 0 && !e.live:
 		return nil
 	case len(bytes.TrimSpace(bundle)) == 0:
 		problem = "is empty"

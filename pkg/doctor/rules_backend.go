@@ -16,8 +16,8 @@ import (
 
 // These rules are about how well the Pods behind a webhook stay up.
 
-// onBackend makes a rule of one that needs a backend. A Service that is known to
-// be missing is a finding of its own.
+// onBackend adapts a check of a backend into a rule. It passes a webhook whose Service is known to be
+// missing, since service-missing reports that.
 func onBackend(check func(*exam, *webhook, *backend) *verdict) func(*exam, *webhook) *verdict {
 	return func(e *exam, w *webhook) *verdict {
 		switch b := e.backendOf(w); {
@@ -80,7 +80,7 @@ func oneNode(e *exam, w *webhook, b *backend) *verdict {
 		fixed("Give the Pods a topologySpreadConstraint on kubernetes.io/hostname, with maxSkew: 1, and restart them.")
 }
 
-// ifAnyPod finds the first of a backend's Pods that lacks something.
+// ifAnyPod returns v if lacks is true of any of the backend's Pods.
 func (b *backend) ifAnyPod(lacks func(corev1.PodTemplateSpec) bool, v *verdict) *verdict {
 	if b.noPods != "" {
 		return notChecked(b.noPods)
@@ -119,7 +119,8 @@ func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
 	}, v)
 }
 
-// servingContainers returns the container that declares a Service port's target or, if none does, all.
+// servingContainers returns the container that declares the target of a Service's port. If none
+// declares it, any of them could be serving it, so it returns them all.
 func servingContainers(containers []corev1.Container, port *corev1.ServicePort) []corev1.Container {
 	isTarget := func(declared corev1.ContainerPort) bool {
 		if port.TargetPort.StrVal != "" {
@@ -136,7 +137,7 @@ func servingContainers(containers []corev1.Container, port *corev1.ServicePort) 
 }
 
 func noRequests(_ *exam, _ *webhook, b *backend) *verdict {
-	// A limit stands in for a missing request.
+	// Kubernetes uses the limit as the request if no request is given.
 	lacks := func(r *corev1.ResourceRequirements) bool {
 		return r == nil ||
 			(r.Requests.Cpu().IsZero() && r.Limits.Cpu().IsZero()) ||

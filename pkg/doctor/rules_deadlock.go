@@ -14,11 +14,11 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// creations returns the requests that would bring a backend's Pods back.
+// creations returns the requests that would create a backend's Pods again.
 func (b *backend) creations() (samples []sample) {
 	for _, t := range b.templates {
 		if _, static := t.Annotations[corev1.MirrorPodAnnotationKey]; static {
-			continue // its kubelet runs it regardless
+			continue // the kubelet runs a static Pod even if admission refuses its mirror
 		}
 		object := jsontree.Literal(toJSON(corev1.Pod{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: pods},
@@ -43,7 +43,8 @@ func creatorOf(object metav1.Object) string {
 	return pod.Creator(ptr.Deref(metav1.GetControllerOf(object), metav1.OwnerReference{}).Kind)
 }
 
-// gatesPods says whether the Pods of b cannot be created while w is down.
+// gatesPods says whether w gates the Pods of b: that is, whether they cannot be created while w is
+// down.
 func (e *exam) gatesPods(w *webhook, b *backend) answer {
 	if b == nil || !w.failsClosed() {
 		return answer{}
@@ -56,7 +57,8 @@ func (e *exam) gatesPods(w *webhook, b *backend) answer {
 	if b.noPods == "" {
 		a = e.askAny(w, b.creations())
 	} else {
-		// Whatever its Pods look like, the rules or the namespace may rule it out.
+		// The Pods are not known. The answer is still no if the webhook's rules or namespace selector
+		// leave out every Pod there.
 		anyPod := *w
 		anyPod.ObjectSelector = &metav1.LabelSelector{}
 		creation := sample{resource: resource.Pods, operation: apiserver.Create, namespace: b.namespace, user: replicaSetController}
@@ -73,7 +75,8 @@ type gate struct {
 	backend *backend
 }
 
-// breaks adds the fix that lets the Pods of b be created.
+// fixedByAdmitting adds the fix that lets the Pods of b be created: excluding their namespace. If the
+// deadlock is happening now, it also adds the commands that start them.
 func (v *verdict) fixedByAdmitting(b *backend, now bool) *verdict {
 	v = v.fixedByExcluding(b.namespace)
 	if v == nil || v.notChecked != "" || !now {
@@ -81,7 +84,7 @@ func (v *verdict) fixedByAdmitting(b *backend, now bool) *verdict {
 	}
 	v.now = true
 	v.evidence = "It is deadlocked now. " + v.evidence
-	// After many failures a controller waits for minutes before it tries again.
+	// After many failures a controller waits minutes before it tries again, so make it try now.
 	for _, workload := range b.workloads {
 		if ptr.Deref(workload.Spec.Replicas, 1) == 0 {
 			v.commands = append(v.commands, workload.command("scale")+" --replicas=1")
@@ -108,7 +111,8 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 	if own == nil || !w.failsClosed() {
 		return nil
 	}
-	// The worst case first: a certain cycle of webhooks that are all down.
+	// Search from the worst case to the mildest. The worst is a certain cycle whose backends are all
+	// down.
 	for _, search := range []cycleSearch{{least: yes, down: true}, {least: yes}, {least: maybe}, {least: unknown}} {
 		if search.down && !own.down() {
 			continue
@@ -130,7 +134,9 @@ func mutualDeadlock(e *exam, w *webhook) *verdict {
 	return nil
 }
 
-// A cycleSearch looks for a way from a webhook back to its own Pods, through others.
+// A cycleSearch looks for a cycle of webhooks in which each gates the Pods of the next, and the last
+// gates those of home. It follows only answers that are as certain as least and, if down is set, only
+// backends that are down.
 type cycleSearch struct {
 	*exam
 	least certainty
@@ -138,7 +144,8 @@ type cycleSearch struct {
 	home  *backend
 	seen  map[*backend]bool
 
-	// cycle is last step first. First is the backend that its first step gates.
+	// These are the result. cycle lists the webhooks in reverse order, first is the backend that the
+	// starting webhook gates, and weakest is the least certain answer along the way.
 	cycle   []*webhook
 	first   *backend
 	weakest answer

@@ -12,7 +12,7 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// These rules are about what a webhook is asked.
+// These rules are about which requests a webhook is sent.
 
 func systemNamespace(e *exam, w *webhook) *verdict {
 	v := e.askAny(w, systemPods()).finding(w.ifFailsClosed(Error),

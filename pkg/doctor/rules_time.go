@@ -48,7 +48,8 @@ func (c chain) seconds() (total int32) {
 func chainBudget(e *exam, w *webhook) *verdict {
 	if e.chains == nil {
 		e.chains = map[*webhook]*verdict{}
-		// Webhooks that fail open are meant to cost nothing when they hang.
+		// A long chain of webhooks that all fail open is a warning, because their authors expect that
+		// an outage refuses nothing. Any other long chain is only information.
 		open := slices.DeleteFunc(slices.Clone(e.webhooks), (*webhook).failsClosed)
 		for _, req := range e.chainSamples() {
 			for _, least := range []certainty{yes, maybe, unknown} {
@@ -61,6 +62,8 @@ func chainBudget(e *exam, w *webhook) *verdict {
 	return e.chains[w]
 }
 
+// blame reports whether a request's chain is too long. If so, it records a verdict against the chain's
+// slowest webhook, unless that already has a worse one.
 func (e *exam) blame(req sample, severity Severity, among []*webhook, least certainty) bool {
 	c, weakest := e.chainFor(req, among, least)
 	if c.seconds() < writeBudget {
@@ -81,7 +84,8 @@ func (e *exam) blame(req sample, severity Severity, among []*webhook, least cert
 	return true
 }
 
-// chainFor returns the chain of those whose answer is least or more, and the weakest of those answers.
+// chainFor returns the chain of the webhooks that would get a request, counting only answers as
+// certain as least. It also returns the least certain of those answers.
 func (e *exam) chainFor(req sample, among []*webhook, least certainty) (c chain, weakest answer) {
 	var validating *webhook
 	weakest.certainty = yes

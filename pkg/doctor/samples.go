@@ -10,7 +10,7 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// These are the requests that a cluster depends on, as its own parts send them.
+// These samples imitate the requests that a cluster depends on, with the users that really send them.
 
 const (
 	system  = metav1.NamespaceSystem
@@ -31,7 +31,7 @@ var (
 	changes = []apiserver.Operation{apiserver.Create, apiserver.Update, apiserver.Delete}
 )
 
-// anywhere is the model of a user's request that could be about any object.
+// anywhere returns a model for [each]: a request by user about any object in any namespace.
 func anywhere(user string) sample {
 	return sample{namespace: metav1.NamespaceDefault, name: "app", user: user, anywhere: true}
 }
@@ -39,7 +39,7 @@ func anywhere(user string) sample {
 // each returns a sample like model for each resource and operation.
 func each(model sample, operations []apiserver.Operation, spellings ...string) (samples []sample) {
 	for _, spelling := range spellings {
-		model.resource, _ = resource.Parse(spelling) // these are constants
+		model.resource, _ = resource.Parse(spelling) // cannot fail: the spellings are fixed in this package
 		for _, operation := range operations {
 			model.operation = operation
 			samples = append(samples, model)
@@ -54,7 +54,7 @@ func systemPods() []sample {
 	return slices.Concat(each(dns, changes, "pods"), each(proxy, changes, "pods"))
 }
 
-// systemObjects leaves out what has a rule of its own.
+// systemObjects returns writes in kube-system, without the resources that other rules cover.
 func systemObjects() (samples []sample) {
 	model := sample{namespace: system, name: "coredns", user: "system:kube-controller-manager"}
 	for _, t := range resource.Builtins() {
@@ -79,7 +79,7 @@ func (s *Snapshot) criticalRequests() []sample {
 		each(sample{user: kubelet}, creates, "certificatesigningrequests"),
 		each(sample{name: "csr", user: controller("certificate")}, updates,
 			"certificatesigningrequests/approval", "certificatesigningrequests/status"))
-	// From 1.37 the API server keeps reviews from webhooks.
+	// From 1.37 the API server no longer sends token and access reviews to webhooks.
 	if s.version == nil || s.version.LessThan(version.MajorMinor(1, 37)) {
 		reviews := each(sample{user: kubelet}, creates, "tokenreviews", "subjectaccessreviews", "selfsubjectaccessreviews")
 		samples = append(samples, reviews...)
@@ -106,7 +106,7 @@ func recoveryRequests() []sample {
 		each(anywhere(controller("endpointslice")), writes, "endpointslices"))
 }
 
-// resources names what an answer's samples are about.
+// resources lists the resources of an answer's samples, for a message.
 func (a answer) resources() string {
 	var names []string
 	for _, req := range a.samples {
@@ -115,7 +115,7 @@ func (a answer) resources() string {
 	return list(slices.Compact(names))
 }
 
-// namespaces returns where an answer's samples are.
+// namespaces returns the namespaces of an answer's samples.
 func (a answer) namespaces() (names []string) {
 	for _, req := range a.samples {
 		names = append(names, req.namespace)

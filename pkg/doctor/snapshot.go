@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json" // like the API server, it minds the case of keys
+	"k8s.io/apimachinery/pkg/util/json" // unlike encoding/json, this is case-sensitive, as the API server is
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"graft.sh/graft/internal/control/webhookconfig"
@@ -35,6 +35,7 @@ const (
 
 // A Snapshot is what the doctor knows of a cluster.
 type Snapshot struct {
+	// live is true for a cluster, and false for manifests.
 	live bool
 	// version is nil if it is not known.
 	version *version.Version
@@ -72,8 +73,8 @@ func NewSnapshot() *Snapshot {
 	return &Snapshot{unread: map[listing]string{}, namespaces: map[string]labels.Set{}}
 }
 
-// Add adds an object, given as JSON, if it is of a kind that matters. Namespace
-// is for one that names none.
+// Add adds an object, given as JSON. It ignores kinds that no rule reads. An object that names no
+// namespace is put in namespace.
 func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace string) error {
 	var err error
 	switch kind.GroupKind().String() {
@@ -102,7 +103,7 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 	case deployments + ".apps", statefulSets + ".apps", daemonSets + ".apps":
 		err = add(&s.workloads, object, namespace)
 		if err == nil {
-			s.workloads[len(s.workloads)-1].Kind = kind.Kind // a list's items leave it out
+			s.workloads[len(s.workloads)-1].Kind = kind.Kind // the items of a list response have no kind
 		}
 	}
 	if err != nil {
@@ -127,8 +128,8 @@ func add[T any, P interface {
 	return nil
 }
 
-// whyUnread says why an object's absence from the snapshot proves nothing. It is
-// empty if it does prove that there is none.
+// whyUnread says why the snapshot may lack objects of a kind: the list failed, or the input is
+// manifests. If it returns "", an object that is not in the snapshot does not exist.
 func (s *Snapshot) whyUnread(kind, namespace string) string {
 	if !s.live {
 		return "the " + kind + " is not in the input"

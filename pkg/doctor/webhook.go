@@ -19,7 +19,7 @@ type webhook struct {
 	webhookconfig.Entry
 	config webhookconfig.Ref
 	index  int
-	// conditions has nil for one that only the API server can run.
+	// conditions are the compiled matchConditions. One that only the API server can evaluate is nil.
 	conditions []*celtree.MatchCondition
 }
 
@@ -44,7 +44,8 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 			return fmt.Errorf("webhook %q: %w", w.Name, err)
 		}
 		for _, condition := range w.MatchConditions {
-			compiled, _ := celtree.CompileMatchCondition(condition.Expression) // as with authorizer
+			// A condition that does not compile here, such as one that uses authorizer, stays nil.
+			compiled, _ := celtree.CompileMatchCondition(condition.Expression)
 			w.conditions = append(w.conditions, compiled)
 		}
 		s.webhooks = append(s.webhooks, w)
@@ -52,8 +53,8 @@ func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
 	return nil
 }
 
-// validate finds the slips in a manifest that would otherwise pass for a webhook
-// that matches nothing.
+// validate finds mistakes in a manifest that the API server would refuse. Without it, such a webhook
+// would seem to match nothing, and so pass every rule.
 func (w *webhook) validate() error {
 	errs := []error{
 		oneOf("failurePolicy", *w.FailurePolicy, admissionregistrationv1.Fail, admissionregistrationv1.Ignore),

@@ -12,11 +12,12 @@ import (
 
 const maxTimeouts = 5
 
-// An impatientCluster gives up on an endpoint that stays silent. From outside the
-// cluster one may be behind a firewall, and would cost its timeout for each object.
+// An impatientCluster stops calling an endpoint that keeps timing out. graft drift usually runs
+// outside the cluster, where a firewall may drop its calls, and it would otherwise wait out the
+// timeout once for every object.
 type impatientCluster struct {
 	mutate.Cluster
-	timeouts map[*policy.Call]int // in a row
+	timeouts map[*policy.Call]int // consecutive timeouts of each call
 }
 
 func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error) {

@@ -70,7 +70,7 @@ type Finding struct {
 	// Detail names the rules, or gives the refusal or fault.
 	Detail string `json:"detail"`
 	Fixed  bool   `json:"fixed"`
-	// NotFixed says why a fix was tried in vain.
+	// NotFixed says why an attempt to fix the object failed.
 	NotFixed string `json:"notFixed,omitempty"`
 
 	of      schema.GroupVersionResource
@@ -128,7 +128,8 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-// fillCaches fills the caches, or each object would cost reads of its own.
+// fillCaches loads what the policies read from the cluster. Without that, each scanned object would
+// cost API requests of its own.
 func (s *Scanner) fillCaches(ctx context.Context) error {
 	specs := append(policystore.Specs(s.Policies), &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}})
 	s.Progress("reading namespaces and owners")
@@ -148,7 +149,8 @@ func (s *Scanner) scanResource(ctx context.Context, name resource.Name, report *
 	count := 0
 	for {
 		page, err := client.List(ctx, options)
-		// A slow scan outlives its snapshot. The server then offers to go on in a newer one.
+		// In a slow scan the continue token can expire. The API server's error then carries a new
+		// token, which goes on from the same place in newer data.
 		if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
 			options.Continue = expired.ErrStatus.Continue
 			continue

@@ -36,7 +36,8 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 			of: t.GroupVersionResource(), version: stored.GetResourceVersion(),
 		})
 	}
-	// A policy that fails must not hide what the others have to say.
+	// When a policy fails, report that and replay without it, so that it does not hide what the others
+	// would do.
 	policies := slices.Clone(s.Policies)
 	r := s.replay(ctx, policies, t.Name(), object)
 	for r.fault() != nil {
@@ -67,7 +68,8 @@ func (s *Scanner) replay(ctx context.Context, policies []*mutate.Policy, of reso
 	r := replay{stored: stored, submitted: stored.Clone()}
 	admission := simulate.Admission{Resource: of, Namespace: stored.At("metadata", "namespace").Str(), UserUnknown: true}
 	if of == resource.Pods {
-		// Debug containers and the scheduler's choice come after a Pod's creation.
+		// Debug containers and spec.nodeName are added after a Pod is created, so take them out. A
+		// mirror Pod is the exception: its kubelet creates it with the node's name.
 		r.submitted.At("spec", pod.Ephemeral).Remove()
 		if stored.At("metadata", "annotations", corev1.MirrorPodAnnotationKey).Exists() {
 			admission.User = "system:node:" + stored.At("spec", "nodeName").Str()
@@ -92,7 +94,8 @@ func (r replay) fault() *simulate.Fault {
 
 func (r replay) classify() (Need, string) {
 	created := r.created
-	if r.finished { // what it ran with no longer matters
+	// A finished Pod will never run again, so it does not matter what a new one would get.
+	if r.finished {
 		created = simulate.Result{Object: r.submitted.JSON()}
 	}
 	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.ChangedBy, r.updated.ChangedBy)))), ", ")
@@ -110,7 +113,8 @@ func (r replay) classify() (Need, string) {
 	}
 }
 
-// sameButForLabels also leaves out annotations, and the API server's records of a write.
+// sameButForLabels reports whether two objects are equal apart from their labels, their annotations,
+// and the fields that the API server itself updates on a write.
 func sameButForLabels(a, b string) bool {
 	rest := func(text string) *jsontree.Node {
 		object := jsontree.Literal(strings.TrimSpace(text))

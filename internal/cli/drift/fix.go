@@ -58,7 +58,7 @@ func (s *Scanner) readmit(ctx context.Context, f *Finding) error {
 	if err != nil {
 		return err
 	}
-	// Some other webhook could change a pod template, and so restart a workload.
+	// Try a dry run first. Another webhook could change a pod template, and so restart a workload.
 	trial, err := client.Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return err
@@ -88,8 +88,8 @@ func onlyLabelsChange(before, after *unstructured.Unstructured) error {
 	return nil
 }
 
-// controllerKeeps refuses labels that a workload's selector no longer finds, since
-// the workload would then make a replacement.
+// controllerKeeps returns an error if the new labels would take the object out of its controller's
+// selector, since the controller would then create a replacement.
 func (s *Scanner) controllerKeeps(ctx context.Context, before, after *unstructured.Unstructured) error {
 	reference := metav1.GetControllerOf(before)
 	if reference == nil || maps.Equal(before.GetLabels(), after.GetLabels()) {

@@ -17,7 +17,7 @@ import (
 type Reader struct {
 	// Stdin is read for the path "-".
 	Stdin io.Reader
-	// Warn is told of what was passed over or put right.
+	// Warn is called for each piece of input that was skipped or corrected.
 	Warn func(message string)
 
 	stdinUsed bool
@@ -26,7 +26,8 @@ type Reader struct {
 type file struct {
 	name string
 	data []byte
-	// inFolder is set for a file that was not named, but found in a folder.
+	// inFolder is set for a file that was found in a folder, and not named by the user. Folders hold
+	// unrelated files too, so what is not recognised in one is skipped and is no error.
 	inFolder bool
 }
 

@@ -64,7 +64,8 @@ func scalar(node *yaml.Node, key string) string {
 	return ""
 }
 
-// add adds an object, or a list's items. Implied is the kind of an item of a typed list.
+// add adds an object, or a list's items. The items of a typed list, such as a PodList, may leave out
+// their kind; implied is the kind that they then have.
 func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error {
 	kind := schema.FromAPIVersionAndKind(scalar(node, "apiVersion"), scalar(node, "kind"))
 	if kind.Empty() {
@@ -91,7 +92,9 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 	}
 	s := shape.Of(name)
 	if t, _ := name.Builtin(); t.Version != kind.Version {
-		s = shape.Of(resource.Name{}) // another version may be built differently
+		// The known shape is that of another API version, whose fields may differ. Check only the
+		// metadata.
+		s = shape.Of(resource.Name{})
 	}
 	text, err := c.appendJSON(nil, node, s, "")
 	if err != nil {
@@ -123,8 +126,8 @@ func (c *converter) addItems(items *yaml.Node, list schema.GroupVersionKind) err
 	return nil
 }
 
-// appendJSON converts a value. Unlike a policy's fragment, it may have fields
-// that s lacks.
+// appendJSON appends a YAML value to buf as JSON. It allows fields that s does not know, because a
+// manifest may be written for a newer Kubernetes.
 func (c *converter) appendJSON(buf []byte, node *yaml.Node, s *shape.Shape, field string) (_ []byte, err error) {
 	if s == nil {
 		s = shape.Unknown

@@ -45,7 +45,8 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 	return slices.SortedFunc(maps.Values(byName), func(a, b *mutate.Policy) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
-// policyFiles returns the policy files that f is or holds.
+// policyFiles returns f itself if it is a policy file, or else the policy files inside the labelled
+// ConfigMaps that it holds.
 func policyFiles(f file) []file {
 	documents, err := yamldoc.Parse(f.data)
 	if err != nil || slices.ContainsFunc(documents, looksLikePolicy) {
@@ -66,12 +67,14 @@ func policyFiles(f file) []file {
 		}
 	}
 	if inner == nil && !f.inFolder {
-		return []file{f} // for the error
+		// The user named this file, so let the loader explain why it is not a policy.
+		return []file{f}
 	}
 	return inner
 }
 
-// looksLikePolicy is generous, so that a typo does not get a policy passed over.
+// looksLikePolicy accepts near misses too, so that a policy with a typo is reported and not silently
+// skipped.
 func looksLikePolicy(node *yaml.Node) bool {
 	return strings.HasPrefix(scalar(node, "apiVersion"), "graft") ||
 		(yamldoc.Get(node, "match") != nil && yamldoc.Get(node, "metadata") == nil)

@@ -18,7 +18,8 @@ import (
 	"graft.sh/graft/internal/serve/caches"
 )
 
-// inputs stand in for the cluster. They implement mutate.Cluster.
+// inputs are the manifests being previewed. They implement mutate.Cluster, so that policies find
+// namespaces, lookups and owners among them.
 type inputs struct {
 	options *Options
 	// custom holds what the inputs' CRDs define.
@@ -72,7 +73,8 @@ func (in *inputs) store(key objectKey, object string) {
 }
 
 func (in *inputs) find(of resource.Name, namespace, name string) string {
-	// Without its CRD, a cluster-scoped object has been put in the default namespace.
+	// A custom resource whose CRD is not among the inputs has an unknown scope, so place took it to be
+	// namespaced. Look for it in the default namespace.
 	if _, builtin := of.Builtin(); !builtin && namespace == "" {
 		namespace = in.options.Namespace
 	}
@@ -114,7 +116,7 @@ func (in *inputs) Owner(_ context.Context, of resource.Name, namespace, name, ui
 	if uid != "" && metadata.UID != "" && uid != string(metadata.UID) {
 		return "", err
 	}
-	// A file seldom has a uid, and the walk needs one to notice a cycle.
+	// Manifests seldom have a uid, so make one up. The walk up the owners needs it to notice a cycle.
 	metadata.UID = cmp.Or(metadata.UID, types.UID(of.String()+"/"+name))
 	metadata.Namespace = namespace
 	return caches.SummariseOwner(metadata, policy.OwnerKeys{Labels: []string{"*"}, Annotations: []string{"*"}}), err

@@ -36,7 +36,8 @@ type Options struct {
 // An Item is one object's admission.
 type Item struct {
 	Title string
-	// Before and After are JSON. Neither has the defaults that were imitated.
+	// Before and After are JSON. The API server's defaults, which the preview fills in for the rules
+	// to see, are left out of both.
 	Before, After                    string
 	ChangedBy                        []string
 	Warnings, Refusals, Explanations []string
@@ -50,7 +51,8 @@ func Run(ctx context.Context, options Options, objects []manifest.Object) (items
 		key := in.place(object)
 		in.store(key, withDefaults(key, object.JSON))
 	}
-	// Namespaces go first: what policies do to them decides what else matches.
+	// Admit Namespaces first, because the labels that policies give them decide which namespace
+	// selectors match the other objects.
 	results := make([][]Item, len(objects))
 	for _, namespaces := range []bool{true, false} {
 		for i, object := range objects {
@@ -83,7 +85,9 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 	if !in.options.Pods || created == nil || key.of.Resource == "podtemplates" {
 		return []Item{item}
 	}
-	if via := created.Via; via != nil { // a lineage rule walks through it
+	// Store the ReplicaSet or Job in between, so that a lineage rule can get from the Pod to the
+	// workload.
+	if via := created.Via; via != nil {
 		kind := schema.FromAPIVersionAndKind(via.Get("apiVersion").Str(), via.Get("kind").Str()).GroupKind()
 		in.store(objectKey{resource.ForKind(kind), key.namespace, via.At("metadata", "name").Str()}, via.JSON())
 	}
@@ -138,11 +142,14 @@ func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defa
 	return item, result.Object
 }
 
-// dropDefaults takes out of after each imitated default that no rule changed.
+// dropDefaults removes from after the API server's defaults that no rule changed, so that a diff shows
+// only what the policies did. Written and defaulted are the same value before and after those defaults
+// were filled in.
 func dropDefaults(after, defaulted, written *jsontree.Node) {
 	for _, kid := range slices.Clone(after.Children()) {
 		if after.Kind() == jsontree.Array {
-			// Defaulting moves no item, but a rule may have.
+			// An item has the same index in defaulted and written, but a rule may have moved it in
+			// after.
 			if i := counterpart(kid, defaulted.Items()); i >= 0 && i < len(written.Items()) {
 				dropDefaults(kid, defaulted.Items()[i], written.Items()[i])
 			}
@@ -160,6 +167,8 @@ func dropDefaults(after, defaulted, written *jsontree.Node) {
 	}
 }
 
+// counterpart returns the index of the item that equals item or, failing that, has its name. It
+// returns -1 if there is none.
 func counterpart(item *jsontree.Node, items []*jsontree.Node) int {
 	if i := slices.IndexFunc(items, func(other *jsontree.Node) bool { return jsontree.Equal(item, other) }); i >= 0 {
 		return i

@@ -30,7 +30,7 @@ type Request struct {
 	oldLeaf string
 }
 
-// Start makes the request.
+// Start asks for the rotation, by emptying the keys of the Secret that are to be replaced.
 func (r *Request) Start(ctx context.Context) error {
 	secrets := r.Client.CoreV1().Secrets(r.Namespace)
 	first := true
@@ -50,14 +50,15 @@ func (r *Request) Start(ctx context.Context) error {
 			r.oldLeaf = trust.Fingerprint(leaves[0])
 		}
 		first = false
-		// The revocation goes first, so that it holds even if nothing more happens.
+		// Record the revocation before changing the Secret, so that it holds even if this command dies
+		// between the two.
 		if r.Revoke && revoked == nil {
 			if revoked, err = r.revoke(ctx, trust.ParseBundle(secret.Data[trust.CACertKey])); err != nil {
 				return err
 			}
 		}
 		if r.Revoke && (len(cas) == 0 || !revoked.IsRevoked(trust.Fingerprint(cas[0]))) {
-			return nil // a replica was quicker
+			return nil // a replica has already replaced the revoked CA
 		}
 		keys := []string{trust.CertKey, trust.KeyKey}
 		if r.CA || r.Revoke {
@@ -83,7 +84,8 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 		ledger = &trust.Ledger{}
 	}
 	for _, record := range ledger.CAs {
-		// The Secret may be a leftover from before a move to external certificates.
+		// Check the ledger as well as the Secret. After a move to external certificates, Graft's old
+		// Secret may still be there while someone else's CA is in use.
 		cas := trust.ParseCertificates([]byte(record.PEM))
 		if record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
 			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; "+
@@ -120,7 +122,8 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		if !r.Revoke {
 			return true, nil
 		}
-		// The ledger changes before the bundle does.
+		// Replicas update the ledger before the caBundles, so the ledger alone does not show that the
+		// revoked CAs are gone.
 		configs, err := webhookconfig.Read(ctx, r.Client, webhookconfig.Pair(r.Configurations))
 		if err != nil {
 			return false, err

@@ -115,8 +115,8 @@ func (in *inspection) readyReplicas() (ready int) {
 	return ready
 }
 
-// askWhyUnready reads a Pod's /readyz through the API server. That needs a
-// permission and an open port, so it gives "" rather than fail.
+// askWhyUnready reads a Pod's /readyz through the API server's proxy. The user may lack the
+// permission, or the port may be blocked. The answer is only extra detail, so any failure gives "".
 func (in *inspection) askWhyUnready(ctx context.Context, name string) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

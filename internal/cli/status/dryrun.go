@@ -20,8 +20,8 @@ type dryRunResult struct {
 	problems   []string
 }
 
-// sendDryRun makes the API server call Graft, by a dry run that only the probe
-// entry matches.
+// sendDryRun makes the API server call Graft. It creates, as a dry run, a ConfigMap with a label that
+// only the entry at [policy.ProbePath] selects. The replica replies in warnings.
 func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "graft-probe-",
@@ -41,7 +41,7 @@ func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
 	return result
 }
 
-// A diagnosis is recognised by any of its signs in the API server's error.
+// A diagnosis explains a failed call. It applies if the API server's error contains any of its signs.
 type diagnosis struct {
 	reason string
 	signs  []string
@@ -64,7 +64,7 @@ var (
 		{"Expired", []string{"expired or is not yet valid"}, "the served certificate is out of date by the API server's clock"},
 		{"ClientCertificate", []string{"certificate required", "tls: bad certificate", "tls: unknown certificate authority"},
 			"Graft refused the API server's client certificate; check --client-ca and the API server's admission kubeconfig"},
-		noEndpoints, // its message names the Service too
+		noEndpoints, // before NoService, whose sign is in this message too
 		{"NoService", []string{`service "`, "no such host"}, "the entry points to a Service or host that does not exist"},
 		timeout,
 	}
@@ -78,7 +78,7 @@ func (in *inspection) checkDryRun(_ context.Context, c *Check) error {
 		c.failf("Refused", "the dry run was refused before it reached Graft: %v", result.err)
 	case result.err != nil:
 		found := diagnose(result.err.Error())
-		// Some Service proxies drop what has nowhere to go.
+		// Some Service proxies drop packets when there is no endpoint, which looks like a timeout.
 		if found.reason == timeout.reason && in.hasEndpointsToCount && in.readyReplicas() == 0 {
 			found = noEndpoints
 		}

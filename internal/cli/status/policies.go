@@ -47,7 +47,7 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 	return nil
 }
 
-// checkPaths finds the entries that call a policy which is not there.
+// checkPaths reports the entries whose path names a policy that is not in force.
 func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 	for _, entry := range in.entries() {
 		name, calls := policy.CalledAt(webhookconfig.Path(entry))
@@ -61,13 +61,15 @@ func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 	}
 }
 
-// isStamped is false with --inject-only, where the entries are the user's affair.
+// isStamped reports whether Graft wrote the entries, which it marks with a stamp. With --inject-only
+// the user writes them, and there is none.
 func (in *inspection) isStamped() bool {
 	return slices.ContainsFunc(in.configs, func(config *webhookconfig.Config) bool { return webhookconfig.ReadStamp(config) != nil })
 }
 
-// isRegistered reports whether each configuration that a policy needs has its
-// entries, made from today's files and no longer held at Ignore.
+// isRegistered reports whether a policy's entries are complete: they are in each configuration that it
+// needs, they were made from the current policy files, and those that should fail closed do. A new
+// entry has failurePolicy: Ignore until the Service is ready.
 func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
 	missing := map[webhookconfig.Kind]bool{webhookconfig.Mutating: spec.Mutates, webhookconfig.Validating: spec.Validates}
 	for _, config := range in.configs {

@@ -36,7 +36,7 @@ type Report struct {
 type Check struct {
 	Name string `json:"name"`
 	OK   bool   `json:"ok"`
-	// Reason is a fixed word for the first problem.
+	// Reason names the first problem in one word, such as NoEndpoints, for scripts to match.
 	Reason  string   `json:"reason,omitempty"`
 	Details []string `json:"details"`
 }
@@ -45,7 +45,7 @@ type Check struct {
 type Certificate struct {
 	Fingerprint string    `json:"fingerprint"`
 	NotAfter    time.Time `json:"notAfter"`
-	// Current is set for what the Secret holds.
+	// Current is set for the leaf and the CA that are in the Secret now.
 	Current bool `json:"current"`
 }
 
@@ -80,7 +80,8 @@ type inspection struct {
 	Report
 	configs []*webhookconfig.Config
 	dryRun  dryRunResult
-	// hasEndpointsToCount is false for a URL or an ExternalName.
+	// hasEndpointsToCount is false if Graft is reached by a URL or an ExternalName Service. Those have
+	// no endpoints, so finding none is not a problem.
 	hasEndpointsToCount bool
 }
 

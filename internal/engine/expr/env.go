@@ -27,7 +27,8 @@ const (
 	Item            = "item"
 	Owner           = "owner"
 
-	// hostVariable carries the Host to lookup and call. No source can spell it.
+	// hostVariable carries the Host to lookup and call. The @ is not legal in a CEL identifier, so a
+	// policy cannot read it.
 	hostVariable = "@host"
 )
 
@@ -37,8 +38,8 @@ var scopedVariables = map[string]string{
 	Owner:     "in a lineage rule and the rules after it",
 }
 
-// Vars are the values of the variables. Item is also container. Where Owner is
-// nil, the Host is asked.
+// Vars are the values of the variables. Item holds both item and container, since a rule has at most
+// one of them. If Owner is nil, the Host is asked for it.
 type Vars struct {
 	Object, OldObject, Request, Item, Owner *jsontree.Node
 	Host                                    Host
@@ -52,7 +53,7 @@ type Host interface {
 	Call(name string, body []byte) (*jsontree.Node, error)
 }
 
-// environment is built on first use: a process with no expression is spared it.
+// environment is built on first use, so a process that has no expression never pays for it.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.Function("image", cel.Overload("graft_image", []*cel.Type{cel.StringType},
@@ -81,7 +82,9 @@ func passHost(function string, arguments int) cel.Macro {
 	})
 }
 
-// mixedCallBodies lets the literal body of a call hold values of several types.
+// mixedCallBodies lets the body of a call be a map or list literal with values of several types, which
+// Kubernetes' CEL otherwise refuses. It validates nothing, and is a validator only in order to change
+// that setting.
 type mixedCallBodies struct{}
 
 func (mixedCallBodies) Name() string                                                  { return "graft.call" }
@@ -92,7 +95,7 @@ func (mixedCallBodies) Configure(config cel.MutableValidatorConfig) error {
 }
 
 func imageParts(name ref.Val) ref.Val {
-	parsed, _ := image.Parse(text(name)) // what is no name has no parts
+	parsed, _ := image.Parse(text(name)) // if the text is not an image name, every part is empty
 	return types.NewStringStringMap(types.DefaultTypeAdapter, map[string]string{
 		"registry": parsed.Registry, "repository": parsed.Repository, "tag": parsed.Tag, "digest": parsed.Digest,
 	})

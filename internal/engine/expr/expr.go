@@ -72,7 +72,8 @@ func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), "
 // Uses reports whether the expression reads a variable. A nil Expr reads none.
 func (e *Expr) Uses(variable string) bool { return e != nil && e.reads[variable] != nil }
 
-// Reads returns the parts of a variable that the expression may read, each with all below it.
+// Reads returns the paths in a variable that the expression may read. Each includes everything below
+// it.
 func (e *Expr) Reads(variable string) [][]string { return e.reads[variable] }
 
 func (e *Expr) eval(vars *Vars) (ref.Val, error) {

@@ -30,7 +30,7 @@ func (scope Scope) check(checked *cel.Ast, reads celtree.Reads) error {
 	return nil
 }
 
-// checkCall holds a use of lookup or call to what the policy declares.
+// checkCall refuses a use of lookup or call that the policy does not declare.
 func (scope Scope) checkCall(node ast.NavigableExpr) error {
 	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "call"}, node.AsCall().FunctionName()) {
 		return nil

@@ -124,7 +124,8 @@ func (c Compiler) compileList(f *Fragment, node *yaml.Node) error {
 		if err != nil {
 			return err
 		}
-		// A toleration with no key is one for every taint.
+		// Each item must have its first key field, except a toleration: one with no key tolerates
+		// every taint.
 		if keys := f.shape.Keys; keys != nil && keys[0] != "key" && item.Kind == yaml.MappingNode && yamldoc.Get(item, keys[0]) == nil {
 			return yamldoc.Errorf(item, "%s: each item needs its %s", f.path, keys[0])
 		}

@@ -7,10 +7,10 @@ import (
 
 // Render fills in the expressions. The result must not be edited.
 //
-// A value that comes out null or as an empty optional is left out, and so is a
-// map or list that this leaves empty. So is a list's item with a gap in it, a
-// container aside: what remains could mean something else, as a toleration with
-// no key does. If nothing at all is left, the result is nil.
+// A value that comes out null or as an empty optional is left out, and so is a map or list that this
+// leaves empty. A list item that loses a field in this way is left out whole, because the rest could
+// mean something else: a toleration with no key tolerates every taint. A container is the exception,
+// and is kept. If nothing at all is left, the result is nil.
 func (f *Fragment) Render(vars *expr.Vars) (*jsontree.Node, error) {
 	if f.constant != nil {
 		return f.constant, nil
@@ -22,7 +22,8 @@ func (f *Fragment) Render(vars *expr.Vars) (*jsontree.Node, error) {
 	return jsontree.Literal(string(text)), nil
 }
 
-// appendJSON appends the fragment's value, or nothing if it has none.
+// appendJSON appends the fragment's value, or nothing if it has none. hasGap reports that the value,
+// or a field of it, was left out.
 func (f *Fragment) appendJSON(buf []byte, vars *expr.Vars) (_ []byte, hasGap bool, err error) {
 	switch {
 	case f.constant != nil:

@@ -102,7 +102,8 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 	}
 }
 
-// chooseReference takes the controller or, if there is none, the same reference every time.
+// chooseReference returns the owner reference to follow: the controller or, if there is none, the
+// first by kind, name and uid, so that the choice does not depend on their order.
 func chooseReference(object *jsontree.Node, result *Result) *jsontree.Node {
 	references := object.At("metadata", "ownerReferences").Items()
 	if i := slices.IndexFunc(references, func(r *jsontree.Node) bool { return r.Get("controller").True() }); i >= 0 {
@@ -127,7 +128,8 @@ func (w *Walker) resourceOf(reference *jsontree.Node, owners Owners) (resource.N
 		if name.Group != kind.Group {
 			continue
 		}
-		// The kind is unknown for a moment after its CRD is installed.
+		// Just after a CRD is installed its kind is not known yet, so fall back on guessing the
+		// plural.
 		if known := owners.Kind(name); known == kind.Kind || (known == "" && resource.ForKind(kind) == name) {
 			return name, true
 		}
@@ -165,7 +167,8 @@ func read(ctx context.Context, owners Owners, of resource.Name, namespace, name,
 	return jsontree.Literal(text), nil
 }
 
-// fromReference makes an owner out of all that is known of an unlisted kind.
+// fromReference builds an owner from its reference alone. It is for a kind that is not in Through,
+// whose objects Graft does not read.
 func fromReference(reference *jsontree.Node) *jsontree.Node {
 	return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"metadata":{"name":%s,"uid":%s,"labels":{},"annotations":{}}}`,
 		reference.Get("apiVersion").JSON(), reference.Get("kind").JSON(), reference.Get("name").JSON(), reference.Get("uid").JSON()))

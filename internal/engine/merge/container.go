@@ -33,7 +33,7 @@ func (d *draft) fitContainer() {
 	}
 	for _, probe := range apiserver.Probes() {
 		if wanted := d.fragment.Get(probe); wanted != nil && !d.target.Get(probe).Exists() && !hasHandler(wanted) {
-			d.drop(probe) // it tunes a probe, and there is none
+			d.drop(probe) // the fragment only adjusts a probe, and this container has none
 		}
 	}
 	if d.fragment.Get(securityContext) != nil {
@@ -70,7 +70,8 @@ func (d *draft) fitContainerDefaults(spec *jsontree.Node) {
 }
 
 func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
-	// A container's setting would override the Pod's.
+	// A container's securityContext overrides the Pod's, so drop a default that differs from what the
+	// Pod sets.
 	for _, inherited := range spec.Get(securityContext).Children() {
 		if wanted := d.fragment.At(securityContext, inherited.Key()); !jsontree.Equal(wanted, inherited) {
 			d.drop(securityContext, inherited.Key())
@@ -93,9 +94,10 @@ func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
 		user = spec.At(securityContext, "runAsUser")
 	}
 	if isRoot(user) && d.writes(securityContext, "runAsNonRoot").True() {
-		d.drop(securityContext, "runAsNonRoot") // the kubelet would never start it
+		d.drop(securityContext, "runAsNonRoot") // the kubelet refuses to start a root container with runAsNonRoot
 	}
-	// A profile's field must agree with its older annotation.
+	// The API server refuses a seccomp or AppArmor profile that disagrees with the older annotation
+	// for it.
 	annotations, name := spec.Parent().At("metadata", "annotations"), d.target.Get("name").Str()
 	if annotations.Get("container.seccomp.security.alpha.kubernetes.io/"+name) != nil {
 		d.drop(securityContext, "seccompProfile")

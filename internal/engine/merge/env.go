@@ -19,8 +19,9 @@ func insertVariable(env, variable *jsontree.Node) {
 	hoistNeeded(env, at)
 }
 
-// hoistNeeded moves before the variable at a position those that it needs, at any
-// remove, if rules added them. The user's own keep their order.
+// hoistNeeded moves the variables that env[at] refers to, directly or through others, in front of it,
+// so that the kubelet can expand them. It moves only variables that rules added; the user's own keep
+// their order.
 func hoistNeeded(env *jsontree.Node, at int) {
 	moving := []*jsontree.Node{env.Items()[at]}
 	for _, other := range slices.Backward(slices.Clone(env.Items()[at+1:])) {

@@ -16,8 +16,9 @@ type keyedList struct {
 	field  string
 	shape  *shape.Shape
 
-	// These spare a fragment of many items a search for each. While they are nil,
-	// any position may hold an item, and any variable may be referred to.
+	// These are an index, so that a fragment with many items need not search the list for each.
+	// positions maps an item's name to where it is, and referred has the variables that some $(NAME)
+	// uses. While they are nil there is no index, and the list is searched.
 	positions map[string][]int
 	referred  map[string]bool
 }
@@ -50,7 +51,8 @@ func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
 
 func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replaced bool) {
 	stored, s := l.items()[at], l.shape.Item()
-	// A custom resource's variables and volumes are known by name alone.
+	// A custom resource's schema is not known, so its items are replaced whole. Only containers are
+	// merged.
 	whole := s.Whole || (l.shape.Kind == shape.Any && !l.holdsContainers())
 	switch {
 	case l.shape.ByValue:
@@ -75,7 +77,8 @@ func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 	switch {
 	case l.holdsContainers() && !item.Get("image").Exists():
 		// The fragment amends a container that this Pod does not have.
-	case l.holdsContainers(): // merging fits it to its place
+	// Merge into an empty container, to leave out the fields that this list's containers cannot have.
+	case l.holdsContainers():
 		m.Merge(l.parent.Append(l.field, jsontree.Literal("{}")), item, l.shape.Item())
 		l.note(item, len(l.items())-1)
 	case l.field == "env" && len(l.items()) > 0 && (l.referred == nil || l.referred[item.Get("name").Str()]):
@@ -108,7 +111,8 @@ func (l *keyedList) note(item *jsontree.Node, at int) {
 	}
 }
 
-// nameOf is the same for items with the same key, and differs for most others.
+// nameOf returns the name under which an item is indexed. Items with the same key have the same name,
+// but so may others, so a candidate must still be compared.
 func (l *keyedList) nameOf(item *jsontree.Node) string {
 	if l.shape.ByValue {
 		return item.Str()

@@ -15,7 +15,7 @@ import (
 
 // A Merger merges fragments.
 type Merger struct {
-	// Overwrite is set. Without it, only what is absent is filled in.
+	// Overwrite is true for a set rule. A default rule fills in only what is absent.
 	Overwrite bool
 	// Warnings says where a fragment was changed in a way its author may not expect.
 	Warnings []string
@@ -37,8 +37,8 @@ func (m *Merger) Merge(target, fragment *jsontree.Node, s *shape.Shape) {
 	}
 }
 
-// makeWayFor deals with members that exclude key, and reports whether key may
-// then be written.
+// makeWayFor reports whether key may be written, given the fields in oneOf that exclude each other. If
+// target has another of them, a set rule removes it and a default rule gives way.
 func (m *Merger) makeWayFor(target *jsontree.Node, key string, oneOf []string) bool {
 	if !slices.Contains(oneOf, key) {
 		return true

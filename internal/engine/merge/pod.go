@@ -34,7 +34,8 @@ func (d *draft) fitPod() {
 	}
 }
 
-// fitOperatingSystem drops the security settings of the other system.
+// fitOperatingSystem drops Linux security settings from a Windows Pod, and Windows ones from a Pod
+// that names another operating system.
 func (d *draft) fitOperatingSystem(spec *jsontree.Node, linuxOnly []string) {
 	if pod.IsWindows(spec) {
 		for _, field := range linuxOnly {
@@ -59,11 +60,12 @@ func (d *draft) fitPodDefaults() {
 
 	if d.writes(securityContext, "runAsNonRoot").True() && (isRoot(d.result(securityContext, "runAsUser")) ||
 		anyContainer(func(c *jsontree.Node) bool { return isRoot(c.At(securityContext, "runAsUser")) })) {
-		d.drop(securityContext, "runAsNonRoot") // the kubelet would never start it
+		d.drop(securityContext, "runAsNonRoot") // the kubelet refuses to start a root container with runAsNonRoot
 	}
 	if d.fragment.Get("resources") != nil && (d.target.Get("resources").Exists() ||
 		anyContainer(func(c *jsontree.Node) bool { return len(c.Get("resources").Children()) > 0 })) {
-		d.drop("resources") // a budget must cover what the containers ask for
+		// Pod-level resources must cover what the containers ask for, which a default cannot promise.
+		d.drop("resources")
 	}
 	if d.writes("hostNetwork").True() && anyContainer(mapsAPort) {
 		d.drop("hostNetwork")
@@ -78,7 +80,8 @@ func (d *draft) fitPodDefaults() {
 		return d.target.Get("hostIPC").True()
 	}, securityContext, "sysctls")
 
-	// A profile's field must agree with its older annotation.
+	// The API server refuses a seccomp or AppArmor profile that disagrees with the older annotation
+	// for it.
 	for _, annotation := range d.target.Parent().At("metadata", "annotations").Children() {
 		if annotation.Key() == "seccomp.security.alpha.kubernetes.io/pod" {
 			d.drop(securityContext, "seccompProfile")
@@ -88,7 +91,8 @@ func (d *draft) fitPodDefaults() {
 	}
 }
 
-// inUse reports whether a field has other than its usual value. Of hostUsers that is true.
+// inUse reports whether a field turns its feature on. For most that is any value but false. hostUsers
+// is true by default, so for it that is false.
 func inUse(field *jsontree.Node) bool {
 	if field.Exists() && field.Key() == "hostUsers" {
 		return field.False()

@@ -27,7 +27,7 @@ func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 		return
 	}
 	request, limit := d.result("resources", "requests", name), d.result("resources", "limits", name)
-	// These cannot be overcommitted: the request must equal the limit.
+	// Huge pages and extended resources cannot be overcommitted: the request must equal the limit.
 	exact := strings.HasPrefix(name, "hugepages-") || (strings.Contains(name, "/") && !strings.Contains(name, "kubernetes.io/"))
 	if !request.Exists() || !limit.Exists() {
 		if exact && !limit.Exists() {

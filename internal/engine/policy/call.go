@@ -18,7 +18,7 @@ import (
 type Question struct {
 	Body   []byte
 	DryRun bool
-	// ReviewSize is the length of the review that waits for the answer.
+	// ReviewSize is the size in bytes of the AdmissionReview that is held while the call is made.
 	ReviewSize int
 }
 

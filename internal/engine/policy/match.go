@@ -97,7 +97,8 @@ func targets(names []resource.Name, operations []apiserver.Operation) []Target {
 			add(name, apiserver.Create, apiserver.Update)
 		}
 	}
-	// A debug container is a way to create a container, though it comes as an UPDATE.
+	// kubectl debug adds a container through an UPDATE of a subresource. Match that too, or it would
+	// be a way around the rules for Pods.
 	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, apiserver.Create) || pods.Covers(resource.Pods, apiserver.Update) {
 		add(resource.EphemeralContainers, apiserver.Update)
 	}

@@ -10,7 +10,8 @@ import (
 type Needs struct {
 	Namespaces bool
 	Lookups    []resource.Name
-	// Owners are read as metadata, of which only OwnerKeys matter.
+	// Owners are the resources that lineage rules walk through. Only their metadata is read, and of
+	// its labels and annotations only OwnerKeys.
 	Owners    []resource.Name
 	OwnerKeys OwnerKeys
 }

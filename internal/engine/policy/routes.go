@@ -22,7 +22,7 @@ const (
 	ProbeProblem = "problem: "
 )
 
-// CalledAt returns the policy that a path calls.
+// CalledAt returns the name of the policy that a webhook path leads to.
 func CalledAt(path string) (name string, ok bool) {
 	for _, prefix := range [...]string{MutatePath, ValidatePath, WorkloadsPath} {
 		if name, ok := strings.CutPrefix(path, prefix); ok {

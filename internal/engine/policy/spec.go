@@ -1,5 +1,5 @@
-// Package policy reads the frame of a policy file: its name, what it matches
-// and what it may read. The engine compiles the rules.
+// Package policy reads everything in a policy file but the rules: its name, what it matches and what
+// it may read. Package rules compiles the rules.
 package policy
 
 import (
@@ -40,7 +40,7 @@ type Spec struct {
 	Needs              Needs
 }
 
-// Read reads one document, and returns its rules unread.
+// Read reads one document. It returns the rules as YAML, for the caller to compile.
 func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
 	var (
 		spec          Spec

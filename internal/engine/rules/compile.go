@@ -23,7 +23,8 @@ import (
 type syntax struct {
 	// compile reads the action for a target of shape c.shape.
 	compile func(c *compiler, source *ruleSource) (Action, error)
-	// validates is set if it judges the object, and so suits any operation.
+	// validates is set if the action only checks the object. It then applies to DELETE and CONNECT
+	// too.
 	validates bool
 	// options are the further fields that its rule may have.
 	options []string

@@ -56,7 +56,8 @@ func compileLineage(c *compiler, source *ruleSource) (Action, error) {
 			return err
 		}),
 	}.Read(source.body)
-	// All resources share one walker, which later rules use too.
+	// The rule is compiled once for each resource. Keep the first walker for all of them, so that
+	// later rules have a single one to find the variable owner with.
 	c.walker = cmp.Or(c.walker, walker)
 	action.Walker = c.walker
 	return action, err

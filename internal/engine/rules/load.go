@@ -68,7 +68,8 @@ func readPolicy(file string, document *yaml.Node) (*Policy, error) {
 		}
 		names = append(names, source.name)
 	}
-	// To warn of a workload's Pods, Graft applies namespace selectors itself.
+	// A policy that validates Pods also warns when a workload's Pods would be refused. For that Graft
+	// evaluates the namespace selectors itself, so it needs the namespaces.
 	if _, matchesPods := p.Rules[resource.Pods]; matchesPods && p.Validates {
 		p.Needs.Namespaces = true
 	}

@@ -13,7 +13,7 @@ import (
 	"graft.sh/graft/internal/yamldoc"
 )
 
-// Merge is set or default.
+// Merge is the action of a set rule or a default rule.
 type Merge struct {
 	// Overwrite is true for set. A default fills in only what is absent.
 	Overwrite bool
@@ -54,8 +54,9 @@ func compileMerge(c *compiler, source *ruleSource, overwrite bool) (_ Action, er
 	return m, err
 }
 
-// warnOfFilledFields warns of defaults that can never apply. It stays out of
-// lists and optional parts, which the default may be adding whole.
+// warnOfFilledFields warns of defaults that can never apply, because the API server fills in the field
+// first. It does not look inside lists or optional structs: the rule may be adding one of those whole,
+// and then its fields do apply.
 func warnOfFilledFields(c *compiler, rule string, node *yaml.Node, s *shape.Shape) {
 	for key, value := range yamldoc.Pairs(node) {
 		switch field := s.Field(key.Value); {

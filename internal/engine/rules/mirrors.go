@@ -12,7 +12,8 @@ import (
 type Mirrors struct {
 	// A replacement also maps to itself, so that no name is rewritten twice.
 	prefixes map[string]string
-	rest     string
+	// rest is the mirror for "*", or empty.
+	rest string
 }
 
 // Add maps a prefix, or "*" for every name that no other prefix takes.
@@ -68,7 +69,8 @@ func (m *Mirrors) Rewrite(name string) (string, bool) {
 		switch to, ok := m.prefixes[full[:end]]; {
 		case ok && to == full[:end]:
 			return name, true
-		case ok && end == len(full) && !strings.Contains(to, "/"): // a registry alone is not a name
+		// The prefix is the whole name and the mirror is a bare registry, so keep the repository.
+		case ok && end == len(full) && !strings.Contains(to, "/"):
 			return to + "/" + parsed.Repository + parsed.Version(), true
 		case ok:
 			return to + full[end:] + parsed.Version(), true

@@ -15,7 +15,7 @@ type Reads struct {
 	OwnerKeys policy.OwnerKeys
 }
 
-// readsOf passes over an expression that is nil.
+// readsOf returns what some expressions read. It skips any that is nil.
 func readsOf(expressions ...*expr.Expr) Reads {
 	var reads Reads
 	for _, e := range expressions {

@@ -12,7 +12,8 @@ type Require struct {
 	Message *expr.Text
 	// Warn is action: Warn, which warns in place of refusing.
 	Warn bool
-	// Verdict is what the condition and the rule's when read, without the message.
+	// Verdict is what the outcome depends on: the reads of the condition and of the rule's when, but
+	// not those of the message.
 	Verdict Reads
 }
 

@@ -33,13 +33,14 @@ type Rule struct {
 	// When is nil if the rule always applies.
 	When   *expr.Expr
 	Action Action
-	// Reads takes in every expression of the rule.
+	// Reads covers every expression of the rule.
 	Reads Reads
-	// Owners finds the variable owner. It is that of the latest earlier lineage rule, or nil.
+	// Owners finds the value of the variable owner. It is the walker of the last lineage rule before
+	// this one, or nil if there is none.
 	Owners *lineage.Walker
 }
 
-// Validates reports whether the rule judges the object, where others change it.
+// Validates reports whether the rule only checks the object. All other rules change it.
 func (r *Rule) Validates() bool {
 	_, requires := r.Action.(*Require)
 	return requires

@@ -22,7 +22,7 @@ func (c *compiler) noteFields(e *expr.Expr) {
 		expr.OldObject:       shape.Of(c.resource),
 		expr.Item:            c.shape,
 		expr.NamespaceObject: shape.Of(resource.Namespaces),
-		expr.Container:       shape.PodSpec().Field("ephemeralContainers").Elem, // it has every field of the others
+		expr.Container:       shape.PodSpec().Field("ephemeralContainers").Elem, // its fields include those of other containers
 	} {
 		for _, path := range e.Reads(variable) {
 			name := variable + "." + strings.Join(path, ".")

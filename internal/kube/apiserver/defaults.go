@@ -48,7 +48,8 @@ func Fills(field *shape.Shape) bool {
 	return filled
 }
 
-// defaultOf returns a field's default as JSON, or varies.
+// defaultOf returns a field's default as JSON, or the constant varies if it has no fixed one. filled
+// is false if the API server leaves the field absent.
 func defaultOf(field *shape.Shape) (value string, filled bool) {
 	value, filled = serverDefaults[field.PlacedID]
 	if !filled {
@@ -113,7 +114,7 @@ func defaultContainer(container *jsontree.Node, inPod bool) {
 			}
 		}
 	}
-	// In a Pod, though not in a template, a limit stands in for a missing request.
+	// The API server copies a limit to a missing request in a Pod, but not in a pod template.
 	if limits := resources.Get("limits"); inPod && limits.Kind() == jsontree.Object {
 		for _, limit := range limits.Children() {
 			fill(resources.Ensure("requests"), limit.Key(), limit)

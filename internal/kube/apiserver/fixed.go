@@ -11,8 +11,8 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// Changeable lists the fields of one value that a webhook may change. Nil means
-// all of them, and that the value itself may be removed.
+// Changeable lists the fields of one value that a webhook may change. An empty list allows none. Nil
+// allows all, and also allows removing the value itself.
 type Changeable []string
 
 // Has reports whether a field may change.
@@ -28,7 +28,7 @@ type Write struct {
 // Leeway says what a request lets a webhook change. The API server would refuse
 // a patch that goes beyond it, and the user's request with it.
 type Leeway struct {
-	// Fields are at the top of the object.
+	// Fields are the top-level fields of the object that may change.
 	Fields Changeable
 	// Reason says why the rest is fixed.
 	Reason string
@@ -74,8 +74,8 @@ func (l *Leeway) Container(container *jsontree.Node) Changeable {
 	}
 }
 
-// IsMirrorPod reports whether a kubelet is reporting a static Pod. It goes by the
-// requester too, since anyone can write the annotation.
+// IsMirrorPod reports whether a kubelet is reporting a static Pod. It checks the requester as well as
+// the annotation, since anyone can write the annotation.
 func (w Write) IsMirrorPod() bool {
 	isNodes := func(group *jsontree.Node) bool { return group.Str() == "system:nodes" }
 	return w.Object.At("metadata", "annotations", corev1.MirrorPodAnnotationKey).Exists() &&

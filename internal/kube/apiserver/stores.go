@@ -9,8 +9,9 @@ import (
 	"graft.sh/graft/internal/kube/shape"
 )
 
-// Stores reports whether writing wanted to a field would leave the API server with
-// stored: they are equal but for the defaults it adds and the empty fields it drops.
+// Stores reports whether the API server would store wanted as stored. That is so if the two are equal
+// apart from the defaults that it adds and the empty fields that it drops. Writing wanted would then
+// change nothing.
 func Stores(s *shape.Shape, stored, wanted *jsontree.Node) bool {
 	switch {
 	case !stored.Exists():

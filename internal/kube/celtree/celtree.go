@@ -21,7 +21,7 @@ const (
 )
 
 // Environment has Kubernetes' libraries and cost limit, and the three variables.
-// It is built on first use, so a process with no expression is spared it.
+// It is built on first use, so a process that has no expression never pays for it.
 var Environment = sync.OnceValues(func() (*cel.Env, error) {
 	// The version is fixed, so that an expression means the same on every cluster.
 	return environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(
@@ -34,7 +34,8 @@ type MatchCondition struct {
 	program cel.Program
 }
 
-// CompileMatchCondition fails for one that needs the API server's authorizer.
+// CompileMatchCondition compiles a condition. It fails for one that uses authorizer, which only the
+// API server can provide.
 func CompileMatchCondition(source string) (*MatchCondition, error) {
 	env, err := Environment()
 	if err != nil {

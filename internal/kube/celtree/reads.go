@@ -44,7 +44,8 @@ func isLoopVariable(ident ast.NavigableExpr) bool {
 	return false
 }
 
-// pathRead follows the constant keys that are applied to a variable.
+// pathRead returns the constant keys that are applied to a variable. For object.metadata["name"] those
+// are metadata and name.
 func pathRead(node ast.NavigableExpr) []string {
 	var path []string
 	for parent, ok := node.Parent(); ok; parent, ok = node.Parent() {

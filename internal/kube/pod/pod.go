@@ -71,7 +71,8 @@ func IsWindows(spec *jsontree.Node) bool {
 			return true
 		}
 	}
-	// Terms are alternatives, so each must demand Windows.
+	// A node need match only one term, so the Pod is sure to run on Windows only if every term demands
+	// it.
 	terms := spec.At("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms").Items()
 	for _, term := range terms {
 		if !slices.ContainsFunc(term.Get("matchExpressions").Items(), demandsWindows) {

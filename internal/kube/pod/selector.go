@@ -27,7 +27,8 @@ func LeavesSelector(workload *jsontree.Node, before, after labels.Set) bool {
 	return err == nil && selector.Matches(before) && !selector.Matches(after)
 }
 
-// selectorOf returns nil, which selects nothing, if there is none to be read.
+// selectorOf returns a workload's selector, or nil, which selects nothing, if it has none. A
+// ReplicationController's is a plain map of labels, and defaults to those of its template.
 func selectorOf(workload *jsontree.Node) (selector *metav1.LabelSelector) {
 	written := workload.At("spec", "selector")
 	switch {

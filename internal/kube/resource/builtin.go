@@ -11,8 +11,8 @@ type Type struct {
 	Subresources string
 }
 
-// builtins lets policies load without a cluster. A test holds it to the API
-// server's discovery. Where two share a name, the first wins, as in kubectl.
+// builtins lets policies load without a cluster. A test compares it with a real API server's
+// discovery. Where two resources share a name, the first wins, as in kubectl.
 var builtins = []Type{
 	{"", "v1", "configmaps", "ConfigMap", "cm", false, ""},
 	{"", "v1", "endpoints", "Endpoints", "ep", false, ""},

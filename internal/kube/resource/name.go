@@ -73,7 +73,8 @@ func ForKind(kind schema.GroupKind) Name {
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
 	if stem, ok := strings.CutSuffix(plural.Resource, "ies"); ok && strings.ContainsAny(stem[max(len(stem)-1, 0):], "aeou") {
-		plural.Resource = stem + "ys" // gateways
+		// The guess turns every final y into ies, but after a vowel the y stays, as in gateways.
+		plural.Resource = stem + "ys"
 	}
 	return Name{Group: kind.Group, Resource: plural.Resource}
 }
@@ -100,7 +101,8 @@ func Parse(text string) (Name, error) {
 		(hasSubresource && len(validation.IsDNS1123Label(subresource)) > 0) {
 		return Name{}, errors.New("not a built-in resource; write a custom one as plural.group, such as certificates.cert-manager.io")
 	}
-	// Kubernetes may add resources to its groups, but not ones that look like typos.
+	// An unknown resource in a built-in group may come from a newer Kubernetes, so accept it, unless
+	// its name is so close to a known one that it is probably a typo.
 	var near []string
 	for _, t := range builtins {
 		if t.Group == group || (group == "k8s.io" && t.Group != "") {

@@ -30,7 +30,8 @@ var (
 		shapes := map[apiresource.Name]func() *Shape{}
 		for _, t := range apiresource.Builtins() {
 			goType, ok := scheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: t.Group, Version: t.Version, Kind: t.Kind}]
-			// Other packages add to this scheme, and the type of a CRD contains itself.
+			// Take only the types of k8s.io/api. Other packages may register more in this shared
+			// scheme, and the type of a CRD is recursive, so building its shape would never end.
 			if ok && strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") {
 				shapes[t.Name()] = sync.OnceValue(func() *Shape { return build(goType) })
 			}

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// These catch the commonest values that the API server would refuse in every
-// matched write. Like those of k8s.io/apimachinery, each returns its complaints.
+// These checks catch common mistakes in a policy's values, which would otherwise make the API server
+// refuse every write that the policy matches. Like the validators of k8s.io/apimachinery, each returns
+// a list of problems.
 
 func checkWords(allowed []string) func(string) []string {
 	if allowed == nil {

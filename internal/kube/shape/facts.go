@@ -16,7 +16,8 @@ var listKeys = map[string][]string{
 	"ContainerResizePolicy":    {"resourceName"},
 }
 
-// customListKeys keys the lists of custom resources, by field name.
+// customListKeys guesses the keys of a custom resource's lists from their field names, since its
+// schema is not known.
 var customListKeys = map[string][]string{
 	"containers":       {"name"},
 	"initContainers":   {"name"},
@@ -49,8 +50,8 @@ var oneOf = map[string][]string{
 	"LifecycleHandler": {"exec", "httpGet", "tcpSocket", "sleep"},
 }
 
-// words lists the values of some string types, by type. Only those that no
-// release is likely to extend are here.
+// words lists the allowed values of some string types. It has only types that Kubernetes is unlikely
+// to extend, since a new value would be refused.
 var words = map[string][]string{
 	"PullPolicy":         {"Always", "IfNotPresent", "Never"},
 	"Protocol":           {"TCP", "UDP", "SCTP"},

@@ -10,7 +10,7 @@ import (
 // Kind is the type of a field.
 type Kind uint8
 
-// The kinds. Nothing is known of Any, such as the spec of a custom resource.
+// The kinds. Any is for a value of unknown type, such as the spec of a custom resource.
 const (
 	Any Kind = iota
 	Struct
@@ -36,11 +36,12 @@ type Shape struct {
 	Type string
 	// Elem describes the items of a List and the values of a Map.
 	Elem *Shape
-	// Keys are the fields that identify an item of a List. With ByValue the
-	// whole item does. A List with neither is a single value.
+	// Keys are the fields that identify an item of a List. ByValue is set instead if an item is
+	// identified by its whole value. A List with neither is never merged, only replaced.
 	Keys    []string
 	ByValue bool
-	// Whole marks a Struct whose fields make sense only together.
+	// Whole marks a Struct whose fields make sense only together, so that it is replaced and never
+	// merged.
 	Whole bool
 	// OneOf lists the fields of a Struct that exclude each other.
 	OneOf []string
@@ -91,7 +92,8 @@ func (s *Shape) Item() *Shape {
 // FieldNames returns the names of a Struct's fields, sorted.
 func (s *Shape) FieldNames() []string { return slices.Sorted(maps.Keys(s.fields)) }
 
-// CheckPath says which key of a path cannot exist, if one is known not to.
+// CheckPath returns an error for the first key of a path that cannot exist. It stops checking at a
+// list or a map.
 func (s *Shape) CheckPath(path []string) error {
 	if len(path) == 0 || s.Kind == List || s.Kind == Map {
 		return nil
