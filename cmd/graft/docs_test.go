@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/pkg/mutate"
@@ -126,17 +126,20 @@ func expectToAct(t *testing.T, part, app string) {
 		args = append(args, "--call", name+`={"allowed": false}`)
 	}
 	shown := graft(t, text, args...).stdout
-	for _, rule := range regexp.MustCompile(`(?m)^- name: (.*)`).FindAllStringSubmatch(text, -1) {
-		if !regexp.MustCompile(`p/` + rule[1] + `: (.*: )?(changed the object|warned|refused)`).MatchString(shown) {
-			t.Errorf("rule %s does nothing:\n%s", rule[1], shown)
+	for _, rule := range findAll(t, `(?m)^- name: (.*)`, text) {
+		if !regexp.MustCompile(`p/` + rule + `: (.*: )?(changed the object|warned|refused)`).MatchString(shown) {
+			t.Errorf("rule %s does nothing:\n%s", rule, shown)
 		}
 	}
 }
 
 func TestDocsLinksLeadSomewhere(t *testing.T) {
-	link, heading, unsafe := regexp.MustCompile(`\]\(([^)#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^a-z0-9 -]`)
+	link := regexp.MustCompile(`\]\(([^)#]*)(?:#([^)]*))?\)`)
+	heading, unsafe := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^a-z0-9 -]`)
+	links := 0
 	for _, page := range pages(t) {
 		for _, found := range link.FindAllStringSubmatch(read(t, page), -1) {
+			links++
 			target := page
 			if found[1] != "" {
 				target = filepath.Join(filepath.Dir(page), found[1])
@@ -149,19 +152,41 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 	}
+	if links == 0 {
+		t.Error("found no link")
+	}
 }
 
-func TestDocsNameEveryMetricAlertAndPackage(t *testing.T) {
-	expectNamed := func(page string, found [][]string) {
-		for _, name := range found {
-			if !strings.Contains(rig.Read(t, page), "`"+name[1]+"`") {
-				t.Errorf("%s does not name %s", page, name[1])
-			}
+// findAll returns what a pattern's first group matches. It must match somewhere, or a
+// check of the result would pass with nothing to check.
+func findAll(t *testing.T, pattern, text string) (found []string) {
+	t.Helper()
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	if found == nil {
+		t.Fatalf("nothing matches %s", pattern)
+	}
+	return found
+}
+
+func TestDocsNameEveryMetricAndAlert(t *testing.T) {
+	page := rig.Read(t, "docs/operations.md")
+	metrics := findAll(t, `(?m)^(graft_\w+?)(?:_bucket|_count|_sum)?\b`, rig.Read(t, "test/released/metrics.txt"))
+	alerts := findAll(t, `alert: (\w+)`, rig.Read(t, "config/components/monitoring/monitoring.yaml"))
+	for _, name := range slices.Concat(metrics, alerts) {
+		if !strings.Contains(page, "`"+name+"`") {
+			t.Errorf("docs/operations.md does not name %s", name)
 		}
 	}
-	expectNamed("docs/operations.md", regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rig.Read(t, "config/components/monitoring/monitoring.yaml"), -1))
-	for _, file := range slices.Concat(rig.Try(fs.Glob(os.DirFS("../.."), "pkg/*/*.go")).Must(t), rig.Try(fs.Glob(os.DirFS("../.."), "internal/*/*.go")).Must(t)) {
-		expectNamed("docs/operations.md", regexp.MustCompile(`"(graft_\w+)", (?:Help|")`).FindAllStringSubmatch(rig.Read(t, file), -1))
-		expectNamed("docs/architecture.md", regexp.MustCompile(`^(?:internal/)?(.*)/`).FindAllStringSubmatch(file, -1))
+}
+
+func TestDocsListExactlyThePackagesThatThereAre(t *testing.T) {
+	_, section, _ := strings.Cut(rig.Read(t, "docs/architecture.md"), "\n## Packages\n")
+	listed := sets.New(findAll(t, "(?m)^\\| `([a-z/]+)` ", section)...)
+	packages := rig.Try(rig.Run(t, "go", "list", "./pkg/...", "./internal/...")).Must(t)
+	present := sets.New(findAll(t, `graft.sh/graft/(?:internal/)?(\S+)`, packages)...)
+	if differ := listed.SymmetricDifference(present); differ.Len() > 0 {
+		t.Errorf("the table in docs/architecture.md and the folders differ in %v", sets.List(differ))
 	}
 }
