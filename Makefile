@@ -8,13 +8,13 @@ GO := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" go
 RACE = $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 # Debug information and a second vet would add minutes to a first run.
 # By default the race detector sleeps for a second as each program ends.
-TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w" go test $(RACE) -vet=off
+RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w" go test $(RACE) -vet=off
 # The linter's cache holds absolute paths. Shared between checkouts, it gives findings
 # under the other's path, where the exclusions of .golangci.yml do not match.
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test test-realtime lint e2e soak fuzz bench docs dist clean
+.PHONY: help build demo test test-long lint e2e soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -26,11 +26,12 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 	@$(CONTROL_PLANE) $(GO) run ./test/demo
 
 test: ## Run the unit and integration tests
-	$(CONTROL_PLANE) $(TEST) ./cmd/... ./internal/... ./pkg/... ./test/released
-	$(CONTROL_PLANE) $(TEST) -parallel 8 -timeout 60m -skip InRealTime ./test/integration
+	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./test/released
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration
 
-test-realtime: ## Run the few tests that wait for real clocks, one at a time, on an idle machine
-	$(CONTROL_PLANE) $(TEST) -parallel 1 -timeout 30m -run InRealTime ./test/integration
+test-long: ## Run the integration tests under the race detector, and those that wait for real clocks
+	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip InRealTime ./test/integration
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 1 -timeout 30m -run InRealTime ./test/integration
 
 lint: ## Build, vet and lint everything, and compare pkg/ with the last release; needs golangci-lint
 	$(GO) build ./...

@@ -46,8 +46,14 @@ var notImitated = regexp.MustCompile(`^(` + strings.Join([]string{
 	// These come after the mutating webhooks.
 	`\w+\.status`,
 	`\w+\.metadata\.(name|uid|creationTimestamp|generation|managedFields)`,
+	`DaemonSet\.metadata\.annotations`,
+	`Job\.(metadata\.labels|spec\.selector|spec\.template\.metadata)`,
+	`Service\.spec\.(clusterIPs?|ipFamilies|ipFamilyPolicy|ports\[\]\.nodePort)`,
 	// These depend on the cluster.
 	`Pod\.spec\.(priority|preemptionPolicy|tolerations)`,
+	// These say nothing that their absence does not.
+	`Pod\.spec\.serviceAccount`,
+	`StatefulSet\.spec\.serviceName`,
 }, "|") + `)$`)
 
 // missing returns the paths at which whole has a value and part has none.

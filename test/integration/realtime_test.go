@@ -10,7 +10,7 @@ import (
 
 // These tests wait for a clock that no test can set: that of cert-controller, of the API
 // server, of a watch's backoff or of another program. So they are slow, and need the
-// machine to themselves. "make test" skips them, and "make test-realtime" runs them one
+// machine to themselves. "make test" skips them, and "make test-long" runs them one
 // at a time.
 
 // Here cert-controller renews, and the API server sees the certificates expire.

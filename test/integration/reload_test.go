@@ -51,7 +51,7 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 
 	expectRefusalLater := func(r *rig.Replica, labels string) {
 		in.Clock.Skip(handover.Overlap + time.Second)
-		rig.Must(t, rig.ExpectText(fmt.Sprint(allows(r, labels)), `"allowed":false`))
+		expectError(t, allows(r, labels), `policy \"pair\", rule \"require\"`)
 	}
 	// Before its first version there was no policy, which allows everything.
 	expectRefusalLater(ahead, "")

@@ -15,7 +15,7 @@ import (
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/pkg/mutate"
-	"graft.sh/graft/pkg/register"
+	"graft.sh/graft/pkg/register" //nolint:staticcheck // deprecated, and still promised
 )
 
 func TestEveryReleasedChartValueIsStillThere(t *testing.T) {
@@ -44,7 +44,7 @@ func TestEveryReleasedMemberOfAnInternalTypeIsStillThere(t *testing.T) {
 	m := members{seen: map[reflect.Type]bool{}}
 	for _, root := range []reflect.Type{
 		reflect.TypeFor[mutate.Policy](), reflect.TypeFor[mutate.Request](), reflect.TypeFor[mutate.Cluster](),
-		reflect.TypeFor[register.Options](), //nolint:staticcheck // deprecated, and still promised
+		reflect.TypeFor[register.Options](),
 	} {
 		m.visit(root)
 	}

@@ -13,6 +13,9 @@ import (
 // Default fills in what the API server would before calling a webhook, as far
 // as that does not depend on the cluster.
 func Default(of resource.Name, object *jsontree.Node) {
+	if of.String() == "jobs.batch" {
+		defaultJob(object.Ensure("spec")) // before parallelism is filled in
+	}
 	fillConstants(shape.Of(of), object)
 	switch of.String() {
 	case "namespaces":
@@ -83,6 +86,17 @@ func FoldStringData(secret *jsontree.Node) {
 		secret.Ensure("data").Set(value.Key(), jsontree.Text(base64.StdEncoding.EncodeToString([]byte(value.Str()))))
 	}
 	secret.Get("stringData").Remove()
+}
+
+func defaultJob(spec *jsontree.Node) {
+	if !spec.Get("parallelism").Exists() {
+		fill(spec, "completions", jsontree.Literal("1"))
+	}
+	replacement := "TerminatingOrFailed"
+	if spec.Get("podFailurePolicy").Exists() {
+		replacement = "Failed"
+	}
+	fill(spec, "podReplacementPolicy", jsontree.Text(replacement))
 }
 
 func defaultService(spec *jsontree.Node) {

@@ -44,6 +44,8 @@ var serverDefaults = map[string]string{
 	"Job.spec.parallelism":                            `1`,
 	"Job.spec.backoffLimit":                           `6`,
 	"Job.spec.completionMode":                         `"NonIndexed"`,
+	"Job.spec.manualSelector":                         `false`,
+	"Job.spec.podReplacementPolicy":                   varies,
 	"Job.spec.suspend":                                `false`,
 	"DeploymentSpec.strategy":                         `{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":"25%","maxSurge":"25%"}}`,
 	"DaemonSetSpec.updateStrategy":                    `{"type":"RollingUpdate","rollingUpdate":{"maxUnavailable":1,"maxSurge":0}}`,
@@ -61,4 +63,6 @@ var serverDefaults = map[string]string{
 	"CronJobSpec.suspend":                             `false`,
 	"CronJobSpec.successfulJobsHistoryLimit":          `3`,
 	"CronJobSpec.failedJobsHistoryLimit":              `1`,
+
+	"StatefulSetSpec.persistentVolumeClaimRetentionPolicy": `{"whenDeleted":"Retain","whenScaled":"Retain"}`,
 }
