@@ -7,10 +7,12 @@ linters:
   enable:
   - bodyclose
   - copyloopvar
+  - depguard
   - errorlint
   - forcetypeassert
   - gocritic
   - gosec
+  - lll
   - misspell
   - nilerr
   - noctx
@@ -20,6 +22,83 @@ linters:
   - unparam
   - usestdlibvars
   settings:
+    # Imports run one way. docs/architecture.md has the picture.
+    depguard:
+      rules:
+        base:
+          files: ["**/internal/jsontree/**", "**/internal/display/**", "**/internal/trust/**", "**/pkg/health/**", "!$test"]
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        yamldoc:
+          files: ["**/internal/yamldoc/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/internal/jsontree
+          - graft.sh/graft/internal/display
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        kube:
+          files: ["**/internal/kube/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/internal/kube
+          - graft.sh/graft/internal/jsontree
+          - graft.sh/graft/internal/display
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        engine:
+          files: ["**/internal/engine/**", "**/pkg/mutate/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/internal/engine
+          - graft.sh/graft/internal/kube
+          - graft.sh/graft/internal/yamldoc
+          - graft.sh/graft/internal/jsontree
+          - graft.sh/graft/internal/display
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        simulate:
+          files: ["**/internal/simulate/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/pkg/mutate
+          - graft.sh/graft/internal/engine
+          - graft.sh/graft/internal/kube
+          - graft.sh/graft/internal/jsontree
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        control:
+          files: ["**/internal/control/**", "**/pkg/certs/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/internal/control
+          - graft.sh/graft/internal/trust
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        doctor:
+          files: ["**/pkg/doctor/**", "!$test"]
+          list-mode: lax
+          allow:
+          - graft.sh/graft/internal/control
+          - graft.sh/graft/internal/trust
+          - graft.sh/graft/internal/kube
+          - graft.sh/graft/internal/jsontree
+          - graft.sh/graft/internal/display
+          deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
+        serve:
+          files: ["**/internal/serve/**", "!$test"]
+          deny:
+          - {pkg: graft.sh/graft/internal/cli, desc: the commands are above the replica}
+          - {pkg: graft.sh/graft/pkg/doctor, desc: a replica does not audit}
+        product:
+          files: ["**/cmd/**", "**/internal/cli/**", "**/internal/serve/**", "!$test"]
+          deny:
+          - {pkg: graft.sh/graft/internal/rig, desc: it is for tests}
+          - {pkg: graft.sh/graft/pkg/register, desc: it is deprecated}
+        no-io:
+          files: ["**/internal/kube/**", "**/internal/engine/**", "**/pkg/mutate/**", "**/internal/trust/**", "**/handover/**", "!$test"]
+          deny:
+          - {pkg: net/http, desc: this package does no I/O}
+          - {pkg: os, desc: this package does no I/O}
+          - {pkg: k8s.io/client-go/rest, desc: this package does no I/O}
+          - {pkg: sigs.k8s.io/controller-runtime, desc: this package does no I/O}
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -34,6 +113,9 @@ linters:
     - path: (_test\.go$|^test/|^internal/rig/|^hack/)
       linters: [gosec]
       text: G(101|204|404|702|703|704|705)
+    # A table of cases reads best with one case to a line.
+    - path: _test\.go$
+      linters: [lll]
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -80,7 +80,9 @@ func (b *Balancer) probe(ctx context.Context) {
 		time.Sleep(900 * time.Millisecond)
 	}
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: b.in.Home, Name: "graft", Labels: map[string]string{discoveryv1.LabelServiceName: "graft"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: b.in.Home, Name: "graft", Labels: map[string]string{discoveryv1.LabelServiceName: "graft"},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
 	}
 	state, ready := "", map[*Replica]bool{}

@@ -39,7 +39,8 @@ type Cluster struct {
 func StartCluster(t T, binary string, flags ...string) *Cluster {
 	assets := strings.TrimSpace(Try(Run(t, Path(t, "hack/control-plane.sh"))).Must(t))
 	env := &envtest.Environment{
-		BinaryAssetsDirectory: assets, UseExistingCluster: new(false), ControlPlaneStartTimeout: time.Minute, ControlPlaneStopTimeout: time.Minute,
+		BinaryAssetsDirectory: assets, UseExistingCluster: new(false),
+		ControlPlaneStartTimeout: time.Minute, ControlPlaneStopTimeout: time.Minute,
 	}
 	args := env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins").Set("service-cluster-ip-range", "10.0.0.0/16")
 	for _, flag := range flags {
@@ -147,8 +148,12 @@ func (c *Cluster) Namespace(t T, prefix string, labels map[string]string) string
 
 // EnsureNamespace makes a namespace and its default service account, if need be.
 func (c *Cluster) EnsureNamespace(t T, name string, labels map[string]string) {
-	Must(t, client.IgnoreAlreadyExists(c.Objects.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})))
-	Must(t, client.IgnoreAlreadyExists(c.Objects.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})))
+	for _, object := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}},
+		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}},
+	} {
+		Must(t, client.IgnoreAlreadyExists(c.Objects.Create(t.Context(), object)))
+	}
 }
 
 // DryRun are the options of a write that stores nothing.

@@ -62,7 +62,8 @@ func (in *Install) Manifests(dir string) []*unstructured.Unstructured {
 
 // Rename gives the objects of a manifest this installation's names.
 func (in *Install) Rename(manifest string) []*unstructured.Unstructured {
-	manifest = strings.NewReplacer("graft-system", in.Home, "resourceNames:\n  - graft\n", "resourceNames:\n  - "+in.Home+"\n").Replace(manifest)
+	const names = "resourceNames:\n  - "
+	manifest = strings.NewReplacer("graft-system", in.Home, names+"graft\n", names+in.Home+"\n").Replace(manifest)
 	objects := Parse(in.T, manifest)
 	rename := func(object *unstructured.Unstructured, path ...string) {
 		name, _, _ := unstructured.NestedString(object.Object, path...)

@@ -71,6 +71,7 @@ func sign(t T, template *x509.Certificate, parent *issued) *issued {
 		parent = result
 	}
 	der := Try(x509.CreateCertificate(rand.Reader, template, parent.certificate, result.key.Public(), parent.key)).Must(t)
-	result.certificate, result.pem = Try(x509.ParseCertificate(der)).Must(t), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	result.certificate = Try(x509.ParseCertificate(der)).Must(t)
+	result.pem = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	return result
 }

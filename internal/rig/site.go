@@ -177,7 +177,8 @@ func (s *Site) OneCA() error {
 	entries := s.Entries()
 	for _, entry := range entries {
 		if string(entry.ClientConfig.CABundle) != pair.CA.PEM {
-			return fmt.Errorf("the bundle of %s is not the Secret's CA alone; it has %d", entry.Name, len(trust.ParseBundle(entry.ClientConfig.CABundle)))
+			count := len(trust.ParseBundle(entry.ClientConfig.CABundle))
+			return fmt.Errorf("the bundle of %s is not the Secret's CA alone; it has %d", entry.Name, count)
 		}
 	}
 	return Expect(len(entries) > 0, "there are no entries")

@@ -104,7 +104,8 @@ func staysUntrusted(v *trust.View, ca string, failure error) bool {
 func (k *Keeper) explainWait(r *reading, now time.Time) string {
 	view := k.view(r, now)
 	if view.Offered == nil {
-		return fmt.Sprintf("Secret %q is not usable: %v", k.options.Secret, cmp.Or(r.secret.unusable, errors.New("its certificate has expired")))
+		cause := cmp.Or(r.secret.unusable, errors.New("its certificate has expired"))
+		return fmt.Sprintf("Secret %q is not usable: %v", k.options.Secret, cause)
 	}
 	if reason := k.rules.WaitReason(view, now); reason != "" {
 		return "the Secret's certificate must wait: " + reason

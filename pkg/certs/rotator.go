@@ -56,13 +56,13 @@ func keepRotatorRunning(ctx context.Context, mgr manager.Manager, api apiCluster
 		log.Error(err, "No folder is writable, so the rotator will restart every few minutes")
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	hasSecret := func(context.Context) (bool, error) {
-		r := last()
-		return r != nil && r.secret.object != nil, nil
-	}
 	var report loop.Reporter
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, hasSecret) != nil {
+		err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (hasSecret bool, _ error) {
+			r := last()
+			return r != nil && r.secret.object != nil, nil
+		})
+		if err != nil {
 			return
 		}
 		minter := api.options.newRotator(api.options.Names)

@@ -48,6 +48,7 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 	t.Logf("%-26s %8s %8s %12s", "", "p50, µs", "p99, µs", "of built-in")
 	for _, way := range ways {
 		median := percentile(way.latencies, 50)
-		t.Logf("%-26s %8d %8d %12.2f", way.name, median.Microseconds(), percentile(way.latencies, 99).Microseconds(), float64(median)/float64(percentile(ways[1].latencies, 50)))
+		t.Logf("%-26s %8d %8d %12.2f", way.name, median.Microseconds(), percentile(way.latencies, 99).Microseconds(),
+			float64(median)/float64(percentile(ways[1].latencies, 50)))
 	}
 }

@@ -70,7 +70,9 @@ func bench(t rig.T) {
 func startGraft(t rig.T, cluster *rig.Cluster, policy string) (*rig.Install, *rig.Replica) {
 	in := cluster.Install(t)
 	rig.Must(t, in.PutPolicy(t.Context(), "bench", testdata(t, policy)))
-	replica := in.StartProgram(in.Binary, func(r *rig.Replica) []string { return append(in.ServeArgs(r), "--service-port", strconv.Itoa(r.Port)) })
+	replica := in.StartProgram(in.Binary, func(r *rig.Replica) []string {
+		return append(in.ServeArgs(r), "--service-port", strconv.Itoa(r.Port))
+	})
 	in.AwaitStatus()
 	in.Balancer.Leisurely.Store(true)
 	return in, replica
@@ -78,7 +80,8 @@ func startGraft(t rig.T, cluster *rig.Cluster, policy string) (*rig.Install, *ri
 
 func graftTarget(name string, in *rig.Install, r *rig.Replica, path, review string, check func(string) error) *target {
 	client := rig.NewClient("graft."+in.Home+".svc", in.Entries()[0].ClientConfig.CABundle)
-	return &target{name: name, pid: r.PID, client: client, url: "https://" + r.Address(r.Port) + path + "?timeout=5s", review: review, check: check}
+	url := "https://" + r.Address(r.Port) + path + "?timeout=5s"
+	return &target{name: name, pid: r.PID, client: client, url: url, review: review, check: check}
 }
 
 func startRival(t rig.T, name, review string, check func(string) error) *target {
@@ -88,19 +91,22 @@ func startRival(t rig.T, name, review string, check func(string) error) *target 
 	}
 	address := fmt.Sprint("127.0.0.1:", rig.FreePort())
 	process := rig.StartProcess(t, name, nil, rig.Build(t, "./test/bench/"+name), address, dir)
-	rival := &target{name: name, pid: process.PID, client: rig.NewClient(name, pair[trust.CACertKey]), url: "https://" + address + "/", review: review, check: check}
+	client := rig.NewClient(name, pair[trust.CACertKey])
+	rival := &target{name: name, pid: process.PID, client: client, url: "https://" + address + "/", review: review, check: check}
 	rig.Await(t, name, func() error { return rival.send(t.Context(), 0) })
 	return rival
 }
 
 // withOwners stores the review's namespace and owners, and returns it pointing to them.
 func withOwners(t rig.T, cluster *rig.Cluster, review string) string {
-	const spec = `spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: i}]}}}`
+	const spec = `spec: {selector: {matchLabels: {a: b}},
+		template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: i}]}}}`
 	cluster.MustApply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tenant: acme}}}`)
 	deployment := cluster.MustApply(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: checkout}, `+spec+`}`)[0]
 	reference := jsontree.Literal(review).At("request", "object", "metadata", "ownerReferences").Items()[0]
 	set := cluster.MustApply(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: shop, name: %s,
-		ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: checkout, uid: %s, controller: true}]}, %s}`, reference.Get("name").Str(), deployment.GetUID(), spec))[0]
+		ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: checkout, uid: %s, controller: true}]}, %s}`,
+		reference.Get("name").Str(), deployment.GetUID(), spec))[0]
 	return strings.ReplaceAll(review, reference.Get("uid").Str(), string(set.GetUID()))
 }
 

@@ -38,11 +38,13 @@ func fastest(jobs ...func()) []time.Duration {
 
 // engine returns a job that takes a review to its answer, with no HTTP.
 func engine(t rig.T, resource, rules, object string) func() {
-	p := rig.Try(mutate.Load("p", fmt.Appendf(nil, "{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [%s]}], rules: [%s]}", resource, rules))).Must(t)[0]
+	const text = "{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [%s]}], rules: [%s]}"
+	p := rig.Try(mutate.Load("p", fmt.Appendf(nil, text, resource, rules))).Must(t)[0]
 	review := strings.Replace(rig.Review("shop", object), `"pods"`, `"`+resource+`"`, 1)
 	return func() {
 		request := rig.Try(mutate.ParseReview(review)).Must(t)
-		if decision := rig.Try(p.Mutate(t.Context(), request, nil)).Must(t); decision.Patch == nil || decision.AppendReview(nil, request) == nil {
+		decision := rig.Try(p.Mutate(t.Context(), request, nil)).Must(t)
+		if decision.Patch == nil || decision.AppendReview(nil, request) == nil {
 			t.Fatalf("there was no patch")
 		}
 	}
@@ -51,9 +53,11 @@ func engine(t rig.T, resource, rules, object string) func() {
 func scaling(t rig.T) {
 	job := func(containers, has, adds, rules int) func() {
 		return engine(t, "pods",
-			"{name: env, each: containers, default: {env: ["+repeat(adds, "{name: NEW%d, value: x}")+"], resources: {requests: {cpu: 1}}}},"+
+			"{name: env, each: containers, default: {env: ["+repeat(adds, "{name: NEW%d, value: x}")+
+				"], resources: {requests: {cpu: 1}}}},"+
 				repeat(rules, "{name: r%d, set: {metadata: {labels: {l%[1]d: x}}}}"),
-			`{"metadata":{},"spec":{"containers":[`+repeat(containers, `{"name":"c%d","image":"i","env":[`+repeat(has, `{"name":"OLD%d","value":"x"}`)+`]}`)+`]}}`)
+			`{"metadata":{},"spec":{"containers":[`+
+				repeat(containers, `{"name":"c%d","image":"i","env":[`+repeat(has, `{"name":"OLD%d","value":"x"}`)+`]}`)+`]}}`)
 	}
 	for _, growth := range []struct {
 		what         string
@@ -66,9 +70,13 @@ func scaling(t rig.T) {
 		{"20 to 200 rules", job(2, 5, 1, 20), job(2, 5, 1, 200)},
 	} {
 		times := fastest(growth.small, growth.large)
-		t.Logf("%-34s %6.0f µs to %6.0f µs: %.1f times", growth.what, times[0].Seconds()*1e6, times[1].Seconds()*1e6, float64(times[1])/float64(times[0]))
+		t.Logf("%-34s %6.0f µs to %6.0f µs: %.1f times",
+			growth.what, times[0].Seconds()*1e6, times[1].Seconds()*1e6, float64(times[1])/float64(times[0]))
 	}
-	large := `{"metadata":{},"data":{` + repeat(16, `"file%d":"`+strings.Repeat(`a line of some configuration file, with = \"quotes\" in it, ok\n`, 1024)+`"`) + `}}`
-	times := fastest(engine(t, "configmaps", "{name: r, set: {metadata: {labels: {a: b}}}}", large), func() { rig.Try(jsontree.Parse(large)).Must(t) })
-	t.Logf("%-34s %6.0f µs, which is %.2f scans of it", "a label on a 1 MiB ConfigMap", times[0].Seconds()*1e6, float64(times[0])/float64(times[1]))
+	file := strings.Repeat(`a line of some configuration file, with = \"quotes\" in it, ok\n`, 1024)
+	large := `{"metadata":{},"data":{` + repeat(16, `"file%d":"`+file+`"`) + `}}`
+	times := fastest(engine(t, "configmaps", "{name: r, set: {metadata: {labels: {a: b}}}}", large),
+		func() { rig.Try(jsontree.Parse(large)).Must(t) })
+	t.Logf("%-34s %6.0f µs, which is %.2f scans of it", "a label on a 1 MiB ConfigMap",
+		times[0].Seconds()*1e6, float64(times[0])/float64(times[1]))
 }

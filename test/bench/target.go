@@ -94,7 +94,8 @@ func (g *target) run(t rig.T, record bool) {
 func didTheJob(text string) error {
 	object := jsontree.Literal(text)
 	return cmp.Or(everyContainerHas(object, "CLUSTER_NAME", "bench"), rig.Expect(
-		object.At("metadata", "labels", "injected").Str() == "yes-please" && pod.Container(object.Get("spec"), "log-shipper") != nil, "the label or the sidecar is missing: %s", text))
+		object.At("metadata", "labels", "injected").Str() == "yes-please" && pod.Container(object.Get("spec"), "log-shipper") != nil,
+		"the label or the sidecar is missing: %s", text))
 }
 
 func didTheFullJob(text string) error {
@@ -109,7 +110,8 @@ func everyContainerHas(object *jsontree.Node, variable, value string) error {
 			return fmt.Errorf("this container lacks its variable or requests: %s", c.JSON())
 		}
 	}
-	return rig.Expect(len(containers) == 3 && pod.Container(object.Get("spec"), "app").At("resources", "requests", "cpu").Str() == "250m", "wrong containers: %s", object.JSON())
+	return rig.Expect(len(containers) == 3 && pod.Container(object.Get("spec"), "app").At("resources", "requests", "cpu").Str() == "250m",
+		"wrong containers: %s", object.JSON())
 }
 
 // cpuTime returns a process's user and system time, which /proc counts in hundredths of a second.

@@ -39,7 +39,8 @@ func Distinct(endpointSlices []discoveryv1.EndpointSlice) []discoveryv1.Endpoint
 	for _, slice := range endpointSlices {
 		for _, endpoint := range slice.Endpoints {
 			if name := Name(endpoint); !seen[name] {
-				all, seen[name] = append(all, endpoint), true
+				seen[name] = true
+				all = append(all, endpoint)
 			}
 		}
 	}

@@ -35,7 +35,8 @@ type listed[V any] struct {
 }
 
 func (s *source[V]) filter(options metav1.ListOptions) metav1.ListOptions {
-	if options.LabelSelector = s.Labels; s.Name != "" {
+	options.LabelSelector = s.Labels
+	if s.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.Name).String()
 	}
 	return options
@@ -60,7 +61,8 @@ func (s *source[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (
 			}
 			return err
 		})
-		if all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue(); err != nil || options.Continue == "" {
+		all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue()
+		if err != nil || options.Continue == "" {
 			return all, err
 		}
 	}
@@ -83,7 +85,8 @@ func (s *source[V]) note(ctx context.Context, err error) {
 		return
 	}
 	s.update(func() {
-		if s.err = err; err == nil {
+		s.err = err
+		if err == nil {
 			s.brokenAt = time.Time{}
 		} else if s.brokenAt.IsZero() {
 			s.brokenAt = time.Now()

@@ -56,7 +56,8 @@ func (c *Config) Ref() Ref { return Ref{c.Kind, c.Name} }
 
 // Reference names the configuration for an Event.
 func (c *Config) Reference() *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: admissionregistrationv1.SchemeGroupVersion.String(), Kind: string(c.Kind), Name: c.Name, UID: c.UID}
+	version := admissionregistrationv1.SchemeGroupVersion.String()
+	return &corev1.ObjectReference{APIVersion: version, Kind: string(c.Kind), Name: c.Name, UID: c.UID}
 }
 
 // Read reads those of the configurations that exist.

@@ -26,7 +26,8 @@ func Path(entry Entry) string { return Address(entry).Path }
 func Address(entry Entry) *url.URL {
 	target := &url.URL{}
 	if service := entry.ClientConfig.Service; service != nil {
-		if target.Host = service.Name + "." + service.Namespace + ".svc"; service.Path != nil {
+		target.Host = service.Name + "." + service.Namespace + ".svc"
+		if service.Path != nil {
 			target.Path = *service.Path
 		}
 	} else if entry.ClientConfig.URL != nil {

@@ -10,8 +10,8 @@ import (
 	"graft.sh/graft/internal/kube/shape"
 )
 
-// A Path, such as spec.containers[*].env[name=DEBUG], leads from a value to any
-// number of values inside it. The empty path, written ".", leads to the value itself.
+// A Path leads from a value to any number of values inside it, as does
+// spec.containers[*].env[name=DEBUG]. The empty path, written ".", leads to the value itself.
 type Path struct {
 	steps []step
 	// Shape describes what the path leads to.

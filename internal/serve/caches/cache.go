@@ -58,7 +58,9 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.Owne
 	ctx, stop := context.WithCancel(ctx)
 	s := &resourceCache{
 		cacheKey: key, cluster: c, keep: keep, stop: stop,
-		reads: newReadLimiter(), missing: utilcache.NewLRUExpireCache(maxMissing), discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
+		reads:     newReadLimiter(),
+		missing:   utilcache.NewLRUExpireCache(maxMissing),
+		discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
 	}
 	s.unbound.Store(new(fmt.Errorf("%s: %w", key.resource, watch.ErrSyncing)))
 	if t, builtin := key.resource.Builtin(); builtin {
@@ -80,7 +82,7 @@ func (s *resourceCache) follow(ctx context.Context) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var state atomic.Value
+	var lastVerdict atomic.Value // only a change of it is worth passing on
 	b.mirror.Changed = func() {
 		err := b.mirror.Err()
 		if apierrors.IsNotFound(err) { // the CRD is gone, or has another version now
@@ -88,7 +90,8 @@ func (s *resourceCache) follow(ctx context.Context) {
 			s.bound.Store(nil)
 			cancel()
 		}
-		if now := fmt.Sprint(err); state.Swap(now) != now {
+		verdict := fmt.Sprint(err)
+		if before := lastVerdict.Swap(verdict); before != verdict {
 			s.cluster.changed()
 		}
 	}

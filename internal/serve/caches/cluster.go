@@ -114,7 +114,8 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	old := *c.caches.Load()
 	next := make(map[cacheKey]*resourceCache, len(wanted))
 	for key, keep := range wanted {
-		if next[key] = old[key]; old[key] == nil || !old[key].keep.Contains(keep) {
+		next[key] = old[key]
+		if old[key] == nil || !old[key].keep.Contains(keep) {
 			next[key] = c.startCache(ctx, key, keep, old[key])
 		}
 	}
@@ -198,7 +199,8 @@ func (c *Cluster) Kind(of resource.Name) string {
 func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
 	text, err := c.read(ctx, tokensKey, c.namespace, secret, "")
 	if err == nil && text == "" {
-		err = fmt.Errorf("there is no Secret %q in %s with the label %s: \"true\" and the key token", secret, c.namespace, policy.TokenLabel)
+		err = fmt.Errorf("there is no Secret %q in %s with the label %s: \"true\" and the key token",
+			secret, c.namespace, policy.TokenLabel)
 	}
 	if err != nil {
 		return "", err

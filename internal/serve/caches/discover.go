@@ -32,7 +32,10 @@ func Discover(ctx context.Context, client rest.Interface, name resource.Name) (r
 		}
 		for _, served := range list.APIResources {
 			if served.Name == name.Resource {
-				return resource.Type{Group: name.Group, Version: version.Version, Resource: name.Resource, Kind: served.Kind, ClusterScoped: !served.Namespaced}, nil
+				return resource.Type{
+					Group: name.Group, Version: version.Version, Resource: name.Resource,
+					Kind: served.Kind, ClusterScoped: !served.Namespaced,
+				}, nil
 			}
 		}
 	}

@@ -15,7 +15,9 @@ type flightGroup struct{ flights singleflight.Group }
 // Do joins the flight for key, or starts it. Each caller waits only as long as
 // its own context allows. The flight has its own timeout, so that the others do
 // not fail when the caller that started it gives up.
-func (g *flightGroup) Do(ctx context.Context, key string, timeout time.Duration, operation func(context.Context) (string, error)) (string, error) {
+func (g *flightGroup) Do(
+	ctx context.Context, key string, timeout time.Duration, operation func(context.Context) (string, error),
+) (string, error) {
 	results := g.flights.DoChan(key, func() (_ any, err error) {
 		defer func() {
 			// singleflight would end the process.

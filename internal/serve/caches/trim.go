@@ -105,7 +105,8 @@ func SummariseOwner(object *metav1.PartialObjectMetadata, keep policy.OwnerKeys)
 	m := &s.Metadata
 	m.Name, m.Namespace, m.UID = object.Name, object.Namespace, string(object.UID)
 	m.Labels, m.Annotations = pick(object.Labels, keep.Labels), pick(object.Annotations, keep.Annotations)
-	if delete(m.Annotations, corev1.LastAppliedConfigAnnotation); s.APIVersion == "v1" && s.Kind == "Secret" {
+	delete(m.Annotations, corev1.LastAppliedConfigAnnotation)
+	if s.APIVersion == "v1" && s.Kind == "Secret" {
 		clear(m.Annotations)
 	}
 	for _, reference := range object.OwnerReferences {

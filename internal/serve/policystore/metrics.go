@@ -15,7 +15,8 @@ func (s *Store) Collectors() []prometheus.Collector {
 	}
 	for _, kind := range []ProblemKind{Invalid, CannotRun, Waiting} {
 		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "graft_policy_errors", Help: "Policy files that do not load (invalid), lack something (cannot_run), or wait for a name (waiting).",
+			Name:        "graft_policy_errors",
+			Help:        "Policy files that do not load (invalid), lack something (cannot_run), or wait for a name (waiting).",
 			ConstLabels: prometheus.Labels{"reason": string(kind)},
 		}, func() (count float64) {
 			for _, problem := range s.Resolution().Problems {

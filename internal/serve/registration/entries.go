@@ -71,9 +71,12 @@ func onlyWrites(targets []policy.Target) (writes []policy.Target) {
 // workloadsOf matches what may create the Pods of a match. Its objectSelector is
 // about the Pods, so Graft applies that itself.
 func workloadsOf(pods policy.Match) policy.Match {
-	match := policy.Match{NamespaceSelector: pods.NamespaceSelector, FailurePolicy: admissionregistrationv1.Ignore, TimeoutSeconds: pods.TimeoutSeconds}
+	match := policy.Match{
+		NamespaceSelector: pods.NamespaceSelector, FailurePolicy: admissionregistrationv1.Ignore, TimeoutSeconds: pods.TimeoutSeconds,
+	}
+	writes := []apiserver.Operation{apiserver.Create, apiserver.Update}
 	for _, name := range resource.Workloads() {
-		match.Targets = append(match.Targets, policy.Target{Resource: name, Operations: []apiserver.Operation{apiserver.Create, apiserver.Update}})
+		match.Targets = append(match.Targets, policy.Target{Resource: name, Operations: writes})
 	}
 	return match
 }
@@ -102,7 +105,8 @@ func (s Settings) namesOnlyOthers(selector metav1.LabelSelector) bool {
 		return !s.Exclude.Has(name)
 	}
 	return slices.ContainsFunc(selector.MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
-		return term.Key == corev1.LabelMetadataName && term.Operator == metav1.LabelSelectorOpIn && !slices.ContainsFunc(term.Values, s.Exclude.Has)
+		return term.Key == corev1.LabelMetadataName && term.Operator == metav1.LabelSelectorOpIn &&
+			!slices.ContainsFunc(term.Values, s.Exclude.Has)
 	})
 }
 
@@ -118,11 +122,11 @@ func (s Settings) ownEntries() []webhookconfig.Entry {
 		}
 	}
 	dryRun := s.entry("probe.graft.sh", policy.ProbePath, configMaps(policy.ProbeLabel, admissionregistrationv1.Fail, apiserver.Create))
-	dryRun.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "dry-run", Expression: "has(request.dryRun) && request.dryRun"}}
-	return []webhookconfig.Entry{
-		s.entry("check-policy.graft.sh", policy.CheckPath, configMaps(policy.Label, admissionregistrationv1.Ignore, apiserver.Create, apiserver.Update)),
-		dryRun,
+	dryRun.MatchConditions = []admissionregistrationv1.MatchCondition{
+		{Name: "dry-run", Expression: "has(request.dryRun) && request.dryRun"},
 	}
+	policies := configMaps(policy.Label, admissionregistrationv1.Ignore, apiserver.Create, apiserver.Update)
+	return []webhookconfig.Entry{s.entry("check-policy.graft.sh", policy.CheckPath, policies), dryRun}
 }
 
 // entry spells out every default, so that it equals what the API server stores.
@@ -164,6 +168,7 @@ func ruleFor(target policy.Target) admissionregistrationv1.RuleWithOperations {
 		version = t.Version
 	}
 	return admissionregistrationv1.RuleWithOperations{Operations: target.Operations, Rule: admissionregistrationv1.Rule{
-		APIGroups: []string{target.Resource.Group}, APIVersions: []string{version}, Resources: []string{target.Resource.Path()}, Scope: &scope,
+		APIGroups: []string{target.Resource.Group}, APIVersions: []string{version},
+		Resources: []string{target.Resource.Path()}, Scope: &scope,
 	}}
 }

@@ -105,7 +105,8 @@ func (r *Registrar) report(log logr.Logger, config *webhookconfig.Config, p plan
 	// The Event is about the Service, since Graft may write Events only in its own namespace.
 	service := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: r.options.Namespace, Name: r.options.Service}
 	const reason = "EntriesRepaired"
-	r.options.Events.Eventf(service, config.Reference(), corev1.EventTypeWarning, reason, reason, "Restored the entries of %s", config.Ref())
+	r.options.Events.Eventf(service, config.Reference(), corev1.EventTypeWarning, reason, reason,
+		"Restored the entries of %s", config.Ref())
 }
 
 // yieldsTo reports whether a stamp is that of a newer rollout, which is still at work.

@@ -166,7 +166,8 @@ func timeLeft(query string) time.Duration {
 func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome {
 	status, result := http.StatusInternalServerError, fault
 	if known, ok := errors.AsType[statusError](err); ok {
-		if status = known.status; status < http.StatusInternalServerError {
+		status = known.status
+		if status < http.StatusInternalServerError {
 			result = badRequest
 		}
 	}

@@ -70,7 +70,9 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 	}
 	// Its owner is not stored yet, so the Pod goes without one.
 	apiserver.Default(resource.Pods, created.Written)
-	admission := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.Written.JSON(), User: request.User()}
+	admission := simulate.Admission{
+		Resource: resource.Pods, Namespace: request.Namespace, Object: created.Written.JSON(), User: request.User(),
+	}
 	// All policies mutate the Pod, and only this one judges it: the others have entries of their own.
 	admission.Object = simulate.Mutate(ctx, h.Policies.Resolution().Policies(), h.Cluster, admission).Object
 	result := simulate.Validate(ctx, []*mutate.Policy{p}, h.Cluster, admission)

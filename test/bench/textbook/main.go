@@ -25,7 +25,7 @@ func main() {
 	logf.SetLogger(logr.Discard())
 	address, decoder := netip.MustParseAddrPort(os.Args[1]), admission.NewDecoder(scheme.Scheme)
 	server := webhook.NewServer(webhook.Options{Host: address.Addr().String(), Port: int(address.Port()), CertDir: os.Args[2]})
-	server.Register("/", &admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
+	handler := admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
 		pod := &corev1.Pod{}
 		if err := decoder.Decode(request, pod); err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
@@ -36,7 +36,8 @@ func main() {
 			return admission.Errored(http.StatusInternalServerError, err)
 		}
 		return admission.PatchResponseFromRaw(request.Object.Raw, changed)
-	})})
+	})
+	server.Register("/", &admission.Webhook{Handler: handler})
 	log.Fatal(server.Start(context.Background()))
 }
 
