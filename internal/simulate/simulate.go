@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/labels"
@@ -166,7 +167,7 @@ func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, fail
 		} else if s.Namespace != "" && m.NamespaceSelector.Size() > 0 {
 			namespace, err := s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace)
 			if err != nil {
-				return false, m.FailsClosed(), fmt.Errorf("policy %q: %w", p.Name, err)
+				return false, m.FailsClosed() && !p.Warn, fmt.Errorf("policy %q: %w", p.Name, err)
 			}
 			selected = apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
 		}
@@ -197,6 +198,11 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	request.UserUnknown = s.UserUnknown
 	if s.Explain != nil {
 		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
+	}
+	version := policy.VersionOf(&p.Spec, s.Resource)
+	if version != "" && !strings.HasSuffix(request.Object.Get("apiVersion").Str(), "/"+version) {
+		s.result.Warnings = appendNew(s.result.Warnings, fmt.Sprintf(
+			"policy %q is for version %s; a cluster would convert the object to that, and here it is taken as it is", p.Name, version))
 	}
 	if validating {
 		return p.Validate(ctx, request, s.cluster)

@@ -22,7 +22,7 @@ type Question = policy.Question
 //
 // A policy that asks nothing runs with a nil Cluster. One that does ask gets a fault.
 type Cluster interface {
-	// Get returns a namespace, or an object of a policy's lookups.
+	// Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
 	Get(ctx context.Context, of Resource, namespace, name string) (string, error)
 	// Owner returns an object's apiVersion, kind and metadata. Unless uid is
 	// empty, an object with another uid counts as not found.

@@ -8,6 +8,7 @@ import (
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 func (r *run) require(q *rules.Require, t target) error {
@@ -23,6 +24,9 @@ func (r *run) require(q *rules.Require, t target) error {
 	} else if old {
 		return skipped("passed: the violation is older than this update")
 	}
+	if r.request.Operation == apiserver.Update && !q.Verdict.OldObject && r.request.write().OnlyReleases() {
+		return skipped("passed: the update only lets a deletion go on")
+	}
 	message := r.describe(q, t)
 	// To refuse a mirror Pod would only hide what its kubelet runs anyway.
 	if q.Warn || r.request.write().IsMirrorPod() {
@@ -32,15 +36,28 @@ func (r *run) require(q *rules.Require, t target) error {
 	return r.refuse(message)
 }
 
-// isOldViolation reports whether the stored object breaks the rule in the same place.
+// isOldViolation reports whether the stored object itself breaks the rule, in the same place.
 func (r *run) isOldViolation(q *rules.Require, t target) (bool, error) {
-	// A rule that reads oldObject is about the update itself.
-	if r.request.Operation != apiserver.Update || q.Verdict.OldObject {
+	isItem := t.noun != ""
+	switch {
+	case r.request.Operation != apiserver.Update, q.Verdict.OldObject:
+		return false, nil
+	case isItem && q.Verdict.Item:
+		// Whoever asks, an item that stays as it is was not their doing.
+	case q.IsAboutTheRequest(), !isItem && r.judgesOnlyAnAct():
 		return false, nil
 	}
+	// An object that a label has just brought into the match was never held to the rule.
+	if selected, err := r.selects(r.request.OldObject); err != nil || !selected {
+		return false, err
+	}
 	before := r.varsBefore()
+	if !isItem {
+		// The question is whether it could be created, so a rule about updates finds no fault in it.
+		before.Request = r.request.fieldsOfCreate()
+	}
 	for _, old := range r.targetsIn(before.Object) {
-		if t.noun != "" && !jsontree.Equal(old.node, t.node) {
+		if isItem && !jsontree.Equal(old.node, t.node) {
 			continue
 		}
 		before.Item = old.node
@@ -53,6 +70,12 @@ func (r *run) isOldViolation(q *rules.Require, t target) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// judgesOnlyAnAct reports whether the policy is about debugging or resizing Pods, and not about Pods.
+func (r *run) judgesOnlyAnAct() bool {
+	isAct := r.request.Resource == resource.EphemeralContainers || r.request.Resource == resource.Resize
+	return isAct && !r.policy.Matches(resource.Pods)
 }
 
 func isViolated(when, condition *expr.Expr, vars *expr.Vars) (bool, error) {

@@ -82,6 +82,24 @@ func (r *Request) write() apiserver.Write {
 	}
 }
 
+// fieldsOfParent returns a copy of the variable request, with no subresource and no objects.
+func (r *Request) fieldsOfParent() *jsontree.Node {
+	fields := jsontree.Literal("{}")
+	for _, field := range r.fields.Children() {
+		if !slices.Contains([]string{"object", "oldObject", "subResource", "requestSubResource"}, field.Key()) {
+			fields.Set(field.Key(), field)
+		}
+	}
+	return fields
+}
+
+// fieldsOfCreate returns the variable request as it would be if the object were being created.
+func (r *Request) fieldsOfCreate() *jsontree.Node {
+	fields := r.fieldsOfParent()
+	fields.Set("operation", jsontree.Text(string(apiserver.Create)))
+	return fields
+}
+
 // A Decision allows a request, perhaps with a patch, or denies it. The third
 // answer, a fault, is an error.
 type Decision struct {

@@ -13,6 +13,7 @@ import (
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
 )
 
 // Mutate runs the rules that change the object. An error is a fault.
@@ -20,12 +21,16 @@ func (p *Policy) Mutate(ctx context.Context, request *Request, cluster Cluster) 
 	if request.Operation != apiserver.Create && request.Operation != apiserver.Update {
 		return Decision{}, nil
 	}
-	return p.decide(ctx, request, cluster, false)
+	return p.newRun(ctx, request, cluster).decide(p.rules[request.Resource], false)
 }
 
 // Validate runs the rules that require. An error is a fault.
 func (p *Policy) Validate(ctx context.Context, request *Request, cluster Cluster) (Decision, error) {
-	return p.decide(ctx, request, cluster, true)
+	r := p.newRun(ctx, request, cluster)
+	if p.guardsScale(request.Resource) {
+		return r.validateScale()
+	}
+	return r.decide(p.rules[request.Resource], true)
 }
 
 // A run is one policy at work on one request.
@@ -45,13 +50,18 @@ type run struct {
 	refusals, warnings   []string
 }
 
-func (p *Policy) decide(ctx context.Context, request *Request, cluster Cluster, validating bool) (Decision, error) {
+func (p *Policy) newRun(ctx context.Context, request *Request, cluster Cluster) *run {
 	if cluster == nil {
 		cluster = noCluster{}
 	}
 	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, leeway: request.write().Leeway()}
 	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
-	for _, r.rule = range p.rules[request.Resource] {
+	return r
+}
+
+func (r *run) decide(list []*rules.Rule, validating bool) (Decision, error) {
+	p, request := r.policy, r.request
+	for _, r.rule = range list {
 		if r.rule.Validates() != validating || (r.rule.Reads.Requester && request.UserUnknown) {
 			continue
 		}
@@ -91,6 +101,12 @@ func FailedRule(err error) string {
 func (r *run) runRule() error {
 	edits := r.request.fields.Edits()
 	targets := r.targetsIn(r.subject())
+	// Whether a custom resource has a pod template is not known when the policy loads.
+	if r.rule.NeedsPod && pod.Spec(r.subject()) == nil {
+		r.warnf("skipped: found no containers at spec, spec.template or spec.jobTemplate; give each the path of their list")
+		r.explain(target{}, "skipped: the object has no pod template")
+		return nil
+	}
 	if len(targets) == 0 {
 		r.explain(target{}, "skipped: each found nothing")
 	}

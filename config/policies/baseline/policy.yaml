@@ -10,7 +10,7 @@ rules:
 - name: requests
   each: containers
   # A debug container cannot have resources.
-  when: "!has(request.subResource)"
+  when: "request.?subResource.orValue('') != 'ephemeralcontainers'"
   require: "['cpu', 'memory'].all(r, r in container.?resources.?requests.orValue({}))"
   message: "${container.name}: request cpu and memory"
 - name: no-latest
@@ -30,5 +30,7 @@ rules:
   require: "lookup('secrets', request.namespace, item.?name.orValue('')).hasValue()"
   message: "the pull secret ${item.name} does not exist in ${request.namespace}"
 - name: approved-namespace
+  # Without this, the rule would also freeze the Pods that a namespace already has.
+  when: "request.operation == 'CREATE'"
   require: "namespaceObject.metadata.labels[?'approved'].orValue('') == 'true'"
   message: "namespace ${request.namespace} lacks the label approved=true"

@@ -62,8 +62,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 			cel.OptionalType(cel.DynType), cel.FunctionBinding(lookup))),
 		cel.Function("call", cel.Overload("graft_call", []*cel.Type{cel.DynType, cel.StringType, cel.DynType},
 			cel.DynType, cel.FunctionBinding(call))),
+		cel.Function(mixedFunction, cel.Overload("graft_mixed", []*cel.Type{cel.TypeParamType("T")},
+			cel.TypeParamType("T"), cel.UnaryBinding(func(value ref.Val) ref.Val { return value }))),
 		cel.Macros(passHost("lookup", 3), passHost("call", 2)),
-		cel.ASTValidators(mixedCallBodies{}),
+		cel.ASTValidators(mixedLiterals{}),
 	}
 	for _, name := range []string{NamespaceObject, Container, Item, Owner, hostVariable} {
 		options = append(options, cel.Variable(name, cel.DynType))
@@ -82,16 +84,17 @@ func passHost(function string, arguments int) cel.Macro {
 	})
 }
 
-// mixedCallBodies lets the body of a call be a map or list literal with values of several types, which
-// Kubernetes' CEL otherwise refuses. It validates nothing, and is a validator only in order to change
-// that setting.
-type mixedCallBodies struct{}
+// mixedFunction returns its argument, in which a literal may hold values of several types.
+const mixedFunction = "_mixed"
 
-func (mixedCallBodies) Name() string                                                  { return "graft.call" }
-func (mixedCallBodies) Validate(*cel.Env, cel.ValidatorConfig, *ast.AST, *cel.Issues) {}
-func (mixedCallBodies) Configure(config cel.MutableValidatorConfig) error {
+// mixedLiterals exempts mixedFunction from the check of literals.
+type mixedLiterals struct{}
+
+func (mixedLiterals) Name() string                                                  { return "graft.mixed" }
+func (mixedLiterals) Validate(*cel.Env, cel.ValidatorConfig, *ast.AST, *cel.Issues) {}
+func (mixedLiterals) Configure(config cel.MutableValidatorConfig) error {
 	exempt, _ := config.GetOrDefault(cel.HomogeneousAggregateLiteralExemptFunctions, []string{}).([]string)
-	return config.Set(cel.HomogeneousAggregateLiteralExemptFunctions, append(exempt, "call"))
+	return config.Set(cel.HomogeneousAggregateLiteralExemptFunctions, append(exempt, mixedFunction))
 }
 
 func imageParts(name ref.Val) ref.Val {

@@ -39,6 +39,13 @@ func Compile(source string, scope Scope) (*Expr, error) {
 		return nil, err
 	}
 	checked, issues := env.Compile(source)
+	if issues.Err() != nil && strings.HasPrefix(issues.Errors()[0].Message, "expected type") {
+		// Kubernetes refuses a literal whose values differ in type, and that check cannot be taken
+		// out. But objects are made of such literals, so it is tried again where it is exempt.
+		if exempt, more := env.Compile(mixedFunction + "(" + source + "\n)"); more.Err() == nil {
+			checked, issues = exempt, more
+		}
+	}
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
 		message := strings.TrimSuffix(first.Message, " (in container '')")
@@ -71,6 +78,9 @@ func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), "
 
 // Uses reports whether the expression reads a variable. A nil Expr reads none.
 func (e *Expr) Uses(variable string) bool { return e != nil && e.reads[variable] != nil }
+
+// AsksHost reports whether the expression makes a lookup or a call.
+func (e *Expr) AsksHost() bool { return e.Uses(hostVariable) }
 
 // Reads returns the paths in a variable that the expression may read. Each includes everything below
 // it.

@@ -22,12 +22,17 @@ type Match struct {
 	NamespaceSelector, ObjectSelector metav1.LabelSelector
 	FailurePolicy                     admissionregistrationv1.FailurePolicyType
 	TimeoutSeconds                    int32
+	// Guarded are the subresources through which a matched object could be changed to
+	// break a require. The engine fills them in, and only such rules see them.
+	Guarded []resource.Name
 }
 
 // A Target is a resource and the operations on it that match.
 type Target struct {
 	Resource   resource.Name
 	Operations []apiserver.Operation
+	// Version is the one in which rules see a custom resource. Without it, they see the requester's.
+	Version string
 }
 
 // Covers reports whether the match takes in an operation on a resource.
@@ -82,25 +87,30 @@ func readMatch(node *yaml.Node) (Match, error) {
 
 func targets(names []resource.Name, operations []apiserver.Operation) []Target {
 	var all []Target
-	add := func(name resource.Name, operations ...apiserver.Operation) {
-		if !slices.ContainsFunc(all, func(t Target) bool { return t.Resource == name }) {
-			all = append(all, Target{name, operations})
+	add := func(target Target) {
+		if !slices.ContainsFunc(all, func(t Target) bool { return t.Resource == target.Resource }) {
+			all = append(all, target)
 		}
 	}
 	for _, name := range names {
+		target := Target{Resource: name, Operations: operations}
 		switch {
-		case operations != nil:
-			add(name, operations...)
-		case slices.Contains([]string{"attach", "exec", "portforward", "proxy"}, name.Subresource):
-			add(name, apiserver.Connect)
-		default:
-			add(name, apiserver.Create, apiserver.Update)
+		case operations == nil && slices.Equal(apiserver.OperationsOn(name), []apiserver.Operation{apiserver.Connect}):
+			target.Operations = []apiserver.Operation{apiserver.Connect}
+		case operations == nil:
+			target.Operations = []apiserver.Operation{apiserver.Create, apiserver.Update}
+		case name == resource.EphemeralContainers && slices.Contains(operations, apiserver.Create):
+			target.Operations = []apiserver.Operation{apiserver.Update} // which is how a debug container is created
+		}
+		add(target)
+		if unversioned, version, ok := resource.SplitVersion(name); ok {
+			add(Target{Resource: unversioned, Operations: target.Operations, Version: version})
 		}
 	}
 	// kubectl debug adds a container through an UPDATE of a subresource. Match that too, or it would
 	// be a way around the rules for Pods.
 	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, apiserver.Create) || pods.Covers(resource.Pods, apiserver.Update) {
-		add(resource.EphemeralContainers, apiserver.Update)
+		add(Target{Resource: resource.EphemeralContainers, Operations: []apiserver.Operation{apiserver.Update}})
 	}
 	return all
 }

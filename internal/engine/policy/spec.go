@@ -128,3 +128,15 @@ func (s *Spec) Resources() []resource.Name {
 	}
 	return names
 }
+
+// VersionOf returns the version in which a policy's matches name a resource, or "".
+func VersionOf(s *Spec, name resource.Name) string {
+	for _, match := range s.Match {
+		for _, target := range match.Targets {
+			if target.Resource == name && target.Version != "" {
+				return target.Version
+			}
+		}
+	}
+	return ""
+}

@@ -43,6 +43,7 @@ var actions = map[string]syntax{
 // A ruleSource is a rule as written.
 type ruleSource struct {
 	name             string
+	action           string
 	syntax           syntax
 	node             *yaml.Node
 	when, each, body *yaml.Node
@@ -60,7 +61,7 @@ func readRule(node *yaml.Node) (*ruleSource, error) {
 			if source.body != nil {
 				return yamldoc.Errorf(body, "a rule has one action; put %s in a rule of its own", name)
 			}
-			source.syntax, source.body = written, body
+			source.action, source.syntax, source.body = name, written, body
 			return nil
 		}
 		for _, option := range written.options {
@@ -89,6 +90,8 @@ type compiler struct {
 	scope  expr.Scope
 	// owners is the walker of the latest earlier lineage rule.
 	owners *lineage.Walker
+	// fits has the rules so far that fit only some resources.
+	fits []fit
 
 	// These are about the present rule, and are shared by the resources that it is for.
 	expressions map[string]*expr.Expr
@@ -158,6 +161,7 @@ func (c *compiler) needPod(what string) error {
 	parent := c.resource
 	parent.Subresource = ""
 	_, builtin := parent.Builtin()
+	c.rule.NeedsPod = !builtin
 	holdsPod := parent == resource.Pods || parent.Resource == "podtemplates" || slices.Contains(resource.Workloads(), parent)
 	if builtin && (!holdsPod || shape.Of(c.resource) != shape.Of(parent)) {
 		return errors.New(what + " needs a Pod or a pod template, and " + c.resource.String() + " have none")

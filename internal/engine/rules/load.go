@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -68,54 +67,53 @@ func readPolicy(file string, document *yaml.Node) (*Policy, error) {
 		}
 		names = append(names, source.name)
 	}
-	// A policy that validates Pods also warns when a workload's Pods would be refused. For that Graft
-	// evaluates the namespace selectors itself, so it needs the namespaces.
-	if _, matchesPods := p.Rules[resource.Pods]; matchesPods && p.Validates {
-		p.Needs.Namespaces = true
-	}
+	c.warnOfDeadMatches(yamldoc.Get(document, "match").Content)
+	c.warnOfMisfits()
+	p.addGuards()
+	p.Needs.Namespaces = p.Needs.Namespaces || p.evaluatesNamespaceSelectors()
 	return p, nil
+}
+
+// evaluatesNamespaceSelectors reports whether Graft must do that in the API server's place: to
+// warn of a workload's Pods, or to tell which of several matches selected a stored object.
+func (p *Policy) evaluatesNamespaceSelectors() bool {
+	_, matchesPods := p.Rules[resource.Pods]
+	byLabel := slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.ObjectSelector.Size() > 0 })
+	return p.Validates && (matchesPods || (byLabel && len(p.Match) > 1))
 }
 
 // addRule compiles a rule for each matched resource. A policy may match several
 // kinds, so a rule need not fit them all; but it must fit one.
 func (c *compiler) addRule(source *ruleSource) error {
-	var (
-		compiled  *Rule
-		misfit    error
-		leftAlone []string
-	)
 	c.expressions = map[string]*expr.Expr{}
 	c.fields = fieldReads{}
 	c.walker = nil
+	f := fit{source: source}
 	for _, name := range c.policy.Resources() {
 		if !source.syntax.validates && !c.policy.matchesWrites(name) {
 			continue
 		}
 		rule, err := c.compileRule(source, name)
 		if err != nil {
-			misfit = cmp.Or(misfit, err)
-			leftAlone = append(leftAlone, name.String())
+			f.misfits = append(f.misfits, misfit{resource: name, cause: err})
 			continue
 		}
-		compiled = rule
+		f.fits = append(f.fits, name)
 		c.policy.Rules[name] = append(c.policy.Rules[name], rule)
 		addNeeds(&c.policy.Needs, rule)
 	}
 	switch {
-	case compiled == nil && misfit == nil:
+	case f.fits == nil && f.misfits == nil:
 		return yamldoc.Errorf(source.body, "only CREATE and UPDATE can change an object, and the policy matches neither")
-	case compiled == nil:
-		return misfit
-	case compiled.Validates():
+	case f.fits == nil:
+		return f.misfits[0].cause
+	case source.syntax.validates:
 		c.policy.Validates = true
 	default:
 		c.policy.Mutates = true
 	}
 	c.warnOfTypos(source)
-	if misfit != nil && !c.tellsKindsApart() {
-		c.warnf(source.node, "rule %q does not fit %s, and leaves them alone: %v",
-			source.name, strings.Join(leftAlone, ", "), errors.Unwrap(misfit))
-	}
+	c.noteFit(f)
 	c.owners = cmp.Or(c.walker, c.owners)
 	return nil
 }

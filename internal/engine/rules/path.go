@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
@@ -97,6 +98,16 @@ func (p Path) First() string {
 		return ""
 	}
 	return p.steps[0].key
+}
+
+// last returns the last key of the path.
+func (p Path) last() string {
+	for _, step := range slices.Backward(p.steps) {
+		if !step.items {
+			return step.key
+		}
+	}
+	return ""
 }
 
 // Find returns the values that the path leads to.

@@ -7,10 +7,16 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 )
 
-// Reads says what, beside the object, some expressions depend on.
+// Reads says what some expressions depend on.
 type Reads struct {
+	// Object is the variable object, and Item is what each has reached.
+	Object, Item bool
+	// Name is the object's name or namespace, as the request gives them.
+	Name bool
 	// Namespace is the variable namespaceObject, and Requester is request.userInfo.
 	Namespace, Requester, OldObject, Owner bool
+	// Outside is a lookup or a call.
+	Outside bool
 	// OwnerKeys are the labels and annotations of the owner that are read.
 	OwnerKeys policy.OwnerKeys
 }
@@ -22,6 +28,10 @@ func readsOf(expressions ...*expr.Expr) Reads {
 		if e == nil {
 			continue
 		}
+		reads.Object = reads.Object || e.Uses(expr.Object)
+		reads.Item = reads.Item || e.Uses(expr.Item) || e.Uses(expr.Container)
+		reads.Name = reads.Name || readsRequest(e, "name", "namespace")
+		reads.Outside = reads.Outside || e.AsksHost()
 		reads.Namespace = reads.Namespace || e.Uses(expr.NamespaceObject)
 		reads.Requester = reads.Requester || readsRequest(e, "userInfo")
 		reads.OldObject = reads.OldObject || e.Uses(expr.OldObject)

@@ -1,7 +1,12 @@
 package rules
 
 import (
+	"slices"
+
 	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -15,10 +20,17 @@ type Require struct {
 	// Verdict is what the outcome depends on: the reads of the condition and of the rule's when, but
 	// not those of the message.
 	Verdict Reads
+
+	// judgesObject is set if the verdict rests on the object, and so can be said of a stored one.
+	judgesObject bool
 }
 
 // Writes returns no field.
 func (*Require) Writes() []string { return []string{} }
+
+// IsAboutTheRequest reports whether the rule judges who asks, or when, or that anything is
+// asked at all. No stored object can break such a rule by itself.
+func (q *Require) IsAboutTheRequest() bool { return q.Verdict.Requester || !q.judgesObject }
 
 func compileRequire(c *compiler, source *ruleSource) (Action, error) {
 	q := &Require{}
@@ -26,6 +38,18 @@ func compileRequire(c *compiler, source *ruleSource) (Action, error) {
 		return nil, err
 	}
 	q.Verdict = readsOf(c.rule.When, q.Condition)
+	// "when: X, require: false" refuses objects with X. But where only updates are matched, it
+	// freezes them, and the stored object is not at fault.
+	matchesCreate := slices.ContainsFunc(c.policy.Match, func(m policy.Match) bool {
+		return m.Covers(resource.Parent(c.resource), apiserver.Create)
+	})
+	judged := q.Verdict
+	if !matchesCreate {
+		judged = readsOf(q.Condition)
+	}
+	q.judgesObject = judged.Object || judged.Item || judged.Owner || (judged.Name && !judged.Namespace && !judged.Outside)
+	// An item that must not exist at all, as with "each: spec.ephemeralContainers, require: false".
+	q.judgesObject = q.judgesObject || (source.each != nil && matchesCreate && !q.Verdict.Namespace && !q.Verdict.Outside)
 	if node := yamldoc.Get(source.node, "message"); node != nil {
 		if err := c.readText(&q.Message)(node); err != nil {
 			return nil, err

@@ -30,6 +30,8 @@ type Rule struct {
 	// about the whole object.
 	EachContainer bool
 	EachItem      *Path
+	// NeedsPod is set if the rule is for the containers of a custom resource, which may have none.
+	NeedsPod bool
 	// When is nil if the rule always applies.
 	When   *expr.Expr
 	Action Action

@@ -40,15 +40,3 @@ func (c *compiler) warnOfTypos(source *ruleSource) {
 		}
 	}
 }
-
-// tellsKindsApart reports whether the rule looks at what kind of object it has. Its
-// author then knows that it does not fit them all.
-func (c *compiler) tellsKindsApart() bool {
-	for _, e := range c.expressions {
-		if readsRequest(e, "kind", "resource") {
-			return true
-		}
-	}
-	_, readsKind := c.fields[expr.Object+".kind"]
-	return readsKind
-}

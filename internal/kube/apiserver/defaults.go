@@ -2,6 +2,10 @@ package apiserver
 
 import (
 	"encoding/base64"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/image"
@@ -76,6 +80,23 @@ func fillConstants(s *shape.Shape, value *jsontree.Node) {
 			} else {
 				fillConstants(field, value.Get(name))
 			}
+		}
+	}
+}
+
+// DefaultTaints are tolerated for five minutes by every Pod that does not say otherwise.
+func DefaultTaints() []string { return []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} }
+
+// AddDefaultTolerations does to a Pod's spec what an admission plugin does before any webhook.
+func AddDefaultTolerations(spec *jsontree.Node) {
+	for _, taint := range DefaultTaints() {
+		tolerated := slices.ContainsFunc(spec.Get("tolerations").Items(), func(toleration *jsontree.Node) bool {
+			key, effect := toleration.Get("key").Str(), toleration.Get("effect").Str()
+			return (key == "" || key == taint) && (effect == "" || effect == "NoExecute")
+		})
+		if !tolerated {
+			const toleration = `{"key":%q,"operator":"Exists","effect":"NoExecute","tolerationSeconds":300}`
+			spec.Append("tolerations", jsontree.Literal(fmt.Sprintf(toleration, taint)))
 		}
 	}
 }

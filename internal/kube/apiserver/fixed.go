@@ -45,7 +45,7 @@ func (w Write) Leeway() Leeway {
 	switch {
 	case w.Resource == resource.EphemeralContainers:
 		return Leeway{Changeable{}, "only a new debug container can change", newDebugContainer, w.OldObject}
-	case w.Resource == resource.Name{Resource: "pods", Subresource: "resize"}:
+	case w.Resource == resource.Resize:
 		return Leeway{Changeable{}, "only a container's resources can change", resizedContainer, w.OldObject}
 	case w.Resource.Subresource == "status":
 		return Leeway{Fields: Changeable{"metadata", "status"}, Reason: "a status update cannot change the spec"}
@@ -81,6 +81,31 @@ func (w Write) IsMirrorPod() bool {
 	return w.Object.At("metadata", "annotations", corev1.MirrorPodAnnotationKey).Exists() &&
 		strings.HasPrefix(w.UserInfo.Get("username").Str(), "system:node:") &&
 		slices.ContainsFunc(w.UserInfo.Get("groups").Items(), isNodes)
+}
+
+// OnlyReleases reports whether an UPDATE does nothing but remove finalizers or, for the garbage
+// collector, owner references. To refuse that would strand an object.
+func (w Write) OnlyReleases() bool {
+	released := []string{"finalizers"}
+	if name := w.UserInfo.Get("username").Str(); strings.HasSuffix(name, ":kube-system:generic-garbage-collector") ||
+		name == "system:kube-controller-manager" {
+		released = append(released, "ownerReferences")
+	}
+	now, before, fewer := w.Object.Clone(), w.OldObject.Clone(), false
+	for _, list := range released {
+		kept, had := now.At("metadata", list).Items(), before.At("metadata", list).Items()
+		for _, item := range kept {
+			if !slices.ContainsFunc(had, func(other *jsontree.Node) bool { return jsontree.Equal(item, other) }) {
+				return false
+			}
+		}
+		fewer = fewer || len(kept) < len(had)
+	}
+	for _, key := range append(released, "managedFields", "resourceVersion", "generation") {
+		now.At("metadata", key).Remove()
+		before.At("metadata", key).Remove()
+	}
+	return fewer && jsontree.Equal(now, before)
 }
 
 func (w Write) hasFixedSpec() bool {

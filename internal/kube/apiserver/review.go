@@ -55,6 +55,9 @@ func (r Request) Review() string {
 		Name: object.At("metadata", "name").Str(), Namespace: r.Namespace,
 		UserInfo: authenticationv1.UserInfo{Username: r.User, Groups: groupsOf(r.User)},
 	}
+	if r.Resource == resource.Namespaces {
+		request.Namespace = request.Name
+	}
 	if r.Operation != Delete {
 		request.Object.Raw = []byte(r.Object)
 	}

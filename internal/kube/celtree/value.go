@@ -26,7 +26,12 @@ func Wrap(n *jsontree.Node) ref.Val {
 	case jsontree.Object:
 		return object{n}
 	case jsontree.Array:
-		return types.NewDynamicList(adapter{}, n.Items())
+		// A loop with two variables takes the items as they are, so they cannot stay trees.
+		items := make([]ref.Val, len(n.Items()))
+		for i, item := range n.Items() {
+			items[i] = Wrap(item)
+		}
+		return types.NewRefValList(types.DefaultTypeAdapter, items)
 	case jsontree.String:
 		return types.String(n.Str())
 	case jsontree.Bool:
@@ -40,15 +45,6 @@ func Wrap(n *jsontree.Node) ref.Val {
 	default:
 		return types.NullValue
 	}
-}
-
-type adapter struct{}
-
-func (adapter) NativeToValue(value any) ref.Val {
-	if n, ok := value.(*jsontree.Node); ok {
-		return Wrap(n)
-	}
-	return types.DefaultTypeAdapter.NativeToValue(value)
 }
 
 // An object is a JSON object as a CEL map.
@@ -81,7 +77,7 @@ func (o object) Iterator() traits.Iterator {
 	for i, member := range o.node.Children() {
 		keys[i] = member.Key()
 	}
-	return types.NewStringList(adapter{}, keys).Iterator()
+	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()
 }
 
 func (o object) Equal(other ref.Val) ref.Val {
@@ -129,6 +125,8 @@ func AppendJSON(buf []byte, value ref.Val) ([]byte, error) {
 			return append(buf, "null"...), nil
 		}
 		return AppendJSON(buf, v.GetValue())
+	case *kubernetes.Quantity: // the result of arithmetic
+		return jsontree.AppendQuoted(buf, v.String()), nil
 	case kubernetes.Quantity:
 		return jsontree.AppendQuoted(buf, v.String()), nil
 	case traits.Lister:

@@ -1,6 +1,8 @@
 package pod
 
 import (
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 
 	"graft.sh/graft/internal/jsontree"
@@ -17,6 +19,8 @@ type Creation struct {
 	Submitted *jsontree.Node
 	// Via is the ReplicaSet or Job between the workload and the Pod, or nil. It has only metadata.
 	Via *jsontree.Node
+	// Creator is the user who submits it.
+	Creator string
 }
 
 // CreatedBy returns the Pod that a workload would create, or nil if it has no pod template.
@@ -55,17 +59,20 @@ func CreatedBy(workload *jsontree.Node, namespace string) *Creation {
 		controller = c.Via
 	}
 	setController(c.Submitted, controller)
+	c.Creator = Creator(controller.Get("kind").Str())
 	return c
 }
 
 // Creator returns the user who creates the Pods of a controller of some kind.
 func Creator(controllerKind string) string {
-	name := "replicaset"
+	name := strings.ToLower(controllerKind) // for a custom kind this is a guess
 	switch controllerKind {
-	case "StatefulSet":
-		name = "statefulset"
+	case "":
+		name = "replicaset"
 	case "DaemonSet":
 		name = "daemon-set"
+	case "ReplicationController":
+		name = "replication"
 	}
 	return "system:serviceaccount:kube-system:" + name + "-controller"
 }

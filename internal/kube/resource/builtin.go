@@ -74,6 +74,7 @@ var builtins = []Type{
 var (
 	Pods                = Name{Resource: "pods"}
 	EphemeralContainers = Name{Resource: "pods", Subresource: "ephemeralcontainers"}
+	Resize              = Name{Resource: "pods", Subresource: "resize"}
 	Namespaces          = Name{Resource: "namespaces"}
 	Secrets             = Name{Resource: "secrets"}
 	ConfigMaps          = Name{Resource: "configmaps"}

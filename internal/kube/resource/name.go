@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +41,27 @@ func (n Name) Path() string {
 // GroupResource drops the subresource.
 func (n Name) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: n.Group, Resource: n.Resource}
+}
+
+// Parent returns the resource that a subresource belongs to, or the resource itself.
+func Parent(n Name) Name { return Name{Group: n.Group, Resource: n.Resource} }
+
+// ScaleOf returns a built-in resource's scale subresource, if it has one.
+func ScaleOf(n Name) (Name, bool) {
+	t, _ := n.Builtin()
+	return Name{n.Group, n.Resource, "scale"}, n.Subresource == "" && slices.Contains(strings.Fields(t.Subresources), "scale")
+}
+
+var versionedGroup = regexp.MustCompile(`^(v\d+(?:(?:alpha|beta)\d+)?)\.(.+\..+)$`)
+
+// SplitVersion reads the name of a custom resource as kubectl's plural.version.group.
+// The name may also be meant as it stands, since a group can start like a version.
+func SplitVersion(n Name) (unversioned Name, version string, ok bool) {
+	parts := versionedGroup.FindStringSubmatch(n.Group)
+	if parts == nil {
+		return n, "", false
+	}
+	return Name{parts[2], n.Resource, n.Subresource}, parts[1], true
 }
 
 // Compare orders names by group, resource and subresource.

@@ -17,8 +17,24 @@ import (
 // warnings, since the CRD or the grant may be next in the same apply.
 func (c *Cluster) Advise(ctx context.Context, spec *policy.Spec) []string {
 	var warnings []string
+	discover := func(name resource.Name, version string) error {
+		_, err := Discover(ctx, c.client.Discovery().RESTClient(), name, version)
+		return err
+	}
 	for _, name := range slices.Concat(spec.Resources(), spec.Needs.Lookups) {
-		if _, err := Discover(ctx, c.client.Discovery().RESTClient(), name); errors.Is(err, ErrNotInstalled) {
+		// A name that may hold a version is matched in both of its readings. One must be there.
+		if _, _, hasVersion := resource.SplitVersion(name); hasVersion && slices.Contains(spec.Resources(), name) {
+			continue
+		}
+		version := policy.VersionOf(spec, name)
+		err := discover(name, version)
+		if errors.Is(err, ErrNotInstalled) && version != "" {
+			if discover(resource.Name{Group: version + "." + name.Group, Resource: name.Resource}, "") == nil {
+				continue
+			}
+			err = fmt.Errorf("version %s of %w", version, err)
+		}
+		if errors.Is(err, ErrNotInstalled) {
 			warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
 		}
 	}

@@ -107,7 +107,7 @@ func (s *resourceCache) find(ctx context.Context) (*binding, error) {
 		if s.bound.Load() != nil || !s.discovery.Allow() {
 			return "", nil
 		}
-		t, err := Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource)
+		t, err := Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource, "")
 		if err == nil {
 			s.bound.Store(s.bind(t))
 		} else if before := s.unbound.Swap(&err); (*before).Error() != err.Error() {

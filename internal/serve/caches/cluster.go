@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -29,11 +31,12 @@ import (
 // A Cluster implements mutate.Cluster.
 type Cluster struct {
 	*Caller
-	namespace string
-	client    kubernetes.Interface
-	dynamic   dynamic.Interface
-	metadata  metadata.Interface
-	flights   flightGroup
+	namespace  string
+	client     kubernetes.Interface
+	dynamic    dynamic.Interface
+	metadata   metadata.Interface
+	flights    flightGroup
+	scaleReads *rate.Limiter
 
 	mu      sync.Mutex // held by those who replace caches
 	caches  atomic.Pointer[map[cacheKey]*resourceCache]
@@ -58,7 +61,7 @@ var tokensKey = cacheKey{resource.Secrets, tokens}
 
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 func New(config *rest.Config, httpClient *http.Client, namespace string) (*Cluster, error) {
-	c := &Cluster{namespace: namespace, changed: func() {}}
+	c := &Cluster{namespace: namespace, changed: func() {}, scaleReads: newReadLimiter()}
 	c.Caller = NewCaller(c.token)
 	c.caches.Store(&map[cacheKey]*resourceCache{})
 	var errs [3]error
@@ -172,9 +175,28 @@ func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid s
 	return cache.read(ctx, namespace, name, uid)
 }
 
-// Get returns a namespace, or an object of a policy's lookups.
+// Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
 func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
-	return c.read(ctx, cacheKey{of, wholeObjects}, namespace, name, "")
+	key := cacheKey{of, wholeObjects}
+	if _, scalable := resource.ScaleOf(of); scalable && (*c.caches.Load())[key] == nil {
+		return c.readScaled(ctx, of, namespace, name)
+	}
+	return c.read(ctx, key, namespace, name, "")
+}
+
+// readScaled reads a workload that is being scaled. That is too rare to be worth a cache.
+func (c *Cluster) readScaled(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
+	if err := c.scaleReads.Wait(ctx); err != nil {
+		return "", errors.New("too many workloads are being scaled at once")
+	}
+	t, _ := of.Builtin()
+	object, err := c.dynamic.Resource(t.GroupVersionResource()).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return trimObject(object).json, nil
 }
 
 // Owner returns an owner's metadata.

@@ -15,9 +15,9 @@ import (
 // ErrNotInstalled means that the cluster does not serve a resource.
 var ErrNotInstalled = errors.New("the cluster has no such resource; install its CRD, or check the plural and the group")
 
-// Discover describes a resource in its preferred version. It reads only that
+// Discover describes a resource in a version or, given "", in its preferred one. It reads only that
 // resource's group, so a broken aggregated API elsewhere does not matter.
-func Discover(ctx context.Context, client rest.Interface, name resource.Name) (resource.Type, error) {
+func Discover(ctx context.Context, client rest.Interface, name resource.Name, wanted string) (resource.Type, error) {
 	if t, builtin := name.Builtin(); builtin {
 		return t, nil
 	}
@@ -26,6 +26,9 @@ func Discover(ctx context.Context, client rest.Interface, name resource.Name) (r
 		return resource.Type{}, fmt.Errorf("looking for %s: %w", name, err)
 	}
 	for _, version := range group.Versions { // the preferred one is first
+		if wanted != "" && version.Version != wanted {
+			continue
+		}
 		var list metav1.APIResourceList
 		if err := client.Get().AbsPath("/apis", version.GroupVersion).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
 			return resource.Type{}, fmt.Errorf("looking for %s: %w", name, err)

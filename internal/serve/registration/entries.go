@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,12 +47,32 @@ func (s Settings) entries(kind webhookconfig.Kind, policies []*policy.Spec) []we
 					entries = append(entries, entry)
 				}
 			case kind == webhookconfig.Validating && p.Validates:
-				entries = append(entries, s.policyEntry(name, policy.ValidatePath+p.Name, match))
+				entries = append(entries, s.validatingEntries(name, policy.ValidatePath+p.Name, match)...)
 				if match.Covers(resource.Pods, apiserver.Create) {
 					entries = append(entries, s.policyEntry("workloads."+name, policy.WorkloadsPath+p.Name, workloadsOf(match)))
 				}
 			}
 		}
+	}
+	return entries
+}
+
+// validatingEntries returns the entries of a match, with the subresources that it guards.
+func (s Settings) validatingEntries(name, path string, match policy.Match) []webhookconfig.Entry {
+	// A Scale has no labels, so Graft applies the objectSelector to the workload itself.
+	scaling := match
+	scaling.Targets, scaling.ObjectSelector = nil, metav1.LabelSelector{}
+	for _, guarded := range match.Guarded {
+		target := policy.Target{Resource: guarded, Operations: []apiserver.Operation{apiserver.Update}}
+		if apiserver.CarriesParent(guarded) {
+			match.Targets = append(slices.Clip(match.Targets), target)
+		} else {
+			scaling.Targets = append(scaling.Targets, target)
+		}
+	}
+	entries := []webhookconfig.Entry{s.policyEntry(name, path, match)}
+	if scaling.Targets != nil {
+		entries = append(entries, s.policyEntry("scale."+name, path, scaling))
 	}
 	return entries
 }
@@ -158,8 +179,9 @@ func (s Settings) address(path string) admissionregistrationv1.WebhookClientConf
 }
 
 func ruleFor(target policy.Target) admissionregistrationv1.RuleWithOperations {
-	// A custom resource may not be installed yet, so its versions and scope are left open.
-	version, scope := "*", admissionregistrationv1.AllScopes
+	// A custom resource may not be installed yet, so its scope is left open. If a version is
+	// named, the API server converts the others to it.
+	version, scope := cmp.Or(target.Version, "*"), admissionregistrationv1.AllScopes
 	if t, builtin := target.Resource.Builtin(); builtin {
 		scope = admissionregistrationv1.NamespacedScope
 		if t.ClusterScoped {

@@ -12,6 +12,7 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -42,7 +43,7 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 			refusals = append(refusals, err.Error())
 		}
 		for _, p := range policies {
-			decision.Warnings = slices.Concat(decision.Warnings, p.Warnings, h.Advise(ctx, &p.Spec))
+			decision.Warnings = slices.Concat(decision.Warnings, p.Warnings, simulate.TryBare(ctx, p), h.Advise(ctx, &p.Spec))
 			holder, taken := h.Policies.Resolution().Saved[p.Name]
 			if taken && holder.ConfigMap != file.ConfigMap {
 				decision.Warnings = append(decision.Warnings, policystore.WaitingMessage(file, p.Name, holder))

@@ -68,17 +68,17 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 	if created == nil || byController || jsontree.Equal(pod.Template(request.Object), pod.Template(request.OldObject)) {
 		return mutate.Decision{}, nil
 	}
-	// Its owner is not stored yet, so the Pod goes without one.
-	apiserver.Default(resource.Pods, created.Written)
+	apiserver.Default(resource.Pods, created.Submitted)
 	admission := simulate.Admission{
-		Resource: resource.Pods, Namespace: request.Namespace, Object: created.Written.JSON(), User: request.User(),
+		Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator,
 	}
+	cluster := withOwners{h.Cluster, []*jsontree.Node{request.Object, created.Via}}
 	// All policies mutate the Pod, and only this one judges it: the others have entries of their own.
-	admission.Object = simulate.Mutate(ctx, h.Policies.Resolution().Policies(), h.Cluster, admission).Object
-	result := simulate.Validate(ctx, []*mutate.Policy{p}, h.Cluster, admission)
+	admission.Object = simulate.Mutate(ctx, h.Policies.Resolution().Policies(), cluster, admission).Object
+	result := simulate.Validate(ctx, []*mutate.Policy{p}, cluster, admission)
 
 	var decision mutate.Decision
-	if result.Faults == nil { // the real Pod, with its owner and its controller's labels, may fare better
+	if result.Faults == nil { // the real Pod may fare better
 		for _, refusal := range result.Refusals {
 			decision.Warnings = append(decision.Warnings, "its Pods would be refused: "+refusal)
 		}
@@ -87,4 +87,19 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 		decision.Warnings = append(decision.Warnings, fmt.Sprintf("for its Pods: %s", warning))
 	}
 	return decision, nil
+}
+
+// withOwners is a Cluster that also has the owners of a workload's Pod, which are not stored yet.
+type withOwners struct {
+	mutate.Cluster
+	owners []*jsontree.Node
+}
+
+func (c withOwners) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
+	for _, owner := range c.owners {
+		if uid == "" && owner.Get("kind").Str() == c.Kind(of) && owner.At("metadata", "name").Str() == name {
+			return owner.JSON(), nil
+		}
+	}
+	return c.Cluster.Owner(ctx, of, namespace, name, uid)
 }
