@@ -11,6 +11,7 @@ import (
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/display"
+	"graft.sh/graft/internal/simulate"
 )
 
 type previewFlags struct {
@@ -41,7 +42,7 @@ The exit code is 1 if anything would be refused.`,
 	flags.BoolVar(&f.explain, "explain", false, "say why each rule did or did not fire")
 	flags.StringVarP(&f.Namespace, "namespace", "n", "default", "the namespace of objects that name none")
 	flags.StringArrayVar(&f.calls, "call", nil, "the answer to a policy's call, as NAME=JSON or NAME=@FILE; may be repeated")
-	flags.StringVar(&f.User, "as", "preview", "the user that rules see in request.userInfo")
+	flags.StringVar(&f.User, "as", "preview", "the user that rules see in request.userInfo; a workload's Pod is its controller's")
 	flags.BoolVar(&f.Pods, "pods", true, "also admit the Pod that each workload would create")
 	flags.StringVar(&f.home, "graft-namespace", "graft-system", "Graft's own namespace, which policies never see")
 	f.bind(flags)
@@ -72,11 +73,17 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 		return err
 	}
 	reader := newReader(cmd)
+	reader.Home = f.home
 	if f.Policies, err = reader.Policies(f.policies); err != nil {
 		return err
 	}
 	if f.Answers, err = preview.ReadAnswers(f.calls, f.Policies); err != nil {
 		return err
+	}
+	for _, p := range f.Policies {
+		for _, warning := range simulate.TryBare(cmd.Context(), p) {
+			reader.Warn(warning)
+		}
 	}
 	if len(files) == 0 {
 		for _, p := range f.Policies {
@@ -89,6 +96,9 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 	objects, err := readObjects(reader, files)
 	if err != nil {
 		return err
+	}
+	for _, warning := range preview.Unreached(f.Policies) {
+		reader.Warn(warning)
 	}
 	f.Exclude = f.exclusions(f.home)
 	items, assumed := preview.Run(cmd.Context(), f.Options, objects)

@@ -1,9 +1,11 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/policystore"
@@ -64,12 +67,30 @@ func (t Target) exclusions(ctx context.Context) (resource.Exclusions, error) {
 	if len(configs) == 0 {
 		return nil, fmt.Errorf("there is no webhook configuration %q; is Graft installed?", t.Configurations)
 	}
+	if home := homeOf(configs); home != "" && home != t.Namespace {
+		return nil, fmt.Errorf("there is no Graft in namespace %q: it is in %q; to scan only one namespace, use --in", t.Namespace, home)
+	}
 	for _, config := range configs {
 		if stamp := webhookconfig.ReadStamp(config); stamp != nil && len(config.Entries) > 0 {
 			return stamp.Exclude, nil
 		}
 	}
 	return t.DefaultExclude, nil
+}
+
+// homeOf returns the namespace that the entries show Graft to be in, or "" if they do not.
+func homeOf(configs []*webhookconfig.Config) (home string) {
+	for _, config := range configs {
+		for _, entry := range config.Entries {
+			if webhookconfig.Path(entry) == policy.CheckPath && entry.NamespaceSelector != nil {
+				home = cmp.Or(home, entry.NamespaceSelector.MatchLabels[corev1.LabelMetadataName])
+			}
+			if service := entry.ClientConfig.Service; service != nil {
+				return service.Namespace
+			}
+		}
+	}
+	return home
 }
 
 // checkNamespace refuses a namespace that is excluded or does not exist. A scan of it

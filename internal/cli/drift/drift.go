@@ -140,7 +140,11 @@ func (s *Scanner) fillCaches(ctx context.Context) error {
 }
 
 func (s *Scanner) scanResource(ctx context.Context, name resource.Name, report *Report) error {
-	t, err := caches.Discover(ctx, s.Discovery, name)
+	var version string
+	for _, p := range s.Policies {
+		version = cmp.Or(version, policy.VersionOf(&p.Spec, name))
+	}
+	t, err := caches.Discover(ctx, s.Discovery, name, version)
 	if err != nil || (t.ClusterScoped && s.Namespace != "") {
 		return err
 	}

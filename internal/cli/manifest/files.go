@@ -15,6 +15,8 @@ import (
 
 // A Reader reads the paths of one command line.
 type Reader struct {
+	// Home, if set, is Graft's namespace. A policy ConfigMap in another one is passed over.
+	Home string
 	// Stdin is read for the path "-".
 	Stdin io.Reader
 	// Warn is called for each piece of input that was skipped or corrected.

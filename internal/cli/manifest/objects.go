@@ -7,7 +7,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
@@ -90,6 +92,9 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 	if t, builtin := name.Builtin(); builtin && t.Kind != kind.Kind {
 		return yamldoc.Errorf(node, "kind %s should be spelled %s", yamldoc.Quote(kind.Kind), t.Kind)
 	}
+	if err := c.checkKind(node, kind); err != nil {
+		return err
+	}
 	s := shape.Of(name)
 	if t, _ := name.Builtin(); t.Version != kind.Version {
 		// The known shape is that of another API version, whose fields may differ. Check only the
@@ -107,6 +112,32 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 		Source: fmt.Sprintf("%s:%d", c.name, node.Line), Kind: kind, JSON: object.JSON(),
 		Namespace: object.At("metadata", "namespace").Str(), Name: object.At("metadata", "name").Str(),
 	})
+	return nil
+}
+
+// checkKind names a kind that one of Kubernetes' own groups does not have. No policy or rule
+// would match it, which must not pass for a clean result.
+func (c *converter) checkKind(node *yaml.Node, kind schema.GroupVersionKind) error {
+	var siblings []string
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if known.Group == kind.Group {
+			siblings = append(siblings, known.Kind)
+		}
+	}
+	for _, t := range resource.Builtins() { // client-go lacks the groups of CRDs and APIServices
+		if t.Group == kind.Group {
+			siblings = append(siblings, t.Kind)
+		}
+	}
+	if siblings == nil || slices.Contains(siblings, kind.Kind) {
+		return nil
+	}
+	slices.Sort(siblings)
+	unknown := fmt.Sprintf("%s has no kind %s", kind.GroupVersion(), yamldoc.Quote(kind.Kind))
+	if hint := display.Hint(kind.Kind, siblings); hint != "" {
+		return yamldoc.Errorf(node, "%s%s", unknown, hint)
+	}
+	c.warnf(node, "%s, as far as Graft knows", unknown)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +23,11 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 	}
 	byName, sources := map[string]*mutate.Policy{}, map[string]string{}
 	for _, outer := range files {
-		for _, f := range policyFiles(outer) {
+		inner, err := r.policyFiles(outer)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range inner {
 			policies, err := mutate.Load(f.name, f.data)
 			if err != nil {
 				return nil, err
@@ -47,30 +52,45 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 
 // policyFiles returns f itself if it is a policy file, or else the policy files inside the labelled
 // ConfigMaps that it holds.
-func policyFiles(f file) []file {
+func (r *Reader) policyFiles(f file) ([]file, error) {
 	documents, err := yamldoc.Parse(f.data)
 	if err != nil || slices.ContainsFunc(documents, looksLikePolicy) {
-		return []file{f}
+		return []file{f}, nil
 	}
 	var inner []file
+	found := false
 	for i := 0; i < len(documents); i++ {
 		node := documents[i]
 		if items := yamldoc.Get(node, "items"); items != nil {
 			documents = append(documents, items.Content...)
 		}
-		metadata, data := yamldoc.Get(node, "metadata"), yamldoc.Get(node, "data")
-		if scalar(node, "kind") == "ConfigMap" && data != nil && scalar(yamldoc.Get(metadata, "labels"), policy.Label) == "true" {
-			for key, text := range yamldoc.Pairs(data) {
-				name := fmt.Sprintf("%s(%s/%s)", f.name, scalar(metadata, "name"), key.Value)
-				inner = append(inner, file{name: name, data: []byte(text.Value)})
+		metadata := yamldoc.Get(node, "metadata")
+		if scalar(node, "kind") != "ConfigMap" || scalar(yamldoc.Get(metadata, "labels"), policy.Label) != "true" {
+			continue
+		}
+		found = true
+		name, namespace := scalar(metadata, "name"), scalar(metadata, "namespace")
+		if r.Home != "" && namespace != "" && namespace != r.Home {
+			r.Warn(fmt.Sprintf("%s:%d: passed over: ConfigMap %q is in namespace %q, and Graft reads policies only from %q (--graft-namespace)",
+				f.name, node.Line, name, namespace, r.Home))
+			continue
+		}
+		for key, text := range yamldoc.Pairs(yamldoc.Get(node, "data")) {
+			inner = append(inner, file{name: fmt.Sprintf("%s(%s/%s)", f.name, name, key.Value), data: []byte(text.Value)})
+		}
+		for key, text := range yamldoc.Pairs(yamldoc.Get(node, "binaryData")) {
+			data, err := base64.StdEncoding.DecodeString(text.Value)
+			if err != nil {
+				return nil, yamldoc.InFile(f.name, yamldoc.Errorf(text, "binaryData must be base64: %w", err))
 			}
+			inner = append(inner, file{name: fmt.Sprintf("%s(%s/%s)", f.name, name, key.Value), data: data})
 		}
 	}
-	if inner == nil && !f.inFolder {
+	if !found && !f.inFolder {
 		// The user named this file, so let the loader explain why it is not a policy.
-		return []file{f}
+		return []file{f}, nil
 	}
-	return inner
+	return inner, nil
 }
 
 // looksLikePolicy accepts near misses too, so that a policy with a typo is reported and not silently

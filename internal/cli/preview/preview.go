@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
@@ -41,6 +42,11 @@ type Item struct {
 	Before, After                    string
 	ChangedBy                        []string
 	Warnings, Refusals, Explanations []string
+	// Faults are the failures of policies. Those of a policy that fails closed are among the Refusals too.
+	Faults []string
+	// Trial is what would become of the object if the policies in Warn mode were enforced,
+	// or nil if they would change nothing.
+	Trial *Item
 }
 
 // Run admits each object as if it were being created. It also returns the
@@ -70,13 +76,16 @@ func withDefaults(key objectKey, object string) string {
 		tree.Ensure("metadata").Set("namespace", jsontree.Text(key.namespace))
 	}
 	apiserver.Default(key.of, tree)
+	if key.of == resource.Pods {
+		apiserver.AddDefaultTolerations(tree.Ensure("spec"))
+	}
 	return tree.JSON()
 }
 
 func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manifest.Object) []Item {
 	name := cmp.Or(key.name, jsontree.Literal(object.JSON).At("metadata", "generateName").Str())
 	title := fmt.Sprintf("%s %s (%s)", object.Kind.Kind, strings.TrimPrefix(key.namespace+"/"+name, "/"), object.Source)
-	item, stored := in.admit(ctx, key, title, object.JSON, withDefaults(key, object.JSON))
+	item, stored := in.admit(ctx, submission{key, title, in.options.User, object.JSON, withDefaults(key, object.JSON)})
 	if item.Refusals != nil {
 		return []Item{item}
 	}
@@ -92,7 +101,9 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 		in.store(objectKey{resource.ForKind(kind), key.namespace, via.At("metadata", "name").Str()}, via.JSON())
 	}
 	podKey := objectKey{of: resource.Pods, namespace: key.namespace}
-	podItem, _ := in.admit(ctx, podKey, "Pod of "+title, created.Written.JSON(), withDefaults(podKey, created.Submitted.JSON()))
+	podItem, _ := in.admit(ctx, submission{
+		podKey, "Pod of " + title, created.Creator, created.Written.JSON(), withDefaults(podKey, created.Submitted.JSON()),
+	})
 	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created.Written), pod.Labels(jsontree.Literal(podItem.After))) {
 		podItem.Warnings = append(podItem.Warnings,
 			"the policies change a label that its workload selects by, so the workload would create Pods without end")
@@ -100,25 +111,52 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 	return []Item{item, podItem}
 }
 
+// A submission is an object on its way to admission. Written and defaulted are JSON.
+type submission struct {
+	key                             objectKey
+	title, user, written, defaulted string
+}
+
 // admit returns the item, and the object as it would be stored.
-func (in *inputs) admit(ctx context.Context, key objectKey, title, written, defaulted string) (Item, string) {
-	item := Item{Title: title, Before: written, After: written}
+func (in *inputs) admit(ctx context.Context, s submission) (Item, string) {
+	item, stored := in.admitUnder(ctx, in.options.Policies, s)
+	if !slices.ContainsFunc(in.options.Policies, func(p *mutate.Policy) bool { return p.Warn && p.Mutates }) {
+		return item, stored
+	}
+	var enforced []*mutate.Policy
+	for _, p := range in.options.Policies {
+		mutating := *p
+		mutating.Warn, mutating.Validates = false, false
+		enforced = append(enforced, &mutating)
+	}
+	if trial, _ := in.admitUnder(ctx, enforced, s); trial.Refusals == nil && !slices.Equal(trial.ChangedBy, item.ChangedBy) {
+		item.Trial = &trial
+	}
+	return item, stored
+}
+
+func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s submission) (Item, string) {
+	key, written, defaulted := s.key, s.written, s.defaulted
+	item := Item{Title: s.title, Before: written, After: written}
 	if in.options.Exclude.Has(key.namespace) || (key.of == resource.Namespaces && in.options.Exclude.Has(key.name)) {
 		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(key.namespace, key.name))}
 		return item, defaulted
 	}
-	admission := simulate.Admission{Resource: key.of, Namespace: key.namespace, Object: defaulted, User: in.options.User}
+	admission := simulate.Admission{Resource: key.of, Namespace: key.namespace, Object: defaulted, User: s.user}
 	admission.Explain = func(policy, rule, outcome string) {
 		item.Explanations = append(item.Explanations, strings.TrimSuffix(policy+"/"+rule, "/")+": "+outcome)
 	}
-	result := simulate.Admit(ctx, in.options.Policies, in, admission)
+	result := simulate.Admit(ctx, policies, in, admission)
 	item.ChangedBy = result.ChangedBy
 	item.Warnings = result.Warnings
 	item.Refusals = result.Refusals
+	for _, fault := range result.Faults {
+		item.Faults = append(item.Faults, fault.Cause.Error())
+	}
 	if result.ChangedBy != nil {
 		admission.Object = result.Object
 		admission.Explain = nil
-		if again := simulate.Mutate(ctx, in.options.Policies, in, admission); again.ChangedBy != nil && result.Refusals == nil {
+		if again := simulate.Mutate(ctx, policies, in, admission); again.ChangedBy != nil && result.Refusals == nil {
 			item.Warnings = append(item.Warnings, fmt.Sprintf(
 				"a second pass would change it again, by %s: a rule reads what it or a later rule writes",
 				strings.Join(again.ChangedBy, ", ")))
@@ -150,7 +188,10 @@ func dropDefaults(after, defaulted, written *jsontree.Node) {
 		if after.Kind() == jsontree.Array {
 			// An item has the same index in defaulted and written, but a rule may have moved it in
 			// after.
-			if i := counterpart(kid, defaulted.Items()); i >= 0 && i < len(written.Items()) {
+			switch i := counterpart(kid, defaulted.Items()); {
+			case i >= len(written.Items()) && jsontree.Equal(kid, defaulted.Items()[i]):
+				kid.Remove() // the server added the whole item
+			case i >= 0 && i < len(written.Items()):
 				dropDefaults(kid, defaulted.Items()[i], written.Items()[i])
 			}
 			continue
@@ -176,4 +217,17 @@ func counterpart(item *jsontree.Node, items []*jsontree.Node) int {
 	return slices.IndexFunc(items, func(other *jsontree.Node) bool {
 		return item.Get("name").Exists() && jsontree.Equal(item.Get("name"), other.Get("name"))
 	})
+}
+
+// Unreached returns a warning for each policy that no preview can run.
+func Unreached(policies []*mutate.Policy) (warnings []string) {
+	for _, p := range policies {
+		onCreate := slices.ContainsFunc(p.Resources(), func(name resource.Name) bool {
+			return name.Subresource == "" && slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.Covers(name, apiserver.Create) })
+		})
+		if !onCreate {
+			warnings = append(warnings, fmt.Sprintf("policy %q is not run: preview only creates objects, and it matches no CREATE of one", p.Name))
+		}
+	}
+	return warnings
 }

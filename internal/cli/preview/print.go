@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -16,13 +17,20 @@ import (
 // Notes returns an item's warnings and refusals and, if asked, its explanations.
 func (i *Item) Notes(explain bool) string {
 	var text strings.Builder
-	for _, part := range []struct {
-		prefix string
-		lines  []string
-		shown  bool
-	}{{"", i.Explanations, explain}, {"warning: ", i.Warnings, true}, {"REFUSED: ", i.Refusals, true}} {
-		for n := 0; part.shown && n < len(part.lines); n++ {
-			fmt.Fprintf(&text, "  %s%s\n", part.prefix, display.Line(part.lines[n]))
+	note := func(prefix, line string) { fmt.Fprintf(&text, "  %s%s\n", prefix, display.Line(line)) }
+	if explain {
+		for _, explanation := range i.Explanations {
+			note("", explanation)
+		}
+	}
+	for _, warning := range i.Warnings {
+		note("warning: ", warning)
+	}
+	for _, refusal := range i.Refusals {
+		if slices.Contains(i.Faults, refusal) {
+			note("FAULT: ", refusal)
+		} else {
+			note("REFUSED: ", refusal)
 		}
 	}
 	return text.String()
@@ -41,17 +49,17 @@ func Diff(items []Item, explain bool) (string, error) {
 			refused++
 		} else if item.ChangedBy != nil {
 			changed++
-			before, err := yaml.JSONToYAML([]byte(item.Before))
+		}
+		shown, label := &item, "as changed by "
+		if item.Trial != nil {
+			shown, label = item.Trial, "as it would be changed, but for mode: Warn, by "
+		}
+		if item.Refusals == nil && shown.ChangedBy != nil {
+			diff, err := shown.diff(label)
 			if err != nil {
 				return "", err
 			}
-			after, err := yaml.JSONToYAML([]byte(item.After))
-			if err != nil {
-				return "", err
-			}
-			rules := strings.Join(item.ChangedBy, ", ")
-			diff := udiff.Unified("as written", "as changed by "+rules, string(before), string(after))
-			body += cmp.Or(diff, "  only the API server's defaults are changed, by "+rules+"\n")
+			body += diff
 		}
 		if body != "" {
 			text.WriteString(item.Heading() + body + "\n")
@@ -59,6 +67,20 @@ func Diff(items []Item, explain bool) (string, error) {
 	}
 	fmt.Fprintf(&text, "%d changed, %d refused, %d left as they are\n", changed, refused, len(items)-changed-refused)
 	return text.String(), nil
+}
+
+func (i *Item) diff(label string) (string, error) {
+	before, err := yaml.JSONToYAML([]byte(i.Before))
+	if err != nil {
+		return "", err
+	}
+	after, err := yaml.JSONToYAML([]byte(i.After))
+	if err != nil {
+		return "", err
+	}
+	rules := strings.Join(i.ChangedBy, ", ")
+	diff := udiff.Unified("as written", label+rules, string(before), string(after))
+	return cmp.Or(diff, "  only the API server's defaults are changed, by "+rules+"\n"), nil
 }
 
 // admitted returns the objects that would be stored.
