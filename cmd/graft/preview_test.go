@@ -110,7 +110,7 @@ func TestPreviewWarnsOfWhatItCannotKnowOrRepeat(t *testing.T) {
 }
 
 func TestPreviewWarnsOfAMountThatThePoliciesLeaveWithoutAVolume(t *testing.T) {
-	const warning = `a mount of volume "logs", and no such volume`
+	const warning = `volume "logs"`
 	sidecar := policyHeader + "rules: [{name: r, sidecar: {container: {name: s, image: s, volumeMounts: [{name: logs, mountPath: /l}]}}}]"
 	withVolume := cleanPod + "  volumes: [{name: logs, emptyDir: {}}]\n"
 	mounting := strings.NewReplacer("image: a", "image: a, volumeMounts: [{name: logs, mountPath: /l}]").Replace

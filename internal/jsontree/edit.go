@@ -101,3 +101,34 @@ func (n *Node) touch() {
 		n.dirty = true
 	}
 }
+
+// Changed reports whether an object's member has been added, edited or removed since it was
+// parsed. Before is then its value as it was parsed, or nil.
+func Changed(object *Node, key string) (before *Node, changed bool) {
+	if object == nil || (!object.dirty && !object.added) {
+		return nil, false
+	}
+	kid := object.Get(key)
+	if kid != nil && !kid.added {
+		if !kid.dirty {
+			return nil, false
+		}
+		return Literal(kid.raw), true
+	}
+	if object.extra != nil {
+		if i := slices.IndexFunc(object.extra.removed, func(old *Node) bool { return old.key == key }); i >= 0 {
+			before = Literal(object.extra.removed[i].raw)
+		}
+	}
+	return before, !Equal(before, kid)
+}
+
+// Removed reports whether n, or something that holds it, has been taken out of its tree.
+func Removed(n *Node) bool {
+	for ; n != nil; n = n.parent {
+		if n.removed {
+			return true
+		}
+	}
+	return false
+}

@@ -15,16 +15,16 @@ func (r *run) labelWithOwner(action *rules.Lineage, object *jsontree.Node) error
 	if labels == nil {
 		labels = []rules.OwnerLabel{{Key: ownerGroupLabel}, {Key: ownerKindLabel}, {Key: ownerNameLabel}}
 	}
-	result, err := r.walk(action.Walker)
-	if r.request.isBeingDeleted() && (err != nil || result.Broken) {
+	if r.write.IsBeingDeleted() {
 		// Owners are often deleted first. The object keeps its labels to the end.
 		for _, label := range labels {
 			for _, part := range [...]string{"labels", "annotations"} {
 				put(object, part, label.Key, r.request.OldObject.At("metadata", part, label.Key))
 			}
 		}
-		return err
+		return nil
 	}
+	result, err := r.walk(action.Walker)
 	if err != nil {
 		return err
 	}

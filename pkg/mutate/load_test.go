@@ -141,7 +141,19 @@ func TestRulesThatCannotDoWhatWasMeantGetAWarning(t *testing.T) {
 		{"pods", `each: containers, require: "!container.?securityContext.?priviledged.orValue(false)"`, `did you mean "privileged"?`},
 		{"pods", `each: spec.volumes, require: "!('hostpath' in item)"`, `did you mean "hostPath"?`},
 		{"pods", `each: containers, require: "has(container.targetContainerName) || 'a b' in object.metadata.labels"`, ""},
-		{"services, pods", `require: "!has(object.spec.hostNetwork)"`, ""},
+		{"services, pods", `require: "!has(object.spec.hostNetwork)"`, "does not fit services"},
+		{"pods, deployments", `require: "!object.spec.?hostPID.orValue(false)"`, "does not fit deployments.apps: it reads object.spec.hostPID"},
+		{"pods, deployments", `require: "!object.spec.?template.?spec.?hostPID.orValue(object.spec.?hostPID.orValue(false))"`, ""},
+		{"pods, deployments", `require: "has(object.metadata.labels)"`, ""},
+		{"pods", `set: {spec: {serviceAccountName: runner}}`, "the imagePullSecrets and the token mount"},
+		{"deployments", `set: {spec: {template: {spec: {serviceAccountName: runner}}}}`, ""},
+		{"pods", `remove: [spec.dnsPolicy]`, "fills in dnsPolicy again"},
+		{"pods", `default: {spec: {tolerations: [{key: node.kubernetes.io/unreachable, effect: NoExecute, operator: Exists}]}}`, "use set"},
+		{"pods", `default: {spec: {tolerations: [{key: pool, effect: NoExecute, operator: Exists}]}}`, ""},
+		{"statefulsets", `default: {spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}}`, "use set"},
+		{"jobs", `default: {spec: {podReplacementPolicy: Failed}}`, "use set"},
+		{"networkpolicies", `default: {spec: {policyTypes: [Egress]}}`, "use set"},
+		{"hpa", `default: {spec: {minReplicas: 2}}`, "use set"},
 		{"widgets.example.com", `require: "has(object.spec.anything)"`, ""},
 	} {
 		switch warnings := load(t, c.resources, "- {name: r, "+c.rule+"}").Warnings; {
@@ -202,4 +214,46 @@ func FuzzLoadNamesTheFileOrSucceeds(f *testing.F) {
 			t.Fatal("neither a policy nor an error")
 		}
 	})
+}
+
+func TestAMatchThatCanNeverSelectGetsAWarning(t *testing.T) {
+	for match, want := range map[string]string{
+		"resources: [pods/exec], operations: [CREATE]":                          "never selects pods/exec, whose requests have the operations [CONNECT]",
+		"resources: [pods], operations: [CONNECT]":                              "never selects pods,",
+		"resources: [pods/exec], objectSelector: {matchLabels: {a: b}}":         "an objectSelector cannot work for pods/exec",
+		"resources: [deployments/scale], objectSelector: {matchLabels: {a: b}}": "an objectSelector cannot work",
+		"resources: [pods, pods/exec], operations: [CREATE, CONNECT]":           "",
+		"resources: [pods/status], objectSelector: {matchLabels: {a: b}}":       "",
+	} {
+		policies, err := mutate.Load("p.yaml", []byte(header+"match: [{"+match+"}]\nrules: [{name: r, require: 'true'}]"))
+		if err != nil || len(policies[0].Warnings) != min(len(want), 1) {
+			t.Fatalf("%s gives %+v, %v", match, policies, err)
+		}
+		expectText(t, fmt.Sprint(policies[0].Warnings), want)
+	}
+}
+
+func TestOneRuleForEachKindGetsNoWarning(t *testing.T) {
+	p := load(t, "jobs, cronjobs", `
+- {name: jobs, set: {spec: {template: {metadata: {labels: {a: b}}}}}}
+- {name: cronjobs, set: {spec: {jobTemplate: {spec: {template: {metadata: {labels: {a: b}}}}}}}}`)
+	if p.Warnings != nil {
+		t.Errorf("it gets %q", p.Warnings)
+	}
+}
+
+func TestOnlyARuleThatCouldBeBeatenGuardsASubresource(t *testing.T) {
+	for _, c := range []struct{ resources, rule, want string }{
+		{"pods", `each: containers, require: "has(container.resources.limits)"`, "[pods/resize]"},
+		{"pods", `require: "object.spec.containers.all(c, has(c.resources.limits))"`, "[pods/resize]"},
+		{"pods", `each: containers, require: "container.image != ''"`, "[]"},
+		{"statefulsets", `require: "object.spec.replicas < 3"`, "[statefulsets.apps/scale]"},
+		{"statefulsets", `require: "false"`, "[statefulsets.apps/scale]"},
+		{"statefulsets", `require: "has(object.metadata.labels)"`, "[]"},
+		{"statefulsets", `set: {spec: {replicas: 1}}`, "[]"},
+	} {
+		if got := fmt.Sprint(load(t, c.resources, "- {name: r, "+c.rule+"}").Match[0].Guarded); got != c.want {
+			t.Errorf("%s guards %s, want %s", c.rule, got, c.want)
+		}
+	}
 }

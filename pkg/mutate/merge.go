@@ -2,6 +2,7 @@ package mutate
 
 import (
 	"slices"
+	"strings"
 
 	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/engine/rules"
@@ -21,10 +22,24 @@ func (r *run) merge(action *rules.Merge, t target) error {
 			}
 		}
 	}
+	edits := t.node.Edits()
 	merger := merge.Merger{Overwrite: action.Overwrite}
 	merger.Merge(t.node, wanted, action.Shape)
 	for _, warning := range merger.Warnings {
 		r.warnf("%s", warning)
 	}
-	return nil
+	for _, added := range merger.Added {
+		r.additions = append(r.additions, addition{added, r.rule})
+	}
+	if r.request.Explain == nil || len(merger.Warnings)+len(merger.Notes) == 0 {
+		return nil
+	}
+	for _, warning := range merger.Warnings {
+		merger.Notes = append(merger.Notes, strings.TrimPrefix(warning, t.name()+": ")) // an explanation starts with that anyway
+	}
+	why := strings.Join(merger.Notes, "; ")
+	if t.node.Edits() != edits {
+		why = "changed the object; " + why
+	}
+	return skipped(why)
 }

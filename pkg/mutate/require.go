@@ -24,12 +24,12 @@ func (r *run) require(q *rules.Require, t target) error {
 	} else if old {
 		return skipped("passed: the violation is older than this update")
 	}
-	if r.request.Operation == apiserver.Update && !q.Verdict.OldObject && r.request.write().OnlyReleases() {
+	if r.request.Operation == apiserver.Update && !q.Verdict.OldObject && r.write.OnlyReleases() {
 		return skipped("passed: the update only lets a deletion go on")
 	}
 	message := r.describe(q, t)
 	// To refuse a mirror Pod would only hide what its kubelet runs anyway.
-	if q.Warn || r.request.write().IsMirrorPod() {
+	if q.Warn || r.write.IsMirrorPod() {
 		r.warnf("%s", message)
 		return skipped("warned: " + message)
 	}

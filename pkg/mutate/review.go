@@ -70,12 +70,6 @@ func ParseReview(body string) (*Request, error) {
 // User returns the name of whoever made the request.
 func (r *Request) User() string { return r.fields.At("userInfo", "username").Str() }
 
-// isBeingDeleted reports whether this updates an object that is being deleted. Such
-// a request removes a finalizer, and to refuse it would strand the object.
-func (r *Request) isBeingDeleted() bool {
-	return r.Operation == apiserver.Update && r.OldObject.At("metadata", "deletionTimestamp").Exists()
-}
-
 func (r *Request) write() apiserver.Write {
 	return apiserver.Write{
 		Resource: r.Resource, Operation: r.Operation, Object: r.Object, OldObject: r.OldObject, UserInfo: r.fields.Get("userInfo"),

@@ -114,6 +114,26 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			resource: "rollouts.argoproj.io", rule: `images: {docker.io: reg.lan}`, object: `{spec: {template: {spec: {containers: [{image: redis}]}}}}`,
 			patch: `[{op: replace, path: /spec/template/spec/containers/0/image, value: reg.lan/library/redis}]`,
 		},
+		"a container at any path of a custom resource is a container": {
+			resource: "rayclusters.ray.io", rule: `each: "spec.groups[*].template.spec.containers",
+				default: {env: [{name: PORT, value: 8080}], envFrom: [{configMapRef: {name: site}}], resources: {requests: {cpu: 50m}}, own: 1}`,
+			object: `{spec: {groups: [{template: {spec: {containers: [{envFrom: [{secretRef: {name: db}}], resources: {limits: {cpu: 10m}}}]}}}]}}`,
+			patch: `[{op: add, path: /spec/groups/0/template/spec/containers/0/envFrom/0, value: {configMapRef: {name: site}}},
+				{op: add, path: /spec/groups/0/template/spec/containers/0/resources/requests, value: {cpu: 10m}},
+				{op: add, path: /spec/groups/0/template/spec/containers/0/env, value: [{name: PORT, value: "8080"}]},
+				{op: add, path: /spec/groups/0/template/spec/containers/0/own, value: 1}]`,
+		},
+		"unless the rule shows that it is something else": {
+			resource: "stores.example.com", rule: `each: spec.containers, set: {resources: small}`, object: `{spec: {containers: [{}]}}`,
+			patch: `[{op: add, path: /spec/containers/0/resources, value: small}]`,
+		},
+		"quantities can be added, and a literal may mix types": {
+			rule: `each: containers, set: {resources: {limits: {memory: "${quantity('1Gi').add(quantity('128Mi'))}"}},
+				env: "${object.metadata.labels.transformList(k, v, {'name': k.substring(1), 'value': v})}"}`,
+			object: `{metadata: {labels: {xA: b}}, spec: {containers: [{}]}}`,
+			patch: `[{op: add, path: /spec/containers/0/resources, value: {limits: {memory: 1152Mi}}},
+				{op: add, path: /spec/containers/0/env, value: [{name: A, value: b}]}]`,
+		},
 		"a Deployment's ReplicaSet keeps its template": {
 			resource: "replicasets", rule: `images: {docker.io: reg.lan}`,
 			object: `{metadata: {ownerReferences: [{}]}, spec: {template: {spec: {containers: [{image: redis}]}}}}`,
@@ -222,8 +242,12 @@ func TestAFailingExpressionIsAFaultExceptOnTheWayOut(t *testing.T) {
 	expectText(t, fmt.Sprint(err), `policy "p", rule "broken": metadata.labels.a: no such key: nope`)
 
 	dying := `{"metadata":{"deletionTimestamp":"2030-01-01T00:00:00Z"}}`
-	decision, err := p.Mutate(t.Context(), review(t, simulate.Admission{Resource: resource.Pods, Object: dying, OldObject: dying}), shop)
-	if err != nil || decision.Patch == nil {
+	update := simulate.Admission{Resource: resource.Pods, Object: dying, OldObject: dying}
+	if decision, err := p.Mutate(t.Context(), review(t, update), shop); err != nil || decision.Patch != nil {
+		t.Errorf("an object that is being deleted got %+v, %v", decision, err)
+	}
+	decision, err := load(t, "pods", "- {name: broken, require: object.nope}").Validate(t.Context(), review(t, update), shop)
+	if err != nil || decision.Denial != "" {
 		t.Fatalf("got %+v, %v", decision, err)
 	}
 	expectText(t, fmt.Sprint(decision.Warnings), `rule "broken": skipped`)

@@ -21,7 +21,9 @@ func (p *Policy) Mutate(ctx context.Context, request *Request, cluster Cluster) 
 	if request.Operation != apiserver.Create && request.Operation != apiserver.Update {
 		return Decision{}, nil
 	}
-	return p.newRun(ctx, request, cluster).decide(p.rules[request.Resource], false)
+	r := p.newRun(ctx, request, cluster)
+	r.hold = r.write.Hold(&r.leeway)
+	return r.decide(p.rules[request.Resource], false)
 }
 
 // Validate runs the rules that require. An error is a fault.
@@ -40,12 +42,16 @@ type run struct {
 	request *Request
 	cluster Cluster
 	vars    expr.Vars
+	write   apiserver.Write
 	leeway  apiserver.Leeway
+	// hold is nil unless rules are changing an object that has fixed fields.
+	hold *apiserver.Hold
 
 	rule      *rules.Rule
 	namespace *jsontree.Node
 	owners    map[*lineage.Walker]lineage.Result
 
+	additions            []addition
 	changedBy, refusedBy []string
 	refusals, warnings   []string
 }
@@ -54,7 +60,8 @@ func (p *Policy) newRun(ctx context.Context, request *Request, cluster Cluster) 
 	if cluster == nil {
 		cluster = noCluster{}
 	}
-	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, leeway: request.write().Leeway()}
+	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, write: request.write()}
+	r.leeway = r.write.Leeway()
 	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
 	return r
 }
@@ -65,15 +72,16 @@ func (r *run) decide(list []*rules.Rule, validating bool) (Decision, error) {
 		if r.rule.Validates() != validating || (r.rule.Reads.Requester && request.UserUnknown) {
 			continue
 		}
-		switch err := cmp.Or(r.runRule(), request.fields.Err()); {
+		switch err := cmp.Or(r.runHeld(), request.fields.Err()); {
 		case err == nil:
-		case p.Warn || request.isBeingDeleted():
+		case p.Warn || r.write.IsBeingDeleted():
 			r.warnf("skipped: %v", err)
 		default:
 			r.explain(target{}, "failed: %v", err)
 			return Decision{}, &ruleError{p.Name, r.rule.Name, err}
 		}
 	}
+	r.dropConflicts()
 	return r.decision(), nil
 }
 
@@ -120,6 +128,10 @@ func (r *run) runRule() error {
 	}
 	if r.request.fields.Edits() != edits {
 		r.changedBy = append(r.changedBy, r.rule.Name)
+		r.dropTwins(targets)
+		for _, warning := range r.write.Rederive() {
+			r.warnf("%s", warning)
+		}
 	}
 	return nil
 }
@@ -128,10 +140,19 @@ func (r *run) runOn(t target) error {
 	if err := r.ctx.Err(); err != nil {
 		return fmt.Errorf("the request's time is up: %w", err)
 	}
-	if !r.rule.Validates() && !t.isOpenTo(r.rule.Action) {
+	_, isLineage := r.rule.Action.(*rules.Lineage) // even a dying object's labels must not be forged
+	switch isOpen := r.rule.Validates() || isLineage || t.isOpenTo(r.rule.Action); {
+	case r.hold != nil && r.hold.Restores:
+		return r.restore(t, isOpen)
+	case !isOpen:
 		r.explain(t, "skipped: %s", r.leeway.Reason)
 		return nil
+	default:
+		return r.runAction(t)
 	}
+}
+
+func (r *run) runAction(t target) error {
 	r.vars.Item = t.node
 	if r.rule.When != nil {
 		holds, err := r.rule.When.Holds(&r.vars)

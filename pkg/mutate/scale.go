@@ -29,7 +29,7 @@ func (r *run) validateScale() (Decision, error) {
 	withReplicasOf := func(scale *jsontree.Node) *jsontree.Node {
 		workload := stored.Clone()
 		workload.Ensure("spec").Set("replicas", cmp.Or(scale.At("spec", "replicas"), jsontree.Literal("0")))
-		return workload
+		return workload.Clone() // which has no edits, so the answer has no patch
 	}
 	update := *scale
 	update.Resource, update.Object, update.OldObject = parent, withReplicasOf(scale.Object), withReplicasOf(scale.OldObject)

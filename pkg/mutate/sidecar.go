@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -38,10 +39,12 @@ func (r *run) addSidecar(s *rules.Sidecar) error {
 	}
 	// A plain sidecar would keep a Pod that is meant to finish running for ever.
 	if restart := spec.Get("restartPolicy").Str(); s.Native || restart == "Never" || restart == "OnFailure" {
-		spec.Append(pod.Init, container).Set("restartPolicy", restartAlways)
+		container = spec.Append(pod.Init, container)
+		container.Set("restartPolicy", restartAlways)
 	} else {
-		spec.Append(pod.Regular, container)
+		container = spec.Append(pod.Regular, container)
 	}
+	r.additions = append(r.additions, addition{merge.Addition{Node: container}, r.rule})
 	return nil
 }
 
@@ -59,8 +62,10 @@ func (r *run) addVolumes(s *rules.Sidecar, spec *jsontree.Node) error {
 		case existing == nil:
 			spec.Append("volumes", volume)
 		case apiserver.Stores(shape.PodSpec().Field("volumes").Elem, existing, volume):
-		case r.request.isBeingDeleted():
-			return fmt.Errorf("there is a different volume %q", name)
+		case r.write.EditsOnlyMetadata(): // the object is older than the rule, and must not be stranded
+			r.warnf("no sidecar: it needs the volume name %q, and a different volume has it", name)
+			r.write.KeepAllButMetadata()
+			return skipped("skipped: a volume's name is taken")
 		default:
 			return r.refuse(fmt.Sprintf("the sidecar needs the volume name %q, and a different volume has it; rename that one", name))
 		}

@@ -31,11 +31,56 @@ func TestRulesFitThePodAtHand(t *testing.T) {
 	in.MustApply(t, `{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000, preemptionPolicy: Never}`)
 	const windows, windowsNode = `os: {name: windows}`, `nodeSelector: {kubernetes.io/os: windows}`
 	const linuxOnly = `initContainers: null, securityContext: {fsGroup: null, runAsNonRoot: true}, containers: [{securityContext: null}]`
+	const nodePin, spread = `matchFields: [{key: metadata.name, operator: In, values: [node]}]`, `maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway`
+	affinity := func(term string) string {
+		return `{nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [` + term + `]}}}`
+	}
+	imageID := "sha256:" + strings.Repeat("a", 64)
 	const fromField = `valueFrom: {fieldRef: {fieldPath: metadata.name}}`
 	for name, c := range map[string]struct {
 		rules string
 		pods  []podCase
 	}{
+		"what the server derived goes with its source": {`
+- {name: a, remove: [spec.priorityClassName, spec.serviceAccountName]}
+- {name: b, default: {spec: {automountServiceAccountToken: false}}}
+- {name: c, each: containers, set: {resources: {limits: {cpu: 100m}}}}`, []podCase{{
+			pod:  `spec: {priorityClassName: urgent, serviceAccountName: default, containers: [{name: a, image: i, resources: {limits: {cpu: 1}}}]}`,
+			want: `spec: {priorityClassName: null, priority: 0, serviceAccountName: default, containers: [{resources: {requests: {cpu: 100m}}}]}`,
+		}}},
+		"a DaemonSet's Pod stays tied to its node": {`
+- {name: a, set: {spec: {affinity: ` + affinity(`{matchExpressions: [{key: pool, operator: Exists}]}`) + `}}}`, []podCase{{
+			pod:  `metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d, uid: u}]}, spec: {affinity: ` + affinity(`{`+nodePin+`}`) + `}`,
+			want: `spec: {affinity: ` + affinity(`{matchExpressions: [{key: pool}], `+nodePin+`}`) + `}`,
+		}}},
+		"a default that would get the Pod refused is left out": {`
+- {name: a, each: containers, default: {resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}], lifecycle: {preStop: {sleep: {seconds: 9}}}}}
+- {name: b, default: {spec: {topologySpreadConstraints: [{` + spread + `, labelSelector: {matchLabels: {app: a}}, matchLabelKeys: [rev]}]}}}`, []podCase{
+			{want: `spec: {containers: [{resizePolicy: [{}], lifecycle: {preStop: {}}}]}`},
+			{pod: `spec: {restartPolicy: Never}`, want: `spec: {containers: [{resizePolicy: null}]}`, warning: "never restarted"},
+			{pod: `spec: {terminationGracePeriodSeconds: 5}`, want: `spec: {containers: [{lifecycle: null}]}`, warning: "sleeps longer"},
+			{pod: `metadata: {labels: {rev: a}}, spec: {topologySpreadConstraints: [{` + spread + `, labelSelector: {matchLabels: {rev: a}}}]}`,
+				want: `spec: {topologySpreadConstraints: [{matchLabelKeys: null, labelSelector: {matchLabels: {app: null}}}]}`, warning: "left out matchLabelKeys"},
+		}},
+		"a sidecar says what it costs the Pod": {`
+- {name: a, sidecar: {container: {name: agent, image: i, resources: {requests: {cpu: 10m}}}}}`, []podCase{
+			{pod: `spec: {resources: {limits: {cpu: 1}}, containers: [{name: a, image: i, resources: {requests: {cpu: 100m}}}]}`,
+				want: `spec: {initContainers: [{name: agent, resources: {requests: null}}]}`, warning: "have no room"},
+			{pod: app(`resources: {limits: {cpu: 1, memory: 1Gi}}`), want: `status: {qosClass: Burstable}`, warning: "Guaranteed"},
+		}},
+		"an image that is only on the node keeps its name": {`
+- {name: a, images: {docker.io: reg.lan}}`, []podCase{
+			{pod: app(`imagePullPolicy: Never`), want: `spec: {containers: [{image: "app:1"}]}`, warning: "never pulled"},
+			{pod: `spec: {containers: [{name: a, image: "` + imageID + `"}]}`, want: `spec: {containers: [{image: "` + imageID + `"}]}`, warning: "ID of an image"},
+		}},
+		"a default hides nothing of the user's": {`
+- {name: a, default: {spec: {volumes: [{name: ca, configMap: {name: ca}}]}}}
+- {name: b, each: containers, default: {volumeMounts: [{name: ca, mountPath: /ca}], envFrom: [{configMapRef: {name: site}}]}}`, []podCase{
+			{pod: `spec: {volumes: [{name: mine, emptyDir: {}}], containers: [{name: a, image: i, volumeMounts: [{name: mine, mountPath: /ca/}]}]}`,
+				want: `spec: {containers: [{volumeMounts: [{name: mine}]}]}`, warning: "another volume is mounted there"},
+			{pod: `spec: {volumes: [{name: ca, emptyDir: {}}]}`, want: `spec: {volumes: [{configMap: null}]}`, warning: `left out volume "ca"`},
+			{pod: app(`envFrom: [{secretRef: {name: own}}]`), want: `spec: {containers: [{envFrom: [{configMapRef: {name: site}}, {secretRef: {name: own}}]}]}`},
+		}},
 		"parents are made and siblings kept": {`
 - {name: a, set: {metadata: {labels: {corp.io/team: a}}, spec: {volumes: [{name: v, emptyDir: {}}]}}}
 - {name: b, each: containers, default: {env: [{name: A, value: 8080}], resources: {requests: {cpu: 1}}}}`, []podCase{
@@ -266,4 +311,13 @@ func TestADefaultThatCanNeverApplyGetsAWarningAtApply(t *testing.T) {
 	text := b.policy("pods, gizmos.example.com", `rules: [{name: a, each: containers, default: {imagePullPolicy: Always}}]`)
 	rig.Must(t, b.PutPolicy(rig.CollectWarnings(t.Context(), &b.warnings), "p", text))
 	b.expectWarning("fills in imagePullPolicy", "use set", "gizmos.example.com: the cluster has no such resource")
+}
+
+func TestATokenThatARuleTurnsOffIsNotMounted(t *testing.T) {
+	b := newBench(t, install(t))
+	b.Up(1)
+	b.enforce("pods", `rules: [{name: a, set: {spec: {automountServiceAccountToken: false}}}]`)
+	if stored := rig.Try(b.create("").MarshalJSON()).Must(t); strings.Contains(string(stored), "kube-api-access") {
+		t.Errorf("the Pod is %s", stored)
+	}
 }

@@ -21,9 +21,10 @@ rules:
     container:
       name: tracing-agent
       image: registry.example/tracing-agent:1.0
+      # Unless its requests equal its limits, it would end a Pod's Guaranteed quality of service.
       resources:
-        requests: {cpu: 10m, memory: 32Mi}
-        limits: {memory: 128Mi}
+        requests: {cpu: 50m, memory: 64Mi}
+        limits: {cpu: 50m, memory: 64Mi}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

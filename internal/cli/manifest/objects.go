@@ -99,7 +99,7 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 	if t, _ := name.Builtin(); t.Version != kind.Version {
 		// The known shape is that of another API version, whose fields may differ. Check only the
 		// metadata.
-		s = shape.Of(resource.Name{})
+		s = shape.Plain()
 	}
 	text, err := c.appendJSON(nil, node, s, "")
 	if err != nil {

@@ -71,7 +71,8 @@ func (r *Reader) policyFiles(f file) ([]file, error) {
 		found = true
 		name, namespace := scalar(metadata, "name"), scalar(metadata, "namespace")
 		if r.Home != "" && namespace != "" && namespace != r.Home {
-			r.Warn(fmt.Sprintf("%s:%d: passed over: ConfigMap %q is in namespace %q, and Graft reads policies only from %q (--graft-namespace)",
+			r.Warn(fmt.Sprintf("%s:%d: passed over: ConfigMap %q is in namespace %q, "+
+				"and Graft reads policies only from %q (--graft-namespace)",
 				f.name, node.Line, name, namespace, r.Home))
 			continue
 		}

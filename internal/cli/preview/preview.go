@@ -223,10 +223,12 @@ func counterpart(item *jsontree.Node, items []*jsontree.Node) int {
 func Unreached(policies []*mutate.Policy) (warnings []string) {
 	for _, p := range policies {
 		onCreate := slices.ContainsFunc(p.Resources(), func(name resource.Name) bool {
-			return name.Subresource == "" && slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.Covers(name, apiserver.Create) })
+			covers := func(m policy.Match) bool { return m.Covers(name, apiserver.Create) }
+			return name.Subresource == "" && slices.ContainsFunc(p.Match, covers)
 		})
 		if !onCreate {
-			warnings = append(warnings, fmt.Sprintf("policy %q is not run: preview only creates objects, and it matches no CREATE of one", p.Name))
+			const notRun = "policy %q is not run: preview only creates objects, and it matches no CREATE of one"
+			warnings = append(warnings, fmt.Sprintf(notRun, p.Name))
 		}
 	}
 	return warnings

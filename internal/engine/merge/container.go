@@ -11,12 +11,19 @@ import (
 
 const securityContext = "securityContext"
 
+// Reasons that hold for both a container and a Pod.
+const (
+	runsAsRoot = "it runs as root, so the kubelet would not start it"
+	annotated  = "an annotation names a profile already"
+)
+
 // fitContainer takes out of the fragment what this container cannot have.
 func (d *draft) fitContainer() {
 	list := d.target.Parent()
 	spec := list.Parent()
 	switch {
 	case list.Key() == pod.Ephemeral:
+		d.asUsual("a debug container cannot have it")
 		for _, field := range apiserver.ForbiddenInDebugContainer() {
 			d.drop(field)
 		}
@@ -26,14 +33,14 @@ func (d *draft) fitContainer() {
 				spec.Get("volumes").Find("name", mount.Get("name").Str()) == nil
 		}, "volumeMounts")
 	case list.Key() == pod.Init && d.result("restartPolicy").Str() != "Always":
-		d.drop("lifecycle")
+		d.because("an init container cannot have it").drop("lifecycle")
 		for _, probe := range apiserver.Probes() {
 			d.drop(probe)
 		}
 	}
 	for _, probe := range apiserver.Probes() {
 		if wanted := d.fragment.Get(probe); wanted != nil && !d.target.Get(probe).Exists() && !hasHandler(wanted) {
-			d.drop(probe) // the fragment only adjusts a probe, and this container has none
+			d.asUsual("it only adjusts a probe, and there is none").drop(probe)
 		}
 	}
 	if d.fragment.Get(securityContext) != nil {
@@ -57,13 +64,13 @@ func (d *draft) fitContainerDefaults(spec *jsontree.Node) {
 	if d.fragment.Get("resources") != nil {
 		d.fitResourceDefaults(spec)
 	}
-	d.dropItems(func(port *jsontree.Node) bool {
+	d.because("another port has that name").dropItems(func(port *jsontree.Node) bool {
 		if other := d.target.Get("ports").Find("name", port.Get("name").Str()); other != nil {
 			return !jsontree.Equal(other.Get("containerPort"), port.Get("containerPort"))
 		}
 		return false
 	}, "ports")
-	d.dropItems(func(mount *jsontree.Node) bool {
+	d.because("a device has that name or path").dropItems(func(mount *jsontree.Node) bool {
 		devices := d.target.Get("volumeDevices")
 		return devices.Find("devicePath", mount.Get("mountPath").Str()) != nil || devices.Find("name", mount.Get("name").Str()) != nil
 	}, "volumeMounts")
@@ -74,17 +81,20 @@ func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
 	// Pod sets.
 	for _, inherited := range spec.Get(securityContext).Children() {
 		if wanted := d.fragment.At(securityContext, inherited.Key()); !jsontree.Equal(wanted, inherited) {
-			d.drop(securityContext, inherited.Key())
+			d.asUsual("the Pod's own securityContext has another value").drop(securityContext, inherited.Key())
 		}
 	}
 	own := d.target.Get(securityContext)
+	d.because("it contradicts the container's own privileges")
 	switch {
 	case own.Get("privileged").True() || addsSysAdmin(own):
 		if d.writes(securityContext, "allowPrivilegeEscalation").False() {
 			d.drop(securityContext, "allowPrivilegeEscalation")
 		}
 	case own.Get("allowPrivilegeEscalation").False():
-		d.drop(securityContext, "privileged")
+		if d.writes(securityContext, "privileged").True() {
+			d.drop(securityContext, "privileged")
+		}
 		if addsSysAdmin(d.fragment.Get(securityContext)) {
 			d.drop(securityContext, "capabilities", "add")
 		}
@@ -94,10 +104,11 @@ func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
 		user = spec.At(securityContext, "runAsUser")
 	}
 	if isRoot(user) && d.writes(securityContext, "runAsNonRoot").True() {
-		d.drop(securityContext, "runAsNonRoot") // the kubelet refuses to start a root container with runAsNonRoot
+		d.because(runsAsRoot).drop(securityContext, "runAsNonRoot")
 	}
 	// The API server refuses a seccomp or AppArmor profile that disagrees with the older annotation
 	// for it.
+	d.because(annotated)
 	annotations, name := spec.Parent().At("metadata", "annotations"), d.target.Get("name").Str()
 	if annotations.Get("container.seccomp.security.alpha.kubernetes.io/"+name) != nil {
 		d.drop(securityContext, "seccompProfile")

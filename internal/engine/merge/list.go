@@ -1,7 +1,9 @@
 package merge
 
 import (
+	"fmt"
 	"iter"
+	"path"
 	"slices"
 
 	"graft.sh/graft/internal/jsontree"
@@ -63,6 +65,11 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replace
 		l.parent.Get(l.field).Insert(at, wanted)
 		l.note(wanted, at)
 		return true
+	case s.Type == "Volume" && !apiserver.Stores(s, stored, wanted):
+		m.Warnings = append(m.Warnings, fmt.Sprintf("left out volume %q: the Pod has another of that name", wanted.Get("name").Str()))
+	case s.Type == "VolumeMount" && !jsontree.Equal(stored.Get("name"), wanted.Get("name")):
+		at := wanted.Get("mountPath").Str()
+		m.Warnings = append(m.Warnings, fmt.Sprintf("left out the mount at %q: another volume is mounted there", at))
 	}
 	return false
 }
@@ -79,13 +86,23 @@ func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 		// The fragment amends a container that this Pod does not have.
 	// Merge into an empty container, to leave out the fields that this list's containers cannot have.
 	case l.holdsContainers():
-		m.Merge(l.parent.Append(l.field, jsontree.Literal("{}")), item, l.shape.Item())
+		container := l.parent.Append(l.field, jsontree.Literal("{}"))
+		m.Merge(container, item, l.shape.Item())
+		m.noteAdded(container, l.shape.Item())
 		l.note(item, len(l.items())-1)
 	case l.field == "env" && len(l.items()) > 0 && (l.referred == nil || l.referred[item.Get("name").Str()]):
 		insertVariable(l.parent.Get(l.field), item)
 		l.positions, l.referred = nil, nil
+	case l.field == "envFrom" && !m.Overwrite && len(l.items()) > 0:
+		// A later source overrides an earlier one, so a default goes before the user's.
+		at := slices.IndexFunc(l.items(), func(other *jsontree.Node) bool { return !other.Added() })
+		if at < 0 {
+			at = len(l.items())
+		}
+		l.parent.Get(l.field).Insert(at, item)
+		l.positions, l.referred = nil, nil
 	default:
-		l.parent.Append(l.field, item)
+		m.noteAdded(l.parent.Append(l.field, item), l.shape.Item())
 		l.note(item, len(l.items())-1)
 	}
 }
@@ -117,7 +134,7 @@ func (l *keyedList) nameOf(item *jsontree.Node) string {
 	if l.shape.ByValue {
 		return item.Str()
 	}
-	return item.Get(l.shape.Keys[0]).Str()
+	return path.Clean(item.Get(l.shape.Keys[0]).Str()) // a mountPath may end in a slash
 }
 
 // candidates gives the positions that may hold an item with wanted's key.

@@ -7,6 +7,7 @@ package merge
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -19,6 +20,20 @@ type Merger struct {
 	Overwrite bool
 	// Warnings says where a fragment was changed in a way its author may not expect.
 	Warnings []string
+	// Notes says what was left out in a way that is to be expected.
+	Notes []string
+	// Added holds what was put in where nothing was.
+	Added []Addition
+}
+
+// An Addition is a value that was put in the object.
+type Addition struct {
+	Node  *jsontree.Node
+	Shape *shape.Shape
+}
+
+func (m *Merger) noteAdded(n *jsontree.Node, s *shape.Shape) {
+	m.Added = append(m.Added, Addition{n, s})
 }
 
 // Merge writes fragment into target. Both are objects of shape s.
@@ -46,6 +61,7 @@ func (m *Merger) makeWayFor(target *jsontree.Node, key string, oneOf []string) b
 	for _, other := range oneOf {
 		if rival := target.Get(other); other != key && rival.Exists() {
 			if !m.Overwrite {
+				m.Notes = append(m.Notes, fmt.Sprintf("left out %s: there is %s in its place", key, other))
 				return false
 			}
 			rival.Remove()
@@ -61,7 +77,12 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 		m.mergeList(parent, wanted, s)
 	case !stored.Exists():
 		if !apiserver.Drops(s, wanted) {
-			parent.Set(wanted.Key(), wanted)
+			m.noteAdded(parent.Set(wanted.Key(), wanted), s)
+		}
+	case !m.Overwrite && (s.Type == "LabelSelector" || (s.Kind == shape.Map && wanted.Key() == "selector")):
+		// One more term would make the user's selector select something else.
+		if !apiserver.Stores(s, stored, wanted) {
+			m.Warnings = append(m.Warnings, "left out "+wanted.Key()+": the object has a selector of its own")
 		}
 	case stored.Kind() == jsontree.Object && wanted.Kind() == jsontree.Object && !s.Whole:
 		m.Merge(stored, wanted, s)
@@ -76,6 +97,9 @@ type draft struct {
 	*Merger
 	target, fragment *jsontree.Node
 	copied           bool
+	// why is the reason for the drops that follow. They get a warning, unless they are expected.
+	why      string
+	expected bool
 }
 
 func (d *draft) edit(path ...string) *jsontree.Node {
@@ -86,19 +110,48 @@ func (d *draft) edit(path ...string) *jsontree.Node {
 	return d.fragment.At(path...)
 }
 
+// because gives the reason for the drops that follow.
+func (d *draft) because(why string) *draft {
+	d.why, d.expected = why, false
+	return d
+}
+
+// asUsual is like because, for drops that no author of the rule would be surprised at.
+func (d *draft) asUsual(why string) *draft {
+	d.why, d.expected = why, true
+	return d
+}
+
 // drop takes a field out of the fragment, with any parents left empty.
 func (d *draft) drop(path ...string) {
-	if d.fragment.At(path...) != nil {
-		d.prune(d.edit(path...))
+	wanted := d.fragment.At(path...)
+	if wanted == nil {
+		return
 	}
+	if d.writes(path...) != nil || wanted.Kind() >= jsontree.Array {
+		d.report(strings.Join(path, "."))
+	}
+	d.prune(d.edit(path...))
 }
 
 // dropItems takes the unfit items out of one of the fragment's lists.
 func (d *draft) dropItems(unfit func(item *jsontree.Node) bool, path ...string) {
 	for i, item := range slices.Backward(slices.Clone(d.fragment.At(path...).Items())) {
 		if unfit(item) {
+			d.report("an item of " + strings.Join(path, "."))
 			d.prune(d.edit(path...).Items()[i])
 		}
+	}
+}
+
+func (d *draft) report(what string) {
+	text := fmt.Sprintf("left out %s: %s", what, d.why)
+	if d.expected {
+		d.Notes = append(d.Notes, text)
+	} else if name := d.target.Get("name").Str(); name != "" {
+		d.warnf("container %q: %s", name, text)
+	} else {
+		d.warnf("%s", text)
 	}
 }
 

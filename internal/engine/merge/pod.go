@@ -13,6 +13,7 @@ import (
 func (d *draft) fitPod() {
 	d.fitOperatingSystem(d.target, apiserver.LinuxOnlyInPodSecurity())
 	if pod.IsWindows(d.target) {
+		d.because("it is a Windows Pod")
 		for _, field := range apiserver.LinuxOnlyInSpec() {
 			d.drop(field)
 		}
@@ -24,19 +25,12 @@ func (d *draft) fitPod() {
 	if !d.Overwrite {
 		d.fitPodDefaults()
 	}
-	for _, wanted := range d.fragment.Children() {
-		source := wanted.Key()
-		for _, derived := range apiserver.DerivedFrom(source) {
-			if d.writes(source) != nil && !jsontree.Equal(wanted, d.target.Get(source)) {
-				d.target.Get(derived).Remove()
-			}
-		}
-	}
 }
 
 // fitOperatingSystem drops Linux security settings from a Windows Pod, and Windows ones from a Pod
 // that names another operating system.
 func (d *draft) fitOperatingSystem(spec *jsontree.Node, linuxOnly []string) {
+	d.because("it is for another operating system")
 	if pod.IsWindows(spec) {
 		for _, field := range linuxOnly {
 			d.drop(securityContext, field)
@@ -51,7 +45,7 @@ func (d *draft) fitPodDefaults() {
 	for _, pair := range apiserver.ExclusiveInSpec() {
 		for i, field := range pair {
 			if inUse(d.writes(field)) && inUse(d.target.Get(pair[1-i])) {
-				d.drop(field)
+				d.because("it cannot go with " + pair[1-i]).drop(field)
 			}
 		}
 	}
@@ -60,20 +54,19 @@ func (d *draft) fitPodDefaults() {
 
 	if d.writes(securityContext, "runAsNonRoot").True() && (isRoot(d.result(securityContext, "runAsUser")) ||
 		anyContainer(func(c *jsontree.Node) bool { return isRoot(c.At(securityContext, "runAsUser")) })) {
-		d.drop(securityContext, "runAsNonRoot") // the kubelet refuses to start a root container with runAsNonRoot
+		d.because(runsAsRoot).drop(securityContext, "runAsNonRoot")
 	}
 	if d.fragment.Get("resources") != nil && (d.target.Get("resources").Exists() ||
 		anyContainer(func(c *jsontree.Node) bool { return len(c.Get("resources").Children()) > 0 })) {
-		// Pod-level resources must cover what the containers ask for, which a default cannot promise.
-		d.drop("resources")
+		d.because("they might not cover what the Pod asks for already").drop("resources")
 	}
 	if d.writes("hostNetwork").True() && anyContainer(mapsAPort) {
-		d.drop("hostNetwork")
+		d.because("a container maps a port of the host to another").drop("hostNetwork")
 	}
 	if d.writes("hostUsers").False() && anyContainer(func(c *jsontree.Node) bool { return c.Get("volumeDevices").Exists() }) {
-		d.drop("hostUsers")
+		d.because("a container has a device").drop("hostUsers")
 	}
-	d.dropItems(func(sysctl *jsontree.Node) bool {
+	d.because("the Pod shares that namespace with the host").dropItems(func(sysctl *jsontree.Node) bool {
 		if strings.HasPrefix(sysctl.Get("name").Str(), "net") {
 			return d.target.Get("hostNetwork").True()
 		}
@@ -84,9 +77,9 @@ func (d *draft) fitPodDefaults() {
 	// for it.
 	for _, annotation := range d.target.Parent().At("metadata", "annotations").Children() {
 		if annotation.Key() == "seccomp.security.alpha.kubernetes.io/pod" {
-			d.drop(securityContext, "seccompProfile")
+			d.because(annotated).drop(securityContext, "seccompProfile")
 		} else if strings.HasPrefix(annotation.Key(), appArmorAnnotation) {
-			d.drop(securityContext, "appArmorProfile")
+			d.because(annotated).drop(securityContext, "appArmorProfile")
 		}
 	}
 }

@@ -22,7 +22,7 @@ func (d *draft) fitResourceDefaults(spec *jsontree.Node) {
 func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 	container := d.target.Get("name").Str()
 	if podLevel := spec.Get("resources"); podLevel.At("requests", name).Exists() || podLevel.At("limits", name).Exists() {
-		d.drop("resources", side, name)
+		d.prune(d.edit("resources", side, name))
 		d.warnf("container %q: no default for %s.%s, since the Pod has its own budget", container, side, name)
 		return
 	}
@@ -31,7 +31,7 @@ func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 	exact := strings.HasPrefix(name, "hugepages-") || (strings.Contains(name, "/") && !strings.Contains(name, "kubernetes.io/"))
 	if !request.Exists() || !limit.Exists() {
 		if exact && !limit.Exists() {
-			d.drop("resources", side, name)
+			d.prune(d.edit("resources", side, name))
 			d.warnf("container %q: no default for requests.%s, which needs an equal limit", container, name)
 		}
 		return

@@ -104,11 +104,11 @@ type compiler struct {
 	shape    *shape.Shape // of the action's target
 }
 
-func (c *compiler) compileRule(source *ruleSource, of resource.Name) (_ *Rule, err error) {
+func (c *compiler) compileRule(source *ruleSource, of resource.Name, s *shape.Shape) (_ *Rule, err error) {
 	r := &Rule{Name: source.name, Owners: c.owners}
 	c.rule = r
 	c.resource = of
-	c.shape = shape.Of(of)
+	c.shape = s
 	c.scope.Variables = nil
 	if c.owners != nil {
 		c.scope.Variables = []string{expr.Owner}

@@ -13,6 +13,7 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -93,7 +94,11 @@ func (c *compiler) addRule(source *ruleSource) error {
 		if !source.syntax.validates && !c.policy.matchesWrites(name) {
 			continue
 		}
-		rule, err := c.compileRule(source, name)
+		rule, err := c.compileRule(source, name, shape.Of(name))
+		if _, builtin := name.Builtin(); err != nil && !builtin {
+			// What a custom resource calls containers need not be like a Pod's.
+			rule, err = c.compileRule(source, name, shape.Plain())
+		}
 		if err != nil {
 			f.misfits = append(f.misfits, misfit{resource: name, cause: err})
 			continue

@@ -1,14 +1,12 @@
 package rules
 
 import (
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"graft.sh/graft/internal/engine/fragment"
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
@@ -34,7 +32,7 @@ func compileSet(c *compiler, source *ruleSource) (Action, error) {
 func compileDefault(c *compiler, source *ruleSource) (Action, error) {
 	action, err := compileMerge(c, source, false)
 	if err == nil {
-		warnOfFilledFields(c, source.name, source.body, c.shape)
+		c.warnOfFilledFields(source.body, c.shape)
 	}
 	return action, err
 }
@@ -50,27 +48,10 @@ func compileMerge(c *compiler, source *ruleSource, overwrite bool) (_ Action, er
 	for key := range yamldoc.Pairs(source.body) {
 		m.fields = append(m.fields, key.Value)
 	}
-	m.Fragment, err = c.compileFragment(source.body, c.shape)
-	return m, err
-}
-
-// warnOfFilledFields warns of defaults that can never apply, because the API server fills in the field
-// first. It does not look inside lists or optional structs: the rule may be adding one of those whole,
-// and then its fields do apply.
-func warnOfFilledFields(c *compiler, rule string, node *yaml.Node, s *shape.Shape) {
-	for key, value := range yamldoc.Pairs(node) {
-		switch field := s.Field(key.Value); {
-		case field == nil:
-		case apiserver.Fills(field):
-			c.warnf(key, "rule %q: the API server fills in %s before any webhook runs, so this default never applies; use set",
-				rule, key.Value)
-		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value), onlyTunesProbe(value, field):
-			warnOfFilledFields(c, rule, value, field)
+	if m.Fragment, err = c.compileFragment(source.body, c.shape); err == nil && overwrite {
+		for key := range yamldoc.Pairs(yamldoc.Get(source.body, "spec")) {
+			c.warnOfWhatStays(key, key.Value)
 		}
 	}
-}
-
-// onlyTunesProbe reports whether a fragment is for a probe, and gives it no handler.
-func onlyTunesProbe(node *yaml.Node, s *shape.Shape) bool {
-	return s.Type == "Probe" && !slices.ContainsFunc(s.OneOf, func(handler string) bool { return yamldoc.Get(node, handler) != nil })
+	return m, err
 }

@@ -3,6 +3,8 @@ package rules
 import (
 	"errors"
 
+	"go.yaml.in/yaml/v3"
+
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -18,13 +20,19 @@ func (r *Remove) Writes() []string { return r.fields }
 
 func compileRemove(c *compiler, source *ruleSource) (Action, error) {
 	r := &Remove{}
-	return r, yamldoc.List(yamldoc.Scalar(func(text string) error {
-		if text == "." && source.each == nil {
-			return errors.New(`"." removes the item that each has reached, and the rule has no each`)
-		}
-		path, err := parsePath(text, c.shape)
-		r.Paths = append(r.Paths, path)
-		r.fields = append(r.fields, path.First())
-		return err
-	}))(source.body)
+	return r, yamldoc.List(func(node *yaml.Node) error {
+		return yamldoc.Scalar(func(text string) error {
+			if text == "." && source.each == nil {
+				return errors.New(`"." removes the item that each has reached, and the rule has no each`)
+			}
+			path, err := parsePath(text, c.shape)
+			if err != nil {
+				return err
+			}
+			c.warnOfRefilledField(node, path)
+			r.Paths = append(r.Paths, path)
+			r.fields = append(r.fields, path.First())
+			return nil
+		})(node)
+	})(source.body)
 }

@@ -28,12 +28,21 @@ func Default(of resource.Name, object *jsontree.Node) {
 		FoldStringData(object)
 	case "services":
 		defaultService(object.Ensure("spec"))
+	case "deployments.apps":
+		defaultRollingUpdate(object.At("spec", "strategy"), `{"maxUnavailable":"25%","maxSurge":"25%"}`)
+	case "daemonsets.apps":
+		defaultRollingUpdate(object.At("spec", "updateStrategy"), `{"maxUnavailable":1,"maxSurge":0}`)
+	case "networkpolicies.networking.k8s.io":
+		types := `["Ingress"]`
+		if len(object.At("spec", "egress").Items()) > 0 {
+			types = `["Ingress","Egress"]`
+		}
+		fill(object.Ensure("spec"), "policyTypes", jsontree.Literal(types))
 	}
 	spec := pod.Spec(object)
 	if _, builtin := of.Builtin(); !builtin || spec == nil {
 		return
 	}
-	spec.Ensure("securityContext")
 	for _, container := range pod.Containers(spec) {
 		if container.Kind() == jsontree.Object {
 			defaultContainer(container, of == resource.Pods)
@@ -45,24 +54,11 @@ func Default(of resource.Name, object *jsontree.Node) {
 			account = jsontree.Text("default")
 		}
 		fill(spec, "serviceAccountName", account)
-		fill(spec, "enableServiceLinks", jsontree.Literal("true"))
+		defaultPodRequests(spec)
+		if spec.Get("hostNetwork").True() {
+			defaultHostPorts(spec)
+		}
 	}
-}
-
-// Fills reports whether the API server fills in a field that is absent.
-func Fills(field *shape.Shape) bool {
-	_, filled := defaultOf(field)
-	return filled
-}
-
-// defaultOf returns a field's default as JSON, or the constant varies if it has no fixed one. filled
-// is false if the API server leaves the field absent.
-func defaultOf(field *shape.Shape) (value string, filled bool) {
-	value, filled = serverDefaults[field.PlacedID]
-	if !filled {
-		value, filled = serverDefaults[field.ID]
-	}
-	return value, filled
 }
 
 // fillConstants adds the defaults that are the same for every object.
@@ -75,7 +71,7 @@ func fillConstants(s *shape.Shape, value *jsontree.Node) {
 	case s.Kind == shape.Struct && value.Kind() == jsontree.Object:
 		for _, name := range s.FieldNames() {
 			field := s.Field(name)
-			if constant, _ := defaultOf(field); constant != varies && Drops(field, value.Get(name)) {
+			if constant := constantDefault(field); constant != "" && Drops(field, value.Get(name)) {
 				value.Set(name, jsontree.Literal(constant))
 			} else {
 				fillConstants(field, value.Get(name))
@@ -113,11 +109,45 @@ func defaultJob(spec *jsontree.Node) {
 	if !spec.Get("parallelism").Exists() {
 		fill(spec, "completions", jsontree.Literal("1"))
 	}
+	backoffLimit := "6"
+	if spec.Get("backoffLimitPerIndex").Exists() {
+		backoffLimit = "2147483647"
+	}
+	fill(spec, "backoffLimit", jsontree.Literal(backoffLimit))
 	replacement := "TerminatingOrFailed"
 	if spec.Get("podFailurePolicy").Exists() {
 		replacement = "Failed"
 	}
 	fill(spec, "podReplacementPolicy", jsontree.Text(replacement))
+}
+
+func defaultRollingUpdate(strategy *jsontree.Node, rollingUpdate string) {
+	if strategy.Get("type").Str() == "RollingUpdate" {
+		for _, field := range jsontree.Literal(rollingUpdate).Children() {
+			fill(strategy.Ensure("rollingUpdate"), field.Key(), field)
+		}
+	}
+}
+
+// defaultPodRequests gives a Pod with limits of its own the requests of its containers or, failing those, its limits.
+func defaultPodRequests(spec *jsontree.Node) {
+	for _, limit := range spec.At("resources", "limits").Children() {
+		request := limit
+		if sum := requested(spec, limit.Key()); !sum.IsZero() {
+			request = jsontree.Text(sum.String())
+		}
+		fill(spec.Ensure("resources", "requests"), limit.Key(), request)
+	}
+}
+
+func defaultHostPorts(spec *jsontree.Node) {
+	for _, container := range pod.Containers(spec) {
+		for _, port := range container.Get("ports").Items() {
+			if port.Get("containerPort").Exists() {
+				fill(port, "hostPort", port.Get("containerPort"))
+			}
+		}
+	}
 }
 
 func defaultService(spec *jsontree.Node) {
@@ -126,8 +156,16 @@ func defaultService(spec *jsontree.Node) {
 			fill(port, "targetPort", port.Get("port"))
 		}
 	}
+	if spec.Get("sessionAffinity").Str() == "ClientIP" {
+		fill(spec.Ensure("sessionAffinityConfig", "clientIP"), "timeoutSeconds", jsontree.Literal("10800"))
+	} else {
+		spec.Get("sessionAffinityConfig").Remove()
+	}
 	switch spec.Get("type").Str() {
-	case "NodePort", "LoadBalancer":
+	case "LoadBalancer":
+		fill(spec, "allocateLoadBalancerNodePorts", jsontree.Literal("true"))
+		fallthrough
+	case "NodePort":
 		fill(spec, "externalTrafficPolicy", jsontree.Text("Cluster"))
 		fallthrough
 	case "ClusterIP":

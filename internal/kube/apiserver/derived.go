@@ -1,15 +1,99 @@
 package apiserver
 
-// DerivedFrom returns the fields of a Pod's spec that the API server works out from
-// another field. It does that before calling webhooks and again after, and refuses
-// values that differ. So whoever changes the source must remove these.
-func DerivedFrom(source string) []string {
-	switch source {
-	case "priorityClassName":
-		return []string{"priority", "preemptionPolicy"}
-	case "runtimeClassName":
-		return []string{"overhead"}
-	default:
+import (
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// Rederive brings what the API server or a controller worked out from a field in line with
+// edits of that field. The server does its part before it calls webhooks and again after, but
+// only where a value is absent, and it refuses one that no longer fits.
+//
+// It returns a warning for each edit that it had to take back. It may be called after every edit.
+func (w Write) Rederive() (warnings []string) {
+	if _, builtin := w.Resource.Builtin(); !builtin || w.Resource.Subresource != "" {
 		return nil
 	}
+	spec := pod.Spec(w.Object)
+	syncAccount(spec)
+	switch {
+	case w.Resource == resource.Pods && w.Operation == Create:
+		if changed(spec, "serviceAccountName") && !spec.Get("serviceAccountName").Exists() {
+			// The server would fill it in, but the rule would remove it again on the second pass.
+			spec.Set("serviceAccountName", jsontree.Text("default"))
+		}
+		warnings = keepServersItems(spec)
+		dropToken(spec)
+		dropDerivedRequests(spec)
+		return slices.Concat(warnings, rederiveFromClasses(spec), keepNodePin(w.Object))
+	case w.Resource != resource.Pods:
+		w.dropLeftovers(shape.Of(w.Resource).Field("spec"), w.Object.Get("spec"))
+		w.rederiveDefaults()
+	}
+	return nil
 }
+
+func changed(object *jsontree.Node, key string) bool {
+	_, changed := jsontree.Changed(object, key)
+	return changed
+}
+
+// syncAccount keeps the deprecated alias of serviceAccountName in step, or it would restore the name.
+func syncAccount(spec *jsontree.Node) {
+	switch {
+	case changed(spec, "serviceAccountName"):
+		spec.Get("serviceAccount").Remove()
+	case changed(spec, "serviceAccount") && spec.Get("serviceAccount").Exists():
+		spec.Set("serviceAccountName", spec.Get("serviceAccount"))
+	}
+}
+
+// dropLeftovers removes what the server filled in, and no longer fits: the rollingUpdate of a
+// strategy that is now Recreate, or what a Service had for another type.
+func (w Write) dropLeftovers(s *shape.Shape, holder *jsontree.Node) {
+	if s == nil || s.Kind != shape.Struct || s.Type == "PodSpec" {
+		return
+	}
+	for _, member := range slices.Clone(holder.Children()) {
+		field := s.Field(member.Key())
+		if field == nil || member.Added() {
+			continue
+		}
+		if filled, _ := Fills(field); filled && Conflict(w.Object, field, member) != "" && edited(holder) {
+			member.Remove()
+		} else if changed(holder, member.Key()) {
+			w.dropLeftovers(field, member)
+		}
+	}
+}
+
+func edited(n *jsontree.Node) bool { return changed(n.Parent(), n.Key()) }
+
+// rederiveDefaults mends the defaults that were worked out from another field.
+func (w Write) rederiveDefaults() {
+	switch spec := w.Object.Get("spec"); w.Resource.Resource {
+	case "rolebindings":
+		for _, subject := range w.Object.Get("subjects").Items() {
+			if changed(subject, "kind") && !changed(subject, "apiGroup") {
+				subject.Get("apiGroup").Remove()
+			}
+		}
+	case "replicationcontrollers":
+		labels, relabelled := jsontree.Changed(spec.At("template", "metadata"), "labels")
+		if relabelled && w.Operation == Create && !changed(spec, "selector") && jsontree.Equal(labels, spec.Get("selector")) {
+			spec.Get("selector").Remove()
+		}
+	case "daemonsets":
+		// Exactly one of the two may be above zero.
+		rolling := spec.At("updateStrategy", "rollingUpdate")
+		if changed(rolling, "maxSurge") && !isZero(rolling.Get("maxSurge")) && !changed(rolling, "maxUnavailable") {
+			rolling.Set("maxUnavailable", jsontree.Literal("0"))
+		}
+	}
+}
+
+func isZero(n *jsontree.Node) bool { return !n.Exists() || n.JSON() == "0" || n.Str() == "0%" }

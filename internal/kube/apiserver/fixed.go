@@ -47,10 +47,12 @@ func (w Write) Leeway() Leeway {
 		return Leeway{Changeable{}, "only a new debug container can change", newDebugContainer, w.OldObject}
 	case w.Resource == resource.Resize:
 		return Leeway{Changeable{}, "only a container's resources can change", resizedContainer, w.OldObject}
-	case w.Resource.Subresource == "status":
+	case w.Resource.Subresource == "status" && !w.IsBeingDeleted():
 		return Leeway{Fields: Changeable{"metadata", "status"}, Reason: "a status update cannot change the spec"}
 	case w.Resource == resource.Pods && w.IsMirrorPod():
 		return Leeway{Fields: Changeable{"metadata"}, Reason: "a mirror Pod only reports what its kubelet runs"}
+	case isUpdate && w.IsBeingDeleted():
+		return Leeway{Fields: Changeable{}, Reason: "the object is being deleted"}
 	case w.Resource == resource.Pods && isUpdate:
 		return Leeway{Changeable{"metadata"}, "the spec of an existing Pod is fixed", containerWithNewImage, w.OldObject}
 	case isUpdate && w.hasFixedSpec():
@@ -72,6 +74,12 @@ func (l *Leeway) Container(container *jsontree.Node) Changeable {
 	default:
 		return nil
 	}
+}
+
+// IsBeingDeleted reports whether this updates an object that is being deleted. Such a request
+// removes a finalizer, and to refuse it would strand the object.
+func (w Write) IsBeingDeleted() bool {
+	return w.Operation == Update && w.OldObject.At("metadata", "deletionTimestamp").Exists()
 }
 
 // IsMirrorPod reports whether a kubelet is reporting a static Pod. It checks the requester as well as
@@ -108,6 +116,29 @@ func (w Write) OnlyReleases() bool {
 	return fewer && jsontree.Equal(now, before)
 }
 
+// EditsOnlyMetadata reports whether this is an UPDATE in which the requester changed nothing else.
+// Edits that rules have made since do not count.
+func (w Write) EditsOnlyMetadata() bool {
+	return w.Operation == Update && !slices.ContainsFunc(keysOf(w.Object, w.OldObject), func(key string) bool {
+		submitted, edited := jsontree.Changed(w.Object, key)
+		if !edited {
+			submitted = w.Object.Get(key)
+		}
+		return key != "metadata" && !jsontree.Equal(submitted, w.OldObject.Get(key))
+	})
+}
+
+// KeepAllButMetadata takes back the edits of an UPDATE that [Write.EditsOnlyMetadata], other than those of the metadata.
+func (w Write) KeepAllButMetadata() {
+	for _, key := range keysOf(w.Object, w.OldObject) {
+		if key != "metadata" {
+			put(w.Object, key, w.OldObject.Get(key))
+		}
+	}
+}
+
+// hasFixedSpec reports whether rules leave all but the metadata alone. A few fields of a Job or
+// a claim can change, but a rule that held a Job's suspend, say, would keep it from ever running.
 func (w Write) hasFixedSpec() bool {
 	switch w.Resource.String() {
 	case "jobs.batch", "persistentvolumeclaims", "storageclasses.storage.k8s.io", "controllerrevisions.apps":

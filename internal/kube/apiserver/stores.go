@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -17,8 +18,7 @@ func Stores(s *shape.Shape, stored, wanted *jsontree.Node) bool {
 	case !stored.Exists():
 		return Drops(s, wanted) || isDefault(s, wanted)
 	case !wanted.Exists():
-		value, filled := defaultOf(s)
-		return Drops(s, stored) || (filled && (value == varies || value == stored.JSON()))
+		return Drops(s, stored) || isDefault(s, stored) || defaultOf(s) == varies
 	case jsontree.Equal(stored, wanted):
 		return true
 	case s.Kind == shape.Quantity:
@@ -41,8 +41,8 @@ func Stores(s *shape.Shape, stored, wanted *jsontree.Node) bool {
 }
 
 func isDefault(s *shape.Shape, value *jsontree.Node) bool {
-	constant, _ := defaultOf(s)
-	return constant != varies && value.JSON() == constant
+	constant := constantDefault(s)
+	return constant != "" && jsontree.Equal(value, jsontree.Literal(constant))
 }
 
 // Drops reports whether the API server treats a field's value as absent.
@@ -67,6 +67,9 @@ func SameItem(list *shape.Shape, stored, wanted *jsontree.Node) bool {
 		return Stores(item, stored, wanted)
 	}
 	for _, key := range list.Keys {
+		if key == "mountPath" {
+			return path.Clean(stored.Get(key).Str()) == path.Clean(wanted.Get(key).Str())
+		}
 		if !Stores(item.Field(key), stored.Get(key), wanted.Get(key)) {
 			return false
 		}

@@ -4,6 +4,7 @@ package image
 import (
 	_ "crypto/sha256" // a digest parses only if its hash is linked in
 	_ "crypto/sha512"
+	"regexp"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -41,3 +42,8 @@ func (n Name) Version() string {
 	}
 	return s
 }
+
+var id = regexp.MustCompile(`^sha256:[0-9a-f]{12,64}$`)
+
+// IsID reports whether text is the ID of an image on a node, which also parses as a name.
+func IsID(text string) bool { return strings.HasPrefix(text, "sha256:") && id.MatchString(text) }

@@ -26,6 +26,15 @@ var (
 		return &Shape{fields: map[string]*Shape{"metadata": build(reflect.TypeFor[metav1.ObjectMeta]())}}
 	})
 
+	customWithPods = sync.OnceValue(func() *Shape {
+		// Such a container may have fields of its own, so it is no Struct.
+		containers := &Shape{Kind: List, Keys: []string{"name"}, Elem: &Shape{Type: "Container", fields: Container().fields}}
+		parts := &customParts{}
+		parts.other = &Shape{custom: parts}
+		parts.spec = &Shape{custom: parts, fields: map[string]*Shape{"containers": containers, "initContainers": containers}}
+		return &Shape{custom: parts, fields: custom().fields}
+	})
+
 	builtins = sync.OnceValue(func() map[apiresource.Name]func() *Shape {
 		shapes := map[apiresource.Name]func() *Shape{}
 		for _, t := range apiresource.Builtins() {
@@ -50,8 +59,11 @@ func Of(name apiresource.Name) *Shape {
 	if shape, ok := builtins()[name]; ok {
 		return shape()
 	}
-	return custom()
+	return customWithPods()
 }
+
+// Plain describes a custom resource with no guess at what its lists of containers hold.
+func Plain() *Shape { return custom() }
 
 // Container describes a container.
 func Container() *Shape { return PodSpec().Field("containers").Elem }
@@ -103,7 +115,7 @@ func (s *Shape) addFields(t reflect.Type) {
 		field := build(goField.Type)
 		id := s.Type + "." + name
 		field.OmitsZero = strings.Contains(options, "omitempty") && goField.Type.Kind() != reflect.Pointer
-		field.ID = id
+		field.ID, field.Pointer = id, goField.Type.Kind() == reflect.Pointer
 		for innerName, inner := range field.fields {
 			inner.PlacedID = id + "." + innerName
 		}

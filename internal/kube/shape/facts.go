@@ -45,9 +45,12 @@ var wholeTypes = map[string]bool{
 
 // oneOf lists fields that exclude each other. So do the sources of a Volume.
 var oneOf = map[string][]string{
-	"EnvVar":           {"value", "valueFrom"},
-	"Probe":            {"exec", "httpGet", "tcpSocket", "grpc"},
-	"LifecycleHandler": {"exec", "httpGet", "tcpSocket", "sleep"},
+	"EnvVar":                  {"value", "valueFrom"},
+	"Probe":                   {"exec", "httpGet", "tcpSocket", "grpc"},
+	"IngressBackend":          {"service", "resource"},
+	"ServiceBackendPort":      {"name", "number"},
+	"PodDisruptionBudgetSpec": {"minAvailable", "maxUnavailable"},
+	"LifecycleHandler":        {"exec", "httpGet", "tcpSocket", "sleep"},
 }
 
 // words lists the allowed values of some string types. It has only types that Kubernetes is unlikely

@@ -5,6 +5,7 @@ package shape
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Kind is the type of a field.
@@ -47,14 +48,21 @@ type Shape struct {
 	OneOf []string
 	// OmitsZero is set if the API server drops the field when it is empty.
 	OmitsZero bool
+	// Pointer is set if the API server tells an empty value from an absent one.
+	Pointer bool
 	// ID names a field of a Struct as Type.field, such as "JobSpec.suspend". PlacedID
 	// goes one level further out, such as "Job.spec.suspend".
 	ID, PlacedID string
 
-	fields     map[string]*Shape
+	fields map[string]*Shape
+	// custom is set inside a custom resource.
+	custom     *customParts
 	checkKey   func(string) []string
 	checkValue func(string) []string
 }
+
+// customParts describe the parts of a custom resource. One that is named like a spec may be a Pod's.
+type customParts struct{ spec, other *Shape }
 
 // Unknown describes a value of which nothing is known.
 var Unknown = &Shape{}
@@ -71,6 +79,12 @@ func (s *Shape) Field(name string) *Shape {
 		if keys, ok := customListKeys[name]; ok {
 			return &Shape{Keys: keys}
 		}
+		if s.custom != nil && (name == "spec" || strings.HasSuffix(name, "Spec")) {
+			return s.custom.spec
+		}
+		if s.custom != nil {
+			return s.custom.other
+		}
 		return Unknown
 	default:
 		return s.fields[name]
@@ -83,6 +97,9 @@ func (s *Shape) Item() *Shape {
 	case List:
 		return s.Elem
 	case Any:
+		if s.custom != nil {
+			return s.custom.other
+		}
 		return Unknown
 	default:
 		return nil

@@ -1,0 +1,81 @@
+package rules
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
+	"graft.sh/graft/internal/yamldoc"
+)
+
+// These warn of rules that the API server, which comes first, keeps from doing all that they say.
+
+// warnOfFilledFields warns of defaults that cannot apply. It stays out of lists and optional
+// parts, which the default may be adding whole.
+func (c *compiler) warnOfFilledFields(node *yaml.Node, s *shape.Shape) {
+	if _, builtin := c.resource.Builtin(); !builtin {
+		return
+	}
+	for key, value := range yamldoc.Pairs(node) {
+		field := s.Field(key.Value)
+		if field == nil {
+			continue
+		}
+		switch ever, always := apiserver.Fills(field); {
+		case always:
+			c.warnf(key, "rule %q: the API server fills in %s before any webhook runs, so this default never applies; use set",
+				c.rule.Name, key.Value)
+		case ever:
+			c.warnf(key, "rule %q: the API server fills in %s for some objects before any webhook runs, "+
+				"and then this default does not apply; use set", c.rule.Name, key.Value)
+		case field.PlacedID == "Pod.spec.tolerations":
+			c.warnOfDefaultTolerations(value)
+		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value), onlyTunesProbe(value, field):
+			c.warnOfFilledFields(value, field)
+		}
+	}
+}
+
+func (c *compiler) warnOfDefaultTolerations(list *yaml.Node) {
+	for _, item := range list.Content {
+		key, effect := yamldoc.Get(item, "key"), yamldoc.Get(item, "effect")
+		if key != nil && effect != nil && effect.Value == "NoExecute" && slices.Contains(apiserver.DefaultTaints(), key.Value) {
+			c.warnf(item, "rule %q: the API server adds a toleration of %s before any webhook runs, so this default never applies; use set",
+				c.rule.Name, key.Value)
+		}
+	}
+}
+
+// warnOfWhatStays is for a rule that changes a field of a Pod's spec, from which the API server has
+// added things that cannot be told from the user's own.
+func (c *compiler) warnOfWhatStays(node *yaml.Node, field string) {
+	if c.resource != resource.Pods || c.rule.EachContainer || c.rule.EachItem != nil {
+		return
+	}
+	switch field {
+	case "serviceAccountName", "serviceAccount":
+		c.warnf(node, "rule %q: the imagePullSecrets and the token mount that the API server added for the first account stay; "+
+			"set imagePullSecrets and automountServiceAccountToken too, or match the workloads", c.rule.Name)
+	case "runtimeClassName":
+		c.warnf(node, "rule %q: the nodeSelector and tolerations that the API server added for an earlier runtime class stay", c.rule.Name)
+	}
+}
+
+// warnOfRefilledField warns of a path to remove that the API server fills in again.
+func (c *compiler) warnOfRefilledField(node *yaml.Node, path Path) {
+	_, builtin := c.resource.Builtin()
+	if ever, _ := apiserver.Fills(path.Shape); builtin && (ever || apiserver.Allocates(path.Shape)) {
+		c.warnf(node, "rule %q: the API server fills in %s again, with its default", c.rule.Name, path.last())
+	}
+	if len(path.steps) == 2 && path.First() == "spec" {
+		c.warnOfWhatStays(node, path.last())
+	}
+}
+
+// onlyTunesProbe reports whether a fragment is for a probe, and gives it no handler.
+func onlyTunesProbe(node *yaml.Node, s *shape.Shape) bool {
+	return s.Type == "Probe" && !slices.ContainsFunc(s.OneOf, func(handler string) bool { return yamldoc.Get(node, handler) != nil })
+}

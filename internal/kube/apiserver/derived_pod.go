@@ -1,0 +1,150 @@
+package apiserver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
+)
+
+// This file is [Write.Rederive] for a new Pod.
+
+const tokenVolumePrefix = "kube-api-access-"
+
+// dropToken takes out the service account's token, which was mounted before a rule said not to.
+// It also takes out the mounts of a token whose volume a rule has removed.
+func dropToken(spec *jsontree.Node) {
+	if changed(spec, "automountServiceAccountToken") && spec.Get("automountServiceAccountToken").False() {
+		for _, volume := range slices.Clone(spec.Get("volumes").Items()) {
+			if strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix) && volume.Get("projected").Exists() {
+				volume.Remove()
+			}
+		}
+	}
+	if !changed(spec, "volumes") {
+		return
+	}
+	for _, container := range pod.Containers(spec) {
+		for _, mount := range slices.Clone(container.Get("volumeMounts").Items()) {
+			name := mount.Get("name").Str()
+			if strings.HasPrefix(name, tokenVolumePrefix) && spec.Get("volumes").Find("name", name) == nil {
+				mount.Remove()
+			}
+		}
+	}
+}
+
+// dropDerivedRequests removes a request that was copied from a limit which has since been lowered.
+// It also removes a Pod's own request that is less than its containers now ask for, if its limit
+// lets the server work out another.
+func dropDerivedRequests(spec *jsontree.Node) {
+	resized := false
+	for _, container := range pod.Containers(spec) {
+		resources := container.Get("resources")
+		resized = resized || (!container.Added() && changed(container, "resources"))
+		before, lowered := jsontree.Changed(resources, "limits")
+		if !lowered {
+			continue
+		}
+		for _, limit := range before.Children() {
+			request := resources.At("requests", limit.Key())
+			if !request.Added() && jsontree.Equal(request, limit) && exceeds(request, resources.At("limits", limit.Key())) {
+				request.Remove()
+			}
+		}
+	}
+	for _, request := range slices.Clone(spec.At("resources", "requests").Children()) {
+		own, _ := ReadQuantity(request)
+		if needed := requested(spec, request.Key()); resized && needed.Cmp(own) > 0 && spec.At("resources", "limits").Exists() {
+			request.Remove()
+		}
+	}
+}
+
+func rederiveFromClasses(spec *jsontree.Node) (warnings []string) {
+	for _, derived := range [...]struct{ field, source string }{
+		{"priority", "priorityClassName"}, {"preemptionPolicy", "priorityClassName"}, {"overhead", "runtimeClassName"},
+	} {
+		written := changed(spec, derived.field) && spec.Get(derived.field).Exists()
+		if written {
+			warnings = append(warnings, fmt.Sprintf("left out %s: the API server takes it from %s", derived.field, derived.source))
+			before, _ := jsontree.Changed(spec, derived.field)
+			put(spec, derived.field, before)
+		}
+		if changed(spec, derived.source) {
+			spec.Get(derived.field).Remove()
+		}
+	}
+	return warnings
+}
+
+// keepServersItems takes back what a rule for each item of a list did to those that the server added,
+// where that would make them invalid.
+func keepServersItems(spec *jsontree.Node) (warnings []string) {
+	restore := func(item *jsontree.Node, key, what string) {
+		if before, changed := jsontree.Changed(item, key); changed && !item.Added() {
+			put(item, key, before)
+			warnings = append(warnings, fmt.Sprintf("left the %s of %s as the API server made it", key, what))
+		}
+	}
+	if changed(spec, "tolerations") {
+		for _, toleration := range spec.Get("tolerations").Items() {
+			if key := toleration.Get("key").Str(); slices.Contains(DefaultTaints(), key) && toleration.Get("tolerationSeconds").Exists() {
+				restore(toleration, "value", "the toleration of "+key)
+				restore(toleration, "effect", "the toleration of "+key)
+			}
+		}
+	}
+	if changed(spec, "volumes") {
+		for _, volume := range spec.Get("volumes").Items() {
+			if name, _ := jsontree.Changed(volume, "name"); strings.HasPrefix(name.Str(), tokenVolumePrefix) {
+				restore(volume, "name", "the token's volume")
+			}
+			if strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix) && !volume.Get("projected").Exists() {
+				for _, key := range append(keysOf(volume, nil), "projected") {
+					restore(volume, key, "the token's volume")
+				}
+			}
+		}
+	}
+	return warnings
+}
+
+// keepNodePin keeps a DaemonSet's Pod tied to its node. Otherwise the controller does not find
+// the Pod there, and creates others without end.
+func keepNodePin(object *jsontree.Node) (warnings []string) {
+	const required = "requiredDuringSchedulingIgnoredDuringExecution"
+	spec := object.Get("spec")
+	before, rewritten := jsontree.Changed(spec, "affinity")
+	if (!rewritten && !changed(spec, "nodeName")) || object.At("metadata", "ownerReferences").Find("kind", "DaemonSet") == nil {
+		return nil
+	}
+	if name, moved := jsontree.Changed(spec, "nodeName"); moved {
+		put(spec, "nodeName", name)
+		warnings = append(warnings, "left out nodeName: a DaemonSet's Pod is for the node that its controller chose")
+	}
+	for _, term := range before.At("nodeAffinity", required, "nodeSelectorTerms").Items() {
+		pin := term.Get("matchFields").Find("key", metav1.ObjectNameField)
+		if pin == nil {
+			continue
+		}
+		selector := spec.Ensure("affinity", "nodeAffinity", required)
+		if len(selector.Get("nodeSelectorTerms").Items()) == 0 {
+			selector.Append("nodeSelectorTerms", jsontree.Literal("{}"))
+		}
+		for _, term := range selector.Get("nodeSelectorTerms").Items() { // each is an alternative
+			if fields := term.Get("matchFields"); !jsontree.Equal(fields.Find("key", metav1.ObjectNameField), pin) {
+				if !fields.Exists() {
+					fields = term.Set("matchFields", jsontree.Literal("[]"))
+				}
+				fields.Insert(0, pin) // the controller reads the first
+			}
+		}
+		break
+	}
+	return warnings
+}

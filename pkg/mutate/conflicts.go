@@ -1,0 +1,101 @@
+package mutate
+
+import (
+	"fmt"
+	"slices"
+
+	"graft.sh/graft/internal/engine/merge"
+	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// An addition is something that a rule put in the object.
+type addition struct {
+	merge.Addition
+	rule *rules.Rule
+}
+
+// dropConflicts takes out of the additions what would get the object refused. It comes after
+// the last rule, which may have supplied what an earlier one needs.
+func (r *run) dropConflicts() {
+	for _, added := range slices.Backward(r.additions) {
+		if jsontree.Removed(added.Node) {
+			continue
+		}
+		r.rule = added.rule
+		if _, isSidecar := added.rule.Action.(*rules.Sidecar); isSidecar {
+			r.checkSidecar(added.Node)
+		} else {
+			r.dropConflictsIn(added.Shape, added.Node)
+		}
+	}
+}
+
+func (r *run) dropConflictsIn(s *shape.Shape, value *jsontree.Node) {
+	if s == nil || (s.Kind == shape.Any && s.Type == "") {
+		return
+	}
+	if s.Kind == shape.List || s.Type != "" {
+		for i := len(value.Children()) - 1; i >= 0 && !jsontree.Removed(value); i-- {
+			kid, inner := value.Children()[i], s.Elem
+			if s.Kind != shape.List {
+				inner = s.Field(kid.Key())
+			}
+			r.dropConflictsIn(inner, kid)
+		}
+	}
+	if jsontree.Removed(value) {
+		return
+	}
+	if why := apiserver.Conflict(r.request.Object, s, value); why != "" {
+		r.leaveOut(value, why)
+	}
+}
+
+// leaveOut removes a value, with the lists and maps that were added only to hold it.
+// What a set has added stays, since its author would rather have a refusal, and gets a warning. But that
+// must not keep an object that is older than the rule from being labelled.
+func (r *run) leaveOut(value *jsontree.Node, why string) {
+	what := value.Key()
+	if what == "" {
+		what = "an item of " + value.Parent().Key()
+	}
+	if name := value.Get("name").Str(); value.Key() == "" && name != "" {
+		what = fmt.Sprintf("%.63q of %s", name, value.Parent().Key())
+	}
+	if action, ok := r.rule.Action.(*rules.Merge); ok && action.Overwrite {
+		r.warnf("%s does not fit: %s", what, why)
+		if r.write.EditsOnlyMetadata() {
+			r.write.KeepAllButMetadata()
+		}
+		return
+	}
+	r.warnf("left out %s: %s", what, why)
+	r.explain(target{}, "left out %s: %s", what, why)
+	value.Remove()
+	for holder := value.Parent(); holder.Added() && len(holder.Children()) == 0; holder = holder.Parent() {
+		holder.Remove()
+	}
+}
+
+func (r *run) checkSidecar(container *jsontree.Node) {
+	mounts := shape.Container().Field("volumeMounts").Elem
+	for _, mount := range container.Get("volumeMounts").Items() {
+		// It would run without its data. If another policy adds the volume, a second pass adds it.
+		if apiserver.Conflict(r.request.Object, mounts, mount) != "" {
+			r.leaveOut(container, fmt.Sprintf("it mounts volume %q, which the Pod does not have", mount.Get("name").Str()))
+			return
+		}
+	}
+	r.dropConflictsIn(shape.Container(), container)
+	spec := pod.Spec(r.request.Object)
+	if spec.Get("resources").Exists() || apiserver.IsGuaranteed([]*jsontree.Node{container}) {
+		return
+	}
+	if own := slices.DeleteFunc(pod.Containers(spec), (*jsontree.Node).Added); len(own) > 0 && apiserver.IsGuaranteed(own) {
+		r.warnf("the sidecar ends the Pod's Guaranteed quality of service; give it limits of cpu and memory, and equal requests")
+	}
+}

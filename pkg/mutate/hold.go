@@ -1,0 +1,33 @@
+package mutate
+
+import (
+	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/jsontree"
+)
+
+// runHeld runs the present rule, and takes back what it did to fields that cannot change.
+func (r *run) runHeld() error {
+	if _, isLineage := r.rule.Action.(*rules.Lineage); r.hold == nil || isLineage {
+		return r.runRule()
+	}
+	before, warnings, changedBy := r.request.Object.Clone(), len(r.warnings), len(r.changedBy)
+	err := r.runRule()
+	if r.hold.Undo() && jsontree.Equal(before, r.request.Object) {
+		r.warnings, r.changedBy = r.warnings[:warnings], r.changedBy[:changedBy]
+		r.explain(target{}, "undone: an update cannot change that field")
+	}
+	return err
+}
+
+// restore runs the present rule with no regard for what may change, since the hold sees to that.
+// A rule that could change nothing otherwise is only there to help, so it cannot fail or refuse.
+func (r *run) restore(t target, isOpen bool) error {
+	t.changeable = nil
+	if isOpen {
+		return r.runAction(t)
+	}
+	warnings, refusals, refusedBy := r.warnings, r.refusals, r.refusedBy
+	_ = r.runAction(t)
+	r.warnings, r.refusals, r.refusedBy = warnings, refusals, refusedBy
+	return nil
+}

@@ -1,0 +1,50 @@
+package mutate
+
+import (
+	"slices"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/shape"
+)
+
+// dropTwins is for a rule that changes the key of an item, such as a port's number. A manifest that is
+// applied again brings the item back beside the changed one, and the rule makes a twin of that.
+func (r *run) dropTwins(targets []target) {
+	if r.request.Operation != apiserver.Update || (!r.rule.EachContainer && r.rule.EachItem == nil) {
+		return
+	}
+	list := shape.PodSpec().Field(pod.Regular)
+	if r.rule.EachItem != nil {
+		list = r.rule.EachItem.Shape
+	}
+	if list.Kind != shape.List {
+		return
+	}
+	for _, t := range targets {
+		isRekeyed := slices.ContainsFunc(list.Keys, func(key string) bool {
+			_, changed := jsontree.Changed(t.node, key)
+			return changed
+		})
+		isTwin := func(other *jsontree.Node) bool {
+			return other != t.node && (apiserver.Stores(list.Elem, other, t.node) || includes(other, t.node))
+		}
+		if isRekeyed && !jsontree.Removed(t.node) && slices.ContainsFunc(t.node.Parent().Items(), isTwin) {
+			t.node.Remove()
+		}
+	}
+}
+
+// includes reports whether whole has all that part has. It may also have what the API server added later.
+func includes(whole, part *jsontree.Node) bool {
+	if part.Kind() < jsontree.Array {
+		return jsontree.Equal(whole, part)
+	}
+	return !slices.ContainsFunc(part.Children(), func(kid *jsontree.Node) bool {
+		if part.Kind() == jsontree.Object {
+			return !includes(whole.Get(kid.Key()), kid)
+		}
+		return !slices.ContainsFunc(whole.Items(), func(item *jsontree.Node) bool { return includes(item, kid) })
+	})
+}
