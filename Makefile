@@ -14,7 +14,7 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test test-long lint e2e soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential test-long lint e2e soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -27,7 +27,13 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 
 test: ## Run the unit and integration tests
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle
+
+facts: ## Ask a real API server anew which fields it fills in, and which cannot change
+	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update
+
+differential: ## Judge CASES (50000) random rules by a real API server, from the seed SEED (1)
+	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run RuleDoes -cases $(or $(CASES),50000) -seed $(or $(SEED),1)
 
 test-long: ## Run the integration tests under the race detector, and those that wait for real clocks
 	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip InRealTime ./test/integration

@@ -1,0 +1,168 @@
+// Package oracle lets a real API server judge what Graft believes about Kubernetes.
+//
+// The engine answers in this process, so that each case can have a policy of its own.
+package oracle
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/pem"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/pkg/mutate"
+)
+
+var (
+	update = flag.Bool("update", false, "write the facts anew")
+	seed   = flag.Uint64("seed", 1, "the seed of the first case")
+	cases  = flag.Int("cases", 400, "how many cases the differential test draws")
+
+	cluster *rig.Cluster
+	// plain is a namespace that no webhook sees.
+	plain string
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(rig.RunTests(m, func(t rig.T) {
+		cluster = rig.StartCluster(t, "")
+		cluster.MustApply(t, `
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000, preemptionPolicy: Never}
+---
+{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: sandbox}, handler: sandbox, overhead: {podFixed: {cpu: 10m}}}`)
+		plain = newNamespace(t)
+	}))
+}
+
+func newNamespace(t rig.T) string {
+	name := cluster.Namespace(t, "oracle", nil)
+	cluster.MustApply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner, namespace: "+name+"}}")
+	return name
+}
+
+// A hook is a mutating webhook for every sample kind, in a namespace of its own.
+type hook struct {
+	namespace string
+	// policy is nil to change nothing.
+	policy atomic.Pointer[mutate.Policy]
+	// seen is the object of the latest review, as it arrived.
+	seen atomic.Pointer[string]
+}
+
+func (h *hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body) // a short one does not parse
+	request, err := mutate.ParseReview(string(body))
+	var decision mutate.Decision
+	if err == nil {
+		h.seen.Store(new(request.Object.JSON()))
+		if p := h.policy.Load(); p != nil {
+			decision, err = p.Mutate(r.Context(), request, nil)
+		}
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(decision.AppendReview(nil, request))
+}
+
+func newHook(t *testing.T) *hook {
+	h := &hook{namespace: newNamespace(t)}
+	server := httptest.NewTLSServer(h)
+	t.Cleanup(server.Close)
+	bundle := jsontree.Text(base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	config := cluster.MustApply(t, fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: %s}
+webhooks:
+- name: oracle.graft.sh
+  clientConfig: {url: %q, caBundle: %s}
+  rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}]
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+  reinvocationPolicy: IfNeeded
+  timeoutSeconds: 30
+  sideEffects: None
+  admissionReviewVersions: [v1]`, h.namespace, server.URL, bundle.JSON()))[0]
+	t.Cleanup(func() { rig.Must(t, cluster.Objects.Delete(context.Background(), config)) })
+	rig.Await(t, "the webhook", func() error {
+		_, err := address{resource.ConfigMaps, h.namespace, "a"}.try(t, jsontree.Literal(`{"apiVersion":"v1","kind":"ConfigMap"}`))
+		return rig.Expect(h.seen.Load() != nil, "it is not called: %v", err)
+	})
+	return h
+}
+
+// An address is where an object is stored.
+type address struct {
+	of              resource.Name
+	namespace, name string
+}
+
+// An answer is an object as the server returned it, and its warnings.
+type answer struct {
+	object   *jsontree.Node
+	warnings []string
+}
+
+func (a address) send(t rig.T, request *rest.Request, name string, body []byte) (answer, error) {
+	kind, _ := a.of.Builtin()
+	prefix := "/apis/" + kind.Group
+	if kind.Group == "" {
+		prefix = "/api"
+	}
+	var result answer
+	request = request.AbsPath(prefix, kind.Version, "namespaces", a.namespace, kind.Resource, name).SetHeader("Accept", "application/json")
+	if body != nil {
+		request = request.Body(body)
+	}
+	response := request.Do(rig.CollectWarnings(t.Context(), &result.warnings))
+	if err := response.Error(); err != nil {
+		return result, err
+	}
+	text, _ := response.Raw() // its error is the one above
+	result.object = jsontree.Literal(strings.TrimSpace(string(text)))
+	return result, nil
+}
+
+func (a address) named(object *jsontree.Node) []byte {
+	object = object.Clone()
+	object.Ensure("metadata").Set("name", jsontree.Text(a.name))
+	return []byte(object.JSON())
+}
+
+func dryRun(request *rest.Request) *rest.Request { return request.Param("dryRun", "All") }
+
+func client() rest.Interface { return cluster.Discovery().RESTClient() }
+
+// try creates an object as a dry run.
+func (a address) try(t rig.T, object *jsontree.Node) (answer, error) {
+	return a.send(t, dryRun(client().Post().SetHeader("Content-Type", "application/json")), "", a.named(object))
+}
+
+// apply is kubectl apply --server-side --force-conflicts.
+func (a address) apply(t rig.T, object *jsontree.Node) (answer, error) {
+	return a.send(t, client().Patch(types.ApplyPatchType).Param("fieldManager", "user").Param("force", "true"), a.name, a.named(object))
+}
+
+func (a address) merge(t rig.T, patch string) (answer, error) {
+	return a.send(t, client().Patch(types.MergePatchType), a.name, []byte(patch))
+}
+
+func (a address) delete(t rig.T) error {
+	_, err := a.send(t, client().Delete().Param("gracePeriodSeconds", "0").Param("propagationPolicy", "Background"), a.name, nil)
+	return err
+}
