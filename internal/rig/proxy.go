@@ -19,7 +19,8 @@ import (
 // account. It counts requests, and can lag or go away.
 type APIProxy struct {
 	Kubeconfig string
-	// Requests counts all but watches, and Writes those that store something other than an Event.
+	// Requests counts all but watches and the check before each is resumed. Writes counts
+	// those that store something other than an Event.
 	Requests, Writes atomic.Int64
 
 	t       T
@@ -49,7 +50,7 @@ func newAPIProxy(in *Install) *APIProxy {
 		return nil
 	}
 	p.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !r.URL.Query().Has("watch") {
+		if query := r.URL.Query(); !query.Has("watch") && query.Get("limit") != "1" {
 			p.Requests.Add(1)
 		}
 		if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") && !strings.HasSuffix(r.URL.Path, "reviews") {

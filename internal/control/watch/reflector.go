@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -25,7 +26,12 @@ type source[V any] struct {
 	*Mirror[V]
 	log    logr.Logger
 	report loop.Reporter
+	// justListed is set from a list until the watch that follows it.
+	justListed bool
 }
+
+// watchLength bounds how long a fault that leaves a watch open and silent can go unnoticed.
+const watchLength = 40 * time.Second
 
 // A listed is an object that was reduced as soon as its page arrived.
 type listed[V any] struct {
@@ -44,6 +50,7 @@ func (s *source[V]) filter(options metav1.ListOptions) metav1.ListOptions {
 
 func (s *source[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &metainternal.List{}
+	s.justListed = true
 	for options := s.filter(metav1.ListOptions{Limit: 500}); ; {
 		page, err := s.list(ctx, options)
 		if err != nil {
@@ -69,6 +76,13 @@ func (s *source[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (
 }
 
 func (s *source[V]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
+	if !s.justListed {
+		if err := s.checkResumable(ctx, options.ResourceVersion); err != nil {
+			return nil, err
+		}
+	}
+	s.justListed = false
+	options.TimeoutSeconds = new(int64(watchLength.Seconds()))
 	events, err := s.watch(ctx, s.filter(options))
 	// For a timeout or a cut connection, client-go gives an empty watch and no error.
 	if reflect.TypeOf(events) == reflect.TypeOf(apiwatch.NewEmptyWatch()) {
@@ -76,6 +90,37 @@ func (s *source[V]) WatchWithContext(ctx context.Context, options metav1.ListOpt
 	}
 	s.note(ctx, err)
 	return events, err
+}
+
+// errListAgain makes the reflector start over with a list.
+var errListAgain = errors.New("the watch cannot be resumed")
+
+// checkResumable makes sure that a watch from a resourceVersion would miss nothing.
+//
+// After etcd is restored from a backup, the version may lie in the future. The API server accepts
+// such a watch, and sends nothing until it gets there. After an outage there is no telling, since
+// a restored etcd may have passed the version again.
+func (s *source[V]) checkResumable(ctx context.Context, version string) error {
+	if s.err != nil {
+		return errListAgain
+	}
+	ctx, cancel := context.WithTimeout(ctx, watchLength/4)
+	defer cancel()
+	page, err := s.list(ctx, s.filter(metav1.ListOptions{Limit: 1}))
+	if err != nil {
+		s.note(ctx, err)
+		return errListAgain
+	}
+	list, err := meta.ListAccessor(page)
+	if err != nil {
+		return err
+	}
+	// The versions of an aggregated API need not be numbers.
+	if order, err := resourceversion.CompareResourceVersion(list.GetResourceVersion(), version); err == nil && order < 0 {
+		s.log.Info("The API server has gone back in time, as after a restore of etcd; reading everything again")
+		return errListAgain
+	}
+	return nil
 }
 
 func (s *source[V]) note(ctx context.Context, err error) {
