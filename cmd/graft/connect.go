@@ -1,14 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -68,46 +64,3 @@ func (c *connection) client() (*rest.Config, kubernetes.Interface, error) {
 	client, err := kubernetes.NewForConfig(config)
 	return config, client, err
 }
-
-const defaultNamespace = "graft-system"
-
-// names are the names of one installation's objects.
-type names struct {
-	namespace, name                 string
-	service, secret, configurations string
-}
-
-func (n *names) bind(flags *pflag.FlagSet) {
-	flags.StringVarP(&n.namespace, "namespace", "n", "", `Graft's namespace (default: $POD_NAMESPACE, or "graft-system")`)
-	flags.StringVar(&n.name, "name", "graft", "the installation's name, from which the other names and the state ConfigMaps' derive")
-	flags.StringVar(&n.service, "service", "", "the Service in front of the replicas (default: NAME)")
-	flags.StringVar(&n.secret, "secret", "", "the Secret that holds the certificates (default: NAME-tls)")
-	flags.StringVar(&n.configurations, "webhook-config", "", "the mutating and the validating webhook configuration (default: NAME)")
-}
-
-// complete fills in the defaults, and checks that each name is one that Kubernetes allows.
-func (n *names) complete() error {
-	n.namespace = cmp.Or(n.namespace, os.Getenv("POD_NAMESPACE"), defaultNamespace)
-	n.service = cmp.Or(n.service, n.name)
-	n.secret = cmp.Or(n.secret, n.name+"-tls")
-	n.configurations = cmp.Or(n.configurations, n.name)
-	for _, name := range []struct {
-		flag, value string
-		check       func(string) []string
-	}{
-		{"namespace", n.namespace, validation.IsDNS1123Label},
-		{"name", n.name, validation.IsDNS1123Label},
-		{"service", n.service, validation.IsDNS1123Label},
-		{"secret", n.secret, validation.IsDNS1123Subdomain},
-		{"webhook-config", n.configurations, validation.IsDNS1123Subdomain},
-	} {
-		if problems := name.check(name.value); len(problems) > 0 {
-			problem, _, _ := strings.Cut(problems[0], " (e.g.")
-			return fmt.Errorf("--%s %q: %s", name.flag, name.value, problem)
-		}
-	}
-	return nil
-}
-
-func (n *names) caState() string     { return n.name + "-state-ca" }
-func (n *names) policyState() string { return n.name + "-state-policies" }

@@ -37,11 +37,9 @@ Requests may fail until each replica and API server has caught up.`,
 			if err != nil {
 				return err
 			}
-			request.Client = client
-			request.Namespace = install.namespace
-			request.Secret = install.secret
-			request.State = install.caState()
-			request.Configurations = install.configurations
+			if request.Installation, err = install.find(cmd.Context(), client, cmd.Flags()); err != nil {
+				return err
+			}
 			if err := request.Start(cmd.Context()); err != nil {
 				return failed(err)
 			}

@@ -51,6 +51,7 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 		EndpointSettle: f.endpointSettle,
 		Certs:          f.certs,
 		Server:         f.server,
+		Listening:      int32(f.port),
 		MetricsAddr:    f.listenAddress(f.metricsPort),
 		Version:        version(),
 		Pod:            os.Getenv("POD_NAME"),

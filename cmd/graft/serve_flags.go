@@ -74,6 +74,7 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 
 // complete checks the flags, and derives the options that follow from them.
 func (f *serveFlags) complete(flags *pflag.FlagSet) error {
+	f.inherit(flags)
 	for _, step := range []func() error{
 		f.names.complete, f.validate, f.completeListeners, f.completeClientCA,
 		func() error { return checkDurations(flags) },

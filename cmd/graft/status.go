@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"graft.sh/graft/internal/cli/installation"
 	"graft.sh/graft/internal/cli/status"
 )
 
@@ -25,8 +26,10 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Check certificates, replicas and policies, and prove the path with a dry run",
 		Long: `Check an installation, and send a dry run through the API server to prove that it
-can reach and trust Graft. Nothing is stored. The exit code is 0 only if everything works.`,
-		Example: "  graft status --wait",
+can reach and trust Graft. Nothing is stored. The exit code is 0 only if everything works.
+
+It also checks an operator that uses Graft's certificates. Give the operator's namespace.`,
+		Example: "  graft status --wait\n  graft status -n widget-system",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cmp.Or(install.complete(), checkTimeout(timeout)); err != nil {
@@ -38,15 +41,11 @@ can reach and trust Graft. Nothing is stored. The exit code is 0 only if everyth
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
-			target := status.Target{
-				Client: client, Namespace: install.namespace, Service: install.service, Secret: install.secret,
-				Configurations: install.configurations, CAState: install.caState(), PolicyState: install.policyState(),
+			find := func() (installation.Installation, error) { return install.find(ctx, client, cmd.Flags()) }
+			report, err := status.Run(ctx, find, wait)
+			if err != nil {
+				return err
 			}
-			inspect := status.Inspect
-			if wait {
-				inspect = status.Wait
-			}
-			report := inspect(ctx, target)
 			if output == "json" {
 				err = writeJSON(cmd.OutOrStdout(), report)
 			} else {

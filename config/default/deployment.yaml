@@ -19,6 +19,10 @@ spec:
       labels:
         app.kubernetes.io/name: graft
         app.kubernetes.io/instance: graft
+      # names.yaml has kustomize rename these with the objects.
+      annotations:
+        graft.sh/service: graft
+        graft.sh/webhook-config: graft
     spec:
       serviceAccountName: graft
       priorityClassName: system-cluster-critical
@@ -38,6 +42,10 @@ spec:
           valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
+        - name: GRAFT_SERVICE
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['graft.sh/service']"}}
+        - name: GRAFT_WEBHOOK_CONFIG
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['graft.sh/webhook-config']"}}
         - name: MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:

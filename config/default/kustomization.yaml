@@ -13,6 +13,8 @@ resources:
 - service.yaml
 - deployment.yaml
 
+configurations: [names.yaml]
+
 # The one thing to edit.
 images:
 - name: graft

@@ -17,7 +17,32 @@ import (
 
 // OwnPair returns a Secret's data as Graft would have made it, with any dates.
 func OwnPair(t T, name string, caFrom, from, until time.Time) map[string][]byte {
-	minter := &rotator.CertRotator{CAName: trust.CAName, DNSName: name, ExtKeyUsages: &[]x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	return mintPair(t, trust.CAName, name, caFrom, from, until)
+}
+
+// CertControllerPair returns what an operator's cert-controller would have made.
+func CertControllerPair(t T, caName, name string) map[string][]byte {
+	from := time.Now().Add(-time.Hour)
+	return mintPair(t, caName, name, from, from, from.AddDate(5, 0, 0))
+}
+
+// CertManagerPair returns what cert-manager's self-signed issuer would have made: one
+// certificate that is both the root and the leaf.
+func CertManagerPair(t T, name string, until time.Time) map[string][]byte {
+	leaf := sign(t, &x509.Certificate{DNSNames: []string{name}, NotAfter: until, KeyUsage: x509.KeyUsageDigitalSignature}, nil)
+	return map[string][]byte{trust.CACertKey: leaf.pem, trust.CertKey: leaf.pem, trust.KeyKey: leaf.keyPEM(t)}
+}
+
+// CertgenPair returns what kube-webhook-certgen would have made: other keys, and none for the CA.
+func CertgenPair(t T, name string) map[string][]byte {
+	until := time.Now().AddDate(100, 0, 0)
+	ca := sign(t, authority("", until), nil)
+	leaf := sign(t, &x509.Certificate{DNSNames: []string{name}, NotAfter: until}, ca)
+	return map[string][]byte{"ca": ca.pem, "cert": leaf.pem, "key": leaf.keyPEM(t)}
+}
+
+func mintPair(t T, caName, name string, caFrom, from, until time.Time) map[string][]byte {
+	minter := &rotator.CertRotator{CAName: caName, DNSName: name, ExtKeyUsages: &[]x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
 	ca := Try(minter.CreateCACert(caFrom, until)).Must(t)
 	cert, key, err := minter.CreateCertPEM(ca, from, until)
 	Must(t, err)
@@ -29,8 +54,8 @@ type CompanyCA struct {
 	// PEM is the root.
 	PEM []byte
 
-	t            T
-	intermediate *issued
+	t                  T
+	root, intermediate *issued
 }
 
 type issued struct {
@@ -41,14 +66,24 @@ type issued struct {
 
 // NewCompanyCA makes a CA.
 func NewCompanyCA(t T) *CompanyCA {
-	authority := func(name string) *x509.Certificate {
-		return &x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(24 * time.Hour),
-			IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-		}
+	until := time.Now().Add(24 * time.Hour)
+	root := sign(t, authority("company root", until), nil)
+	return &CompanyCA{PEM: root.pem, t: t, root: root, intermediate: sign(t, authority("company issuer", until), root)}
+}
+
+func authority(name string, until time.Time) *x509.Certificate {
+	return &x509.Certificate{
+		Subject: pkix.Name{CommonName: name, Organization: []string{"company"}}, NotAfter: until,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
-	root := sign(t, authority("company root"), nil)
-	return &CompanyCA{PEM: root.pem, t: t, intermediate: sign(t, authority("company issuer"), root)}
+}
+
+// RootUntil returns another version of the root, with the same key.
+func (ca *CompanyCA) RootUntil(until time.Time) []byte {
+	template := authority("company root", until)
+	template.NotBefore = ca.root.certificate.NotBefore
+	der := Try(x509.CreateCertificate(rand.Reader, template, template, ca.root.key.Public(), ca.root.key)).Must(ca.t)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
 // Issue returns a Secret's data, good for a server or a client.
@@ -60,8 +95,11 @@ func (ca *CompanyCA) Issue(name string, until time.Time) map[string][]byte {
 		template.DNSNames = []string{name}
 	}
 	leaf := sign(ca.t, template, ca.intermediate)
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Try(x509.MarshalPKCS8PrivateKey(leaf.key)).Must(ca.t)})
-	return map[string][]byte{trust.CACertKey: ca.PEM, trust.CertKey: append(leaf.pem, ca.intermediate.pem...), trust.KeyKey: key}
+	return map[string][]byte{trust.CACertKey: ca.PEM, trust.CertKey: append(leaf.pem, ca.intermediate.pem...), trust.KeyKey: leaf.keyPEM(ca.t)}
+}
+
+func (i *issued) keyPEM(t T) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Try(x509.MarshalPKCS8PrivateKey(i.key)).Must(t)})
 }
 
 func sign(t T, template *x509.Certificate, parent *issued) *issued {

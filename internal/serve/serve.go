@@ -12,6 +12,7 @@ package serve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
@@ -54,6 +56,8 @@ type Options struct {
 
 	Certs  certs.Options
 	Server health.Options
+	// Listening is the port of Server.Addr.
+	Listening int32
 	// MetricsAddr is "0" for no metrics.
 	MetricsAddr string
 
@@ -88,7 +92,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	route := r.addRoute()
+	route := r.addRoute(endpoints.FindSelf(config))
 	cluster, err := caches.New(config, r.manager.GetHTTPClient(), r.Namespace)
 	if err != nil {
 		return err
@@ -127,8 +131,8 @@ func (r *replica) addCertificates() (*certs.Keeper, error) {
 	return keeper, nil
 }
 
-func (r *replica) addRoute() *registration.Route {
-	route := registration.NewRoute(r.client, r.Settings)
+func (r *replica) addRoute(self endpoints.Self) *registration.Route {
+	route := registration.NewRoute(r.client, r.Settings, self)
 	entries, entryCounts := webhookconfig.CountEntries(r.client, r.Configurations)
 	r.server.AddCheck("service", loop.Latch(route.Err))
 	r.tasks["watches"] = watch.Group{route, entries}.Run
@@ -138,11 +142,16 @@ func (r *replica) addRoute() *registration.Route {
 
 func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route) *policystore.Store {
 	reviews := webhook.NewMetrics()
+	var room policystore.Room
+	if !r.InjectOnly {
+		room.Size = r.Size
+	}
 	store := policystore.New(policystore.Options{
 		ConfigMaps:  r.client.CoreV1().ConfigMaps(r.Namespace),
 		State:       r.PolicyState,
 		Caches:      cluster,
 		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle)},
+		Room:        room,
 		OthersReady: route.Endpoints.MayBeReady,
 		Dropped:     reviews.Forget,
 		Events:      r.events,
@@ -153,10 +162,12 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
 	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness))
 
-	// Asking the manager for its webhook server is what makes it start one.
-	r.manager.GetWebhookServer().Register("/", webhook.New(webhook.Options{
+	// Asking the manager for its webhook server is what makes it start one. Register would add
+	// controller-runtime's request metrics, which cost time and say less than Graft's own.
+	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
 		Policies: store,
 		Cluster:  cluster,
+		Room:     room,
 		Advise:   cluster.Advise,
 		Replica:  cmp.Or(r.Pod, r.Host),
 		Metrics:  reviews,
@@ -175,9 +186,17 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		Rollout:  registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
 		Policies: store,
 		Bundle:   keeper.Bundle,
-		Events:   r.events,
-		Clock:    r.Clock,
+		Misdirected: func() error {
+			// Only a proven fault counts. A first install need not wait for its endpoints to be listed.
+			if err := route.CheckAddress(r.Listening); errors.Is(err, endpoints.ErrMisdirected) {
+				return err
+			}
+			return nil
+		},
+		Events: r.events,
+		Clock:  r.Clock,
 	})
+	r.server.SetSource(registeredSource{keeper, route})
 	store.OnChange(registrar.Poke)
 	r.server.AddCheck("registration", registrar.Ready)
 	r.tasks["register"] = registrar.Run
@@ -190,6 +209,15 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		}, registration.Tick)
 	}
 }
+
+// A registeredSource proves the address of the entries that this replica writes. The
+// Keeper alone would prove that of the entries that it finds.
+type registeredSource struct {
+	*certs.Keeper
+	route *registration.Route
+}
+
+func (s registeredSource) CheckAddress(port int32) error { return s.route.CheckAddress(port) }
 
 func (r *replica) start(ctx context.Context) error {
 	for name, run := range r.tasks {

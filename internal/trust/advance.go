@@ -43,9 +43,19 @@ func (r Rules) Advance(v *View, now time.Time) *Ledger {
 	return next
 }
 
+// Leaving returns the CAs that are in the ledger or a bundle now, and that the next ledger
+// drops without having revoked them.
+func (v *View) Leaving(next *Ledger) []CA {
+	cas := slices.Concat(v.Bundles...)
+	for i := 0; v.Ledger != nil && i < len(v.Ledger.CAs); i++ {
+		cas = append(cas, v.Ledger.CAs[i].CA)
+	}
+	return slices.DeleteFunc(cas, func(ca CA) bool { return next.Find(ca.Fingerprint) != nil || next.IsRevoked(ca.Fingerprint) })
+}
+
 // adopt takes in the CAs that are in use though the ledger lacks them, because it was
-// lost or restored from a backup. Any other CA in the bundle was put there by someone
-// else, stays out of the ledger, and so leaves the bundle.
+// lost or restored from a backup, or another tool kept the bundle until now. Any other CA
+// in the bundle stays out of the ledger, and so leaves the bundle.
 func (l *Ledger) adopt(v *View) {
 	found := slices.Concat(v.Bundles...)
 	if len(found) == 0 && v.Ledger == nil && v.Serving != nil {
@@ -56,7 +66,7 @@ func (l *Ledger) adopt(v *View) {
 	// But if no replica serves at all, they are leftovers of an earlier installation.
 	keepAll := v.Ledger == nil && (v.Serving != nil || v.OthersReady)
 	for _, ca := range found {
-		if keepAll || v.serves(ca.Fingerprint) {
+		if keepAll || v.serves(ca.Fingerprint) || slices.Contains(v.InUse, ca.Fingerprint) {
 			l.add(ca)
 		}
 	}
@@ -112,10 +122,12 @@ func (r Rules) retire(l *Ledger, current *Record, v *View, now time.Time) {
 	if r.mustReclaim(current, now) {
 		current.reclaim()
 	}
+	// A bundle that is full keeps nothing longer than it must, so that the next CA fits.
+	crowded := v.Room > 0 && len(l.CAs) >= v.Room
 	var kept []Record
 	for i := range l.CAs {
 		record := &l.CAs[i]
-		surplus, grace := len(l.CAs)-i > MaxWithFullGrace, r.Grace
+		surplus, grace := len(l.CAs)-i > MaxWithFullGrace || crowded, r.Grace
 		if surplus {
 			grace = min(grace, r.Settle)
 		}
@@ -129,6 +141,10 @@ func (r Rules) retire(l *Ledger, current *Record, v *View, now time.Time) {
 			// It was released for a successor that this replica never served, and that has
 			// been replaced since. The replica needs it until the current CA has settled.
 			record.reclaim()
+		case record.released() && slices.Contains(v.InUse, record.Fingerprint):
+			// A replica that does not follow this Secret still serves it, such as an old Pod in a
+			// rollout that is stuck. It gets another grace period.
+			record.ReleasedAt = now
 		case record.released() && now.Sub(record.ReleasedAt) >= grace:
 			// Every replica has had time to move on.
 			continue

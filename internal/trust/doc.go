@@ -9,7 +9,7 @@
 //
 //	released -> after the grace period, out of the ledger -> out of the bundle
 //
-// A replica must read the webhook configurations first, then the ledger, then the
+// A replica must read the bundles first, then the ledger, then the
 // Secret, and write only on the condition that nothing has changed since. A CA always
 // enters the ledger before it enters a bundle. So if a replica finds a CA in a bundle and
 // not in the ledger that it read afterwards, no replica put it there, and it may go.

@@ -82,6 +82,9 @@ func (l *Ledger) Equal(other *Ledger) bool {
 	})
 }
 
+// HasCAs reports whether the ledger calls for a bundle. It may be nil.
+func (l *Ledger) HasCAs() bool { return l != nil && len(l.CAs) > 0 }
+
 func (l *Ledger) isEmpty() bool { return l == nil || len(l.CAs)+len(l.Revoked) == 0 }
 
 // Bundle returns the caBundle that the ledger calls for.
@@ -94,6 +97,11 @@ func (l *Ledger) Bundle() []byte {
 		bundle = append(bundle, record.PEM...)
 	}
 	return bundle
+}
+
+// Lists reports whether a bundle has the ledger's CAs and no others, in any order.
+func (l *Ledger) Lists(bundle []CA) bool {
+	return len(bundle) == len(l.CAs) && !slices.ContainsFunc(l.CAs, func(record Record) bool { return !holds(bundle, record.Fingerprint) })
 }
 
 // Find returns a CA's record, or nil.

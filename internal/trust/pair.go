@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,8 +23,23 @@ const (
 	KeyKey    = corev1.TLSPrivateKeyKey
 )
 
-// CAName is the name of every CA that Graft makes. It never changes: the
-// library that mints them replaces a CA of any other name.
+// CertgenKeys maps the keys of the Secret to those that kube-webhook-certgen uses in their place.
+func CertgenKeys() map[string]string {
+	return map[string]string{CACertKey: "ca", CertKey: "cert", KeyKey: "key"}
+}
+
+// StandardKeys returns a Secret's data, with what kube-webhook-certgen wrote also under the usual keys.
+func StandardKeys(data map[string][]byte) map[string][]byte {
+	standard := map[string][]byte{}
+	for key, certgenKey := range CertgenKeys() {
+		standard[key] = data[certgenKey]
+	}
+	maps.Copy(standard, data)
+	return standard
+}
+
+// CAName is the name of the CAs that Graft makes, unless it has adopted one of another name.
+// It never changes: the library that mints them replaces a CA whose name it does not expect.
 const CAName = "graft-ca"
 
 // A Pair is a leaf and its key.
@@ -35,6 +51,7 @@ type Pair struct {
 // ParsePair reads a Secret's leaf, and verifies it as an API server would at a
 // time. Without ca.crt, the last certificate of tls.crt is the root.
 func ParsePair(data map[string][]byte, now time.Time) (*Pair, error) {
+	data = StandardKeys(data)
 	if len(data[CertKey]) == 0 || len(data[KeyKey]) == 0 {
 		return nil, errors.New("it has no tls.crt or no tls.key")
 	}
@@ -51,15 +68,33 @@ func ParsePair(data map[string][]byte, now time.Time) (*Pair, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt does not verify against ca.crt: %w", err)
 	}
-	chain = verified[0]
+	// While a root or an intermediate is being renewed, both its versions may be there.
+	chain = slices.MaxFunc(verified, func(a, b []*x509.Certificate) int { return slices.CompareFunc(ends(a), ends(b), time.Time.Compare) })
 	lastToStart := slices.MaxFunc(chain, func(a, b *x509.Certificate) int { return a.NotBefore.Compare(b.NotBefore) })
-	firstToEnd := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	return &Pair{Certificate: certificate, Leaf: Leaf{
 		Fingerprint: Fingerprint(certificate.Leaf),
 		CA:          newCA(chain[len(chain)-1]),
 		NotBefore:   lastToStart.NotBefore,
-		NotAfter:    firstToEnd.NotAfter,
+		NotAfter:    ends(chain)[0],
 	}}, nil
+}
+
+// ends returns when each certificate of a chain expires, the earliest first.
+func ends(chain []*x509.Certificate) (times []time.Time) {
+	for _, certificate := range chain {
+		times = append(times, certificate.NotAfter)
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	return times
+}
+
+// Verifies reports whether a client that trusts the CA would accept a served chain at a time.
+func (ca CA) Verifies(chain []*x509.Certificate, now time.Time) bool {
+	if len(chain) == 0 {
+		return false
+	}
+	_, err := chain[0].Verify(x509.VerifyOptions{Roots: pool(ParseCertificates([]byte(ca.PEM))), Intermediates: pool(chain), CurrentTime: now})
+	return err == nil
 }
 
 // Lacks returns the first of the names that a certificate is not valid for, or "".

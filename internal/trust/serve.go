@@ -26,15 +26,20 @@ func (r Rules) WaitReason(v *View, now time.Time) string {
 		// An old Secret is back, and its CA was on the way out. Until the ledger says
 		// otherwise, another replica may drop it from the bundle at any moment.
 		return "its CA is still marked for removal"
-	case r.settled(record, now):
-		return ""
 	case !olderCAStillAnswers(v, now):
 		// An API server that lags may refuse the new leaf, but waiting would fail them all.
 		return ""
-	default:
-		left := record.TrustedAt.Add(r.Settle).Sub(now).Round(time.Second)
-		return fmt.Sprintf("its CA is new, and API servers have %s more to learn of it", left)
 	}
+	wait, reason := r.Settle, "its CA is new, and API servers have %s more to learn of it"
+	if !allHold(v.Blocked, ca) {
+		// The switch will break the blocked target. That is put off for as long as is safe:
+		// the older CA leaves the other bundles when the grace period ends.
+		wait, reason = r.Settle+r.Grace/2, "its CA cannot be put in every caBundle, and is held back for %s more"
+	}
+	if left := record.TrustedAt.Add(wait).Sub(now); left > 0 {
+		return fmt.Sprintf(reason, left.Round(time.Second))
+	}
+	return ""
 }
 
 // olderCAStillAnswers reports whether requests are being answered under a CA other

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,39 +12,49 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/state"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
 // A cluster is all the I/O that a Keeper's decisions rest on. Each method is one
 // request, and each write fails if the object has changed since it was read.
 type cluster interface {
-	// readTarget returns nil for a configuration that does not exist.
-	readTarget(context.Context, webhookconfig.Ref) (*target, error)
+	// readTarget returns nil for one that does not exist.
+	readTarget(context.Context, target.Ref) (*target.Target, error)
 	readLedger(context.Context) (*corev1.ConfigMap, *trust.Ledger, error)
 	readSecret(context.Context) (storedSecret, error)
 
-	writeBundle(ctx context.Context, to *target, bundle []byte) error
+	writeBundle(ctx context.Context, to *target.Target, bundle []byte, dryRun bool) error
 	writeLedger(ctx context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error
 	// createSecret creates an empty one, which the rotator fills in.
 	createSecret(context.Context) error
-	// reissue gives the Secret a new leaf for at least some names.
-	reissue(ctx context.Context, over *corev1.Secret, names []string, newCA bool) error
+	// reissue gives the Secret a new leaf.
+	reissue(ctx context.Context, over *corev1.Secret, wanted order) error
 }
 
 // peers are the replicas behind the Service.
 type peers interface {
 	Err() error
 	MayBeReady() bool
+	// Serving returns the fingerprints of those of some CAs that a ready one serves a leaf of.
+	Serving(ctx context.Context, cas []trust.CA, now time.Time) []string
 }
 
-// A target is a webhook configuration whose caBundle is kept.
-type target struct {
-	*webhookconfig.Config
-	// cas holds the CAs of each distinct bundle among its entries.
-	cas [][]trust.CA
+// endpointPeers are the peers behind a real Service.
+type endpointPeers struct{ *endpoints.Watcher }
+
+func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string) {
+	for _, chain := range p.Served(ctx) {
+		for _, ca := range cas {
+			if ca.Verifies(chain, now) {
+				fingerprints = append(fingerprints, ca.Fingerprint)
+			}
+		}
+	}
+	return fingerprints
 }
 
 // apiCluster is the cluster behind a real API server.
@@ -60,29 +71,19 @@ func (c apiCluster) configMaps() corev1client.ConfigMapInterface {
 	return c.client.CoreV1().ConfigMaps(c.options.Namespace)
 }
 
-// watch calls changed when something that the read methods return has changed.
+// watch calls changed when the Secret or the ledger has changed.
 func (c apiCluster) watch(changed func()) watch.Group {
 	named := func(kind, name string) watch.Options {
 		return watch.Options{What: fmt.Sprintf("%s %q", kind, name), Name: name, Changed: changed}
 	}
-	return append(webhookconfig.Watch(c.client, c.options.configurations(), changed),
+	return watch.Group{
 		watch.Signal(c.secrets(), named("Secret", c.options.Secret)),
-		watch.Signal(c.configMaps(), named("ConfigMap", c.options.State)))
+		watch.Signal(c.configMaps(), named("ConfigMap", c.options.State)),
+	}
 }
 
-func (c apiCluster) readTarget(ctx context.Context, ref webhookconfig.Ref) (*target, error) {
-	configs, err := webhookconfig.Read(ctx, c.client, []webhookconfig.Ref{ref})
-	if err != nil || len(configs) == 0 {
-		return nil, err
-	}
-	t, seen := &target{Config: configs[0]}, map[string]bool{}
-	for _, entry := range t.Entries {
-		if bundle := entry.ClientConfig.CABundle; !seen[string(bundle)] {
-			seen[string(bundle)] = true
-			t.cas = append(t.cas, trust.ParseBundle(bundle))
-		}
-	}
-	return t, nil
+func (c apiCluster) readTarget(ctx context.Context, ref target.Ref) (*target.Target, error) {
+	return target.Read(ctx, c.client, ref)
 }
 
 func (c apiCluster) readLedger(ctx context.Context) (*corev1.ConfigMap, *trust.Ledger, error) {
@@ -100,12 +101,8 @@ func (c apiCluster) readSecret(ctx context.Context) (storedSecret, error) {
 	return inspectSecret(secret, c.options.Names, c.options.Clock.Now()), nil
 }
 
-func (c apiCluster) writeBundle(ctx context.Context, to *target, bundle []byte) error {
-	var changes []webhookconfig.Change
-	for i := range to.Entries {
-		changes = append(changes, webhookconfig.Change{Path: fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), Value: bundle})
-	}
-	return webhookconfig.Patch(ctx, c.client, to.Config, changes...)
+func (c apiCluster) writeBundle(ctx context.Context, to *target.Target, bundle []byte, dryRun bool) error {
+	return to.Write(ctx, c.client, bundle, dryRun)
 }
 
 func (c apiCluster) writeLedger(ctx context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error {
@@ -117,9 +114,10 @@ func (c apiCluster) createSecret(ctx context.Context) error {
 	return err
 }
 
-func (c apiCluster) reissue(ctx context.Context, over *corev1.Secret, names []string, newCA bool) error {
+func (c apiCluster) reissue(ctx context.Context, over *corev1.Secret, wanted order) error {
 	secret := over.DeepCopy()
-	if err := c.options.mint(secret, namesAfter(over, names), newCA); err != nil {
+	wanted.names = namesAfter(over, wanted.names)
+	if err := c.options.mint(secret, wanted); err != nil {
 		return err
 	}
 	_, err := c.secrets().Update(ctx, secret, metav1.UpdateOptions{})

@@ -2,14 +2,14 @@
 // trusts, with no cert-manager, no Secret volume and no leader election.
 //
 // A [Keeper] runs on every replica. It keeps a CA and a leaf in a Secret, keeps
-// the caBundle of every entry in the named webhook configurations, and serves
-// from memory. When the CA changes, the bundle holds both, and replicas go on
-// serving the old leaf until every API server has had time to see the new CA.
+// the caBundle of its targets, and serves from memory. A target is a webhook
+// configuration, a CRD with a conversion webhook, or an APIService. When the CA
+// changes, the bundle holds both, and replicas go on serving the old leaf until
+// every API server has had time to see the new CA.
 //
-// Package health has the server to go with it, and examples/webhook uses both.
-//
-// It is for admission webhooks, not conversion ones: it writes no CRD's caBundle,
-// and starts only once the manager's caches have synced.
+// A Keeper adopts what cert-controller, cert-manager or kube-webhook-certgen left
+// in its Secret. Package health has the server to go with it. examples/operator
+// uses both, and docs/operators.md is the guide.
 //
 // A Keeper needs these permissions:
 //
@@ -17,6 +17,6 @@
 //     on its own (with External: get, list and watch on that one alone);
 //   - in its namespace, create on ConfigMaps, with get, list, watch and update
 //     on its state;
-//   - in its namespace, list and watch on EndpointSlices;
-//   - get, list, watch and patch on the webhook configurations.
+//   - in its namespace, list and watch on EndpointSlices, and on its Service;
+//   - get, list, watch and patch on its targets, by name.
 package certs

@@ -1,21 +1,27 @@
 package certs
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/state"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
@@ -23,14 +29,19 @@ import (
 type Keeper struct {
 	options Options
 	rules   trust.Rules
+	targets []target.Ref
 	cluster cluster
 	peers   peers
-	watches watch.Group
-	metrics *metrics
+	service *endpoints.Service
+	// watches are those that a replica cannot do without.
+	watches, targetWatches watch.Group
+	metrics                *metrics
+	description            *state.Keeper
 	// poke asks for another sync.
 	poke func()
-	// synced fails until every watch has synced once.
-	synced func() error
+	// started is checkStarted, until that has passed once.
+	started   func() error
+	startedAt time.Time
 
 	// Anyone reads these. The loop writes them, and switchLeaf writes serving.
 	last      atomic.Pointer[reading]
@@ -38,9 +49,8 @@ type Keeper struct {
 	serving   atomic.Pointer[trust.Pair]
 	switching sync.Mutex
 
-	// These belong to the loop.
-	repairs    *rate.Limiter
-	lastBundle []byte
+	// upkeeps belong to the loop.
+	upkeeps map[target.Ref]*upkeep
 }
 
 // New adds a Keeper to a manager.
@@ -53,18 +63,26 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 	if err != nil {
 		return nil, err
 	}
+	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
 	api, steps := apiCluster{o, client}, loop.New()
-	replicas := endpoints.NewWatcher(client, o.Namespace, o.Service)
-	k := newKeeper(o, api, replicas, steps.Poke)
+	service := endpoints.NewService(client, o.Namespace, o.Service, endpoints.FindSelf(mgr.GetConfig()))
+	k := newKeeper(o, api, endpointPeers{service.Endpoints}, steps.Poke)
+	k.service = service
+	k.description.Program, _, _ = strings.Cut(cmp.Or(mgr.GetConfig().UserAgent, rest.DefaultKubernetesUserAgent()), "/")
 	// Watches only say when to look. Every decision rests on a fresh reading.
-	k.watches = append(api.watch(steps.Poke), replicas)
-	return k, mgr.Add(loop.Everywhere(func(ctx context.Context) {
+	k.watches = append(api.watch(steps.Poke), service.Endpoints)
+	k.targetWatches = target.Watch(metadataClient, k.targets, steps.Poke)
+	return k, mgr.Add(beforeCaches(func(ctx context.Context) {
 		log := o.Logger
 		if log.IsZero() {
 			log = mgr.GetLogger()
 		}
 		ctx = logr.NewContext(ctx, log.WithName("certs"))
 		var running sync.WaitGroup
+		running.Go(func() { service.Spec.Run(ctx) })
 		if !o.External {
 			running.Go(func() { keepRotatorRunning(ctx, mgr, api, k.last.Load) })
 		}
@@ -73,24 +91,45 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 	}))
 }
 
+// beforeCaches returns a runnable that the manager starts together with its webhook server.
+// Any other waits for the manager's caches, which may themselves be waiting for a conversion
+// webhook to get its certificate. The manager tells the two apart by their type alone.
+func beforeCaches(run loop.Everywhere) manager.Runnable { return webhookStage{run: run} }
+
+type webhookStage struct {
+	webhook.Server // nil: the manager calls only the two methods below
+	run            loop.Everywhere
+}
+
+func (s webhookStage) Start(ctx context.Context) error { return s.run.Start(ctx) }
+func (webhookStage) NeedLeaderElection() bool          { return false }
+
 func newKeeper(o Options, c cluster, p peers, poke func()) *Keeper {
+	targets := o.targets()
 	k := &Keeper{
-		options: o,
-		rules:   trust.Rules{Settle: o.Settle, Grace: o.Grace, Secret: o.Secret},
-		cluster: c,
-		peers:   p,
-		poke:    poke,
-		repairs: webhookconfig.NewRepairLimiter(),
+		options:   o,
+		rules:     trust.Rules{Settle: o.Settle, Grace: o.Grace, Secret: o.Secret},
+		cluster:   c,
+		peers:     p,
+		poke:      poke,
+		upkeeps:   newUpkeeps(targets),
+		targets:   targets,
+		startedAt: o.Clock.Now(),
+		description: &state.Keeper{
+			Service: o.Service, Secret: o.Secret, External: o.External, Targets: targets, Started: time.Now().UTC(),
+		},
 	}
 	k.metrics = newMetrics(k)
-	k.synced = loop.Latch(func() error { return k.watches.Err() })
+	k.started = loop.Latch(k.checkStarted)
 	return k
 }
+
+func (k *Keeper) allWatches() watch.Group { return slices.Concat(k.watches, k.targetWatches) }
 
 func (k *Keeper) run(ctx context.Context, steps *loop.Loop) {
 	tick := min(max(k.options.Settle/8, 10*time.Millisecond), 500*time.Millisecond)
 	var running sync.WaitGroup
-	running.Go(func() { k.watches.Run(ctx) })
+	running.Go(func() { k.allWatches().Run(ctx) })
 	running.Go(func() { wait.UntilWithContext(ctx, k.switchLeaf, tick) })
 	steps.Run(ctx, tick, k.due, func(ctx context.Context) error {
 		err := k.sync(ctx)

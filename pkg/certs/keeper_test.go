@@ -17,7 +17,8 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"graft.sh/graft/internal/control/loop"
-	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/control/target"
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
 )
 
@@ -30,13 +31,16 @@ type stub struct {
 	options Options
 	secret  atomic.Pointer[corev1.Secret]
 	ledger  atomic.Pointer[trust.Ledger]
+	state   atomic.Pointer[corev1.ConfigMap]
 	stalled atomic.Bool
 }
 
 func (*stub) Err() error       { return nil }
 func (*stub) MayBeReady() bool { return false }
 
-func (s *stub) readTarget(ctx context.Context, _ webhookconfig.Ref) (*target, error) {
+func (*stub) Serving(context.Context, []trust.CA, time.Time) []string { return nil }
+
+func (s *stub) readTarget(ctx context.Context, _ target.Ref) (*target.Target, error) {
 	if s.stalled.Load() {
 		<-ctx.Done()
 	}
@@ -44,10 +48,11 @@ func (s *stub) readTarget(ctx context.Context, _ webhookconfig.Ref) (*target, er
 }
 
 func (s *stub) readLedger(context.Context) (*corev1.ConfigMap, *trust.Ledger, error) {
-	return nil, s.ledger.Load(), nil
+	return cmp.Or(s.state.Load(), &corev1.ConfigMap{}), s.ledger.Load(), nil
 }
 
-func (s *stub) writeLedger(_ context.Context, _ *corev1.ConfigMap, ledger *trust.Ledger) error {
+func (s *stub) writeLedger(_ context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error {
+	s.state.Store(over)
 	s.ledger.Store(ledger)
 	return nil
 }
@@ -61,7 +66,7 @@ func minted(t *testing.T, o Options, at time.Time, names ...string) *corev1.Secr
 	o = o.withDefaults()
 	o.Clock = clocktesting.NewFakePassiveClock(at)
 	secret := &corev1.Secret{}
-	if err := o.mint(secret, append(names, o.Names...), true); err != nil {
+	if err := o.mint(secret, order{names: append(names, o.Names...), caName: trust.CAName}); err != nil {
 		t.Fatal(err)
 	}
 	return secret
@@ -172,15 +177,86 @@ func TestAWipedBundleCostsReadinessOnlyIfItCannotBeRepaired(t *testing.T) {
 		failure error
 		want    bool
 	}{
-		"it is being repaired":          {trust.View{Bundles: wiped, Ledger: known}, nil, false},
-		"the API server is away":        {trust.View{Bundles: wiped, Ledger: known}, context.DeadlineExceeded, false},
-		"the ledger is lost too":        {trust.View{Bundles: wiped}, nil, false},
-		"the repair is forbidden":       {trust.View{Bundles: wiped, Ledger: known}, forbidden, true},
-		"the ledger has dropped the CA": {trust.View{Bundles: wiped, Ledger: &trust.Ledger{}}, nil, true},
-		"it needs no repair":            {trust.View{Bundles: whole, Ledger: known}, forbidden, false},
+		"it is being repaired":           {trust.View{Bundles: wiped, Ledger: known}, nil, false},
+		"the API server is away":         {trust.View{Bundles: wiped, Ledger: known}, context.DeadlineExceeded, false},
+		"the ledger is lost too":         {trust.View{Bundles: wiped}, nil, false},
+		"the repair is forbidden":        {trust.View{Blocked: wiped, Ledger: known}, forbidden, true},
+		"so is a new ledger":             {trust.View{Bundles: wiped}, forbidden, true},
+		"another target still works":     {trust.View{Blocked: wiped, Bundles: whole, Ledger: known}, forbidden, false},
+		"a blocked one still has the CA": {trust.View{Blocked: whole, Ledger: known}, forbidden, false},
+		"the ledger has dropped the CA":  {trust.View{Bundles: wiped, Ledger: &trust.Ledger{}}, nil, true},
+		"it needs no repair":             {trust.View{Bundles: whole, Ledger: known}, forbidden, false},
 	} {
 		if got := staysUntrusted(&c.view, ca.Fingerprint, c.failure); got != c.want {
 			t.Errorf("when %s, got %t", name, got)
+		}
+	}
+}
+
+func TestAnotherToolsCertificateIsLeftAloneUntilNearItsEnd(t *testing.T) {
+	o, now := testOptions.withDefaults(), time.Now()
+	const day = 24 * time.Hour
+	certManager := rig.CertManagerPair(t, o.Names[0], now.Add(90*day))
+	for name, c := range map[string]struct {
+		data       map[string][]byte
+		after      time.Duration
+		clientAuth bool
+		want       string
+	}{
+		"cert-controller's":                    {data: rig.CertControllerPair(t, "widget-ca", o.Names[0])},
+		"kube-webhook-certgen's":               {data: rig.CertgenPair(t, o.Names[0])},
+		"cert-manager's":                       {data: certManager},
+		"when cert-manager would renew it":     {data: certManager, after: 61 * day},
+		"when cert-manager has evidently gone": {data: certManager, after: 76 * day, want: "near its end"},
+		"or it is no client certificate":       {data: certManager, clientAuth: true, want: "not for clients"},
+	} {
+		o.ClientAuth = c.clientAuth
+		r := &reading{secret: inspectSecret(&corev1.Secret{Data: c.data}, o.Names, now), secretSince: now, names: o.Names}
+		fault := o.secretFault(r, now.Add(c.after))
+		if r.secret.pair == nil || (fault == nil) != (c.want == "") || (fault != nil && !strings.Contains(fault.cause, c.want)) {
+			t.Errorf("%s: the fault is %+v, want %q; %v", name, fault, c.want, r.secret.unusable)
+		}
+	}
+}
+
+func TestTheSameLeafMovesToARenewedRoot(t *testing.T) {
+	for name, renew := range map[string]func(ending, renewed []byte) (first, then []byte){
+		"both are there from the start": func(ending, renewed []byte) (_, _ []byte) {
+			return slices.Concat(ending, renewed), slices.Concat(ending, renewed)
+		},
+		"the renewal is added":    func(ending, renewed []byte) (_, _ []byte) { return ending, slices.Concat(ending, renewed) },
+		"the renewal replaces it": func(ending, renewed []byte) (_, _ []byte) { return ending, renewed },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				o, company := testOptions, rig.NewCompanyCA(t)
+				o.External = true
+				first, then := renew(company.RootUntil(time.Now().Add(100*time.Second)), company.PEM)
+				secret := &corev1.Secret{Data: company.Issue("s.n.svc", time.Now().Add(time.Hour))}
+				secret.Data[trust.CACertKey] = first
+				k, api := runKeeper(t, o, secret.DeepCopy())
+				secret.Data[trust.CACertKey] = then
+				api.secret.Store(secret)
+				k.poke()
+				for second := range 120 {
+					if time.Sleep(time.Second); k.Ready() != nil {
+						t.Fatalf("at second %d: %v", second, k.Ready())
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestOptionsNameATargetThatCannotExist(t *testing.T) {
+	for want, o := range map[string]Options{
+		"PLURAL.GROUP":                 {CRDs: []string{"widgets"}},
+		"VERSION.GROUP":                {APIServices: []string{"stats"}},
+		"no object can have that name": {MutatingConfigurations: []string{""}},
+	} {
+		o.Namespace, o.Service = "n", "s"
+		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

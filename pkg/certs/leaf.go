@@ -1,17 +1,14 @@
 package certs
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"graft.sh/graft/internal/trust"
 )
@@ -50,10 +47,10 @@ func (k *Keeper) switchLeaf(ctx context.Context) {
 
 func (k *Keeper) shouldSwitch(r *reading, serving *trust.Pair, now time.Time) bool {
 	offered := r.secret.pair
-	if offered == nil || !offered.InDate(now) || (serving != nil && serving.Fingerprint == offered.Fingerprint) {
+	if offered == nil || !offered.InDate(now) || (serving != nil && serving.SameAs(&offered.Leaf)) {
 		return false
 	}
-	if k.rules.WaitReason(k.view(r, now), now) != "" {
+	if k.options.lacksUsage(offered.Certificate.Leaf) || k.rules.WaitReason(k.view(r, now), now) != "" {
 		return false
 	}
 	if serving == nil || !serving.InDate(now) || k.options.External {
@@ -63,52 +60,4 @@ func (k *Keeper) shouldSwitch(r *reading, serving *trust.Pair, now time.Time) bo
 	return !slices.ContainsFunc(r.names, func(name string) bool {
 		return trust.Lacks(offered.Certificate.Leaf, name) != "" && trust.Lacks(serving.Certificate.Leaf, name) == ""
 	})
-}
-
-// Ready says why the API server would not trust this replica, or returns nil.
-// It makes no API call, and losing the API server does not change its answer.
-func (k *Keeper) Ready() error {
-	serving, last, now := k.serving.Load(), k.last.Load(), k.options.Clock.Now()
-	var failure error
-	if stored := k.failure.Load(); stored != nil {
-		failure = *stored
-	}
-	var problem string
-	switch {
-	case last == nil:
-		problem = "starting"
-	case serving == nil:
-		problem = "nothing to serve yet: " + k.explainWait(last, now)
-	case !serving.InDate(now):
-		problem = fmt.Sprintf("the served certificate is valid only from %s to %s: %s",
-			serving.NotBefore.Format(time.RFC3339), serving.NotAfter.Format(time.RFC3339), k.explainWait(last, now))
-	case staysUntrusted(&last.view, serving.CA.Fingerprint, failure):
-		problem = "the caBundle does not hold the CA of the served certificate"
-	default:
-		return k.synced()
-	}
-	if failure != nil {
-		return fmt.Errorf("%s: %w", problem, failure)
-	}
-	return errors.New(problem)
-}
-
-// staysUntrusted reports whether a CA is missing from the bundle, and no repair will put
-// it back. Every replica sees a wiped bundle at once, so they stay ready while one can.
-func staysUntrusted(v *trust.View, ca string, failure error) bool {
-	repairRefused := apierrors.IsForbidden(failure) || apierrors.IsInvalid(failure)
-	dropped := v.Ledger != nil && v.Ledger.Find(ca) == nil
-	return !v.Trusts(ca) && (repairRefused || dropped)
-}
-
-func (k *Keeper) explainWait(r *reading, now time.Time) string {
-	view := k.view(r, now)
-	if view.Offered == nil {
-		cause := cmp.Or(r.secret.unusable, errors.New("its certificate has expired"))
-		return fmt.Sprintf("Secret %q is not usable: %v", k.options.Secret, cause)
-	}
-	if reason := k.rules.WaitReason(view, now); reason != "" {
-		return "the Secret's certificate must wait: " + reason
-	}
-	return "the Secret's certificate is about to be served"
 }

@@ -46,9 +46,25 @@ func newMetrics(k *Keeper) *metrics {
 		m.rotations, m.repairs,
 		expiry("leaf", func(p *trust.Pair) time.Time { return p.Certificate.Leaf.NotAfter }),
 		expiry("ca", func(p *trust.Pair) time.Time { return p.CA.NotAfter }),
-		watch.StalenessGauge("certificates", func() time.Duration { return k.watches.Staleness() }),
+		watch.StalenessGauge("certificates", func() time.Duration { return k.allWatches().Staleness() }),
+		targetsCollector(k),
 	}
 	return m
+}
+
+func targetsCollector(k *Keeper) prometheus.Collector {
+	const help = "1 if an object that is to hold the caBundle exists and can be kept, otherwise 0."
+	desc := prometheus.NewDesc("graft_certificate_target_kept", help, []string{"kind", "name"}, nil)
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		r := k.last.Load()
+		for i, ref := range k.targets {
+			var kept float64
+			if r != nil && r.targets[i].stored != nil && r.targets[i].blocked == nil {
+				kept = 1
+			}
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, kept, string(ref.Kind), ref.Name)
+		}
+	})
 }
 
 // Collectors returns the Keeper's metrics, for the caller to register.

@@ -17,12 +17,20 @@ import (
 // backdate allows for API servers whose clocks are behind, as the rotator does.
 const backdate = time.Hour
 
+// An order says what to mint.
+type order struct {
+	// names are the leaf's, and caName is for a CA that has to be made.
+	names  []string
+	caName string
+	newCA  bool
+}
+
 // mint puts a new leaf in secret. The CA is new too if that is asked for, or if the
 // present one cannot sign or is itself due for renewal.
-func (o Options) mint(secret *corev1.Secret, names []string, newCA bool) error {
-	minter, now := o.newRotator(names), o.Clock.Now()
+func (o Options) mint(secret *corev1.Secret, wanted order) error {
+	minter, now := o.newRotator(wanted.caName, wanted.names), o.Clock.Now()
 	ca, err := readCA(secret.Data)
-	if newCA || err != nil || now.Before(ca.Cert.NotBefore) || now.Add(o.lookahead()).After(ca.Cert.NotAfter) {
+	if wanted.newCA || err != nil || now.Before(ca.Cert.NotBefore) || now.Add(o.lookahead()).After(ca.Cert.NotAfter) {
 		if ca, err = minter.CreateCACert(now.Add(-backdate), now.Add(o.CALifetime)); err != nil {
 			return err
 		}
@@ -36,7 +44,28 @@ func (o Options) mint(secret *corev1.Secret, names []string, newCA bool) error {
 	}
 	secret.Data[trust.CACertKey], secret.Data[trust.CAKeyKey] = ca.CertPEM, ca.KeyPEM
 	secret.Data[trust.CertKey], secret.Data[trust.KeyKey] = cert, key
+	updateCertgenKeys(secret.Data)
 	return nil
+}
+
+// updateCertgenKeys keeps the keys that kube-webhook-certgen left in step with the new
+// ones, so that a Pod that still mounts them serves what the bundle trusts.
+func updateCertgenKeys(data map[string][]byte) {
+	for key, certgenKey := range trust.CertgenKeys() {
+		if _, left := data[certgenKey]; left {
+			data[certgenKey] = data[key]
+		}
+	}
+}
+
+// mintedName returns the name that cert-controller gave the first CA in some PEM text. It is
+// empty if another tool made that CA: only cert-controller repeats the name as a DNS name.
+func mintedName(text []byte) string {
+	cas := trust.ParseCertificates(text)
+	if len(cas) == 0 || !cas[0].IsCA || !slices.Equal(cas[0].DNSNames, []string{cas[0].Subject.CommonName}) {
+		return ""
+	}
+	return cas[0].Subject.CommonName
 }
 
 // namesAfter returns the names for the leaf that replaces the one in old.
@@ -46,7 +75,7 @@ func (o Options) mint(secret *corev1.Secret, names []string, newCA bool) error {
 // the new leaf. They fall away at the next renewal.
 func namesAfter(old *corev1.Secret, wanted []string) []string {
 	names := slices.Clone(wanted)
-	leaves := trust.ParseCertificates(old.Data[trust.CertKey])
+	leaves := trust.ParseCertificates(trust.StandardKeys(old.Data)[trust.CertKey])
 	if len(leaves) == 0 || trust.Lacks(leaves[0], wanted...) == "" {
 		return names
 	}

@@ -2,16 +2,20 @@ package certs
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
-	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/control/target"
 )
 
 // The defaults of [Options].
@@ -37,8 +41,15 @@ type Options struct {
 	// MutatingConfigurations and ValidatingConfigurations name the webhook
 	// configurations whose caBundle is kept. They need not exist.
 	MutatingConfigurations, ValidatingConfigurations []string
+	// CRDs name the CustomResourceDefinitions whose conversion webhook gets the
+	// caBundle too, such as "widgets.example.com". They need not exist.
+	CRDs []string
+	// APIServices likewise name aggregated APIs, such as "v1.stats.example.com".
+	APIServices []string
+	// ClientAuth makes the leaf fit to be a client certificate too.
+	ClientAuth bool
 
-	// Secret defaults to Service + "-tls".
+	// Secret defaults to Service + "-tls". A usable certificate that is in it already is adopted.
 	Secret string
 	// State is the ConfigMap that records the CAs. It defaults to Service + "-state-ca".
 	State string
@@ -66,6 +77,11 @@ type Options struct {
 // Validate reports options that cannot work. [New] calls it.
 func (o Options) Validate() error {
 	o = o.withDefaults()
+	for _, ref := range o.targets() {
+		if err := checkName(ref); err != nil {
+			return err
+		}
+	}
 	switch {
 	case o.Namespace == "" || o.Service == "":
 		return errors.New("a namespace and a Service are required")
@@ -88,6 +104,19 @@ func (o Options) Validate() error {
 		}
 	}
 	return nil
+}
+
+func checkName(ref target.Ref) error {
+	switch {
+	case len(validation.IsDNS1123Subdomain(ref.Name)) > 0:
+		return fmt.Errorf("%s: no object can have that name", ref)
+	case ref.Kind == target.CRD && !strings.Contains(ref.Name, "."):
+		return fmt.Errorf("%s: give the whole name, which is PLURAL.GROUP", ref)
+	case ref.Kind == target.APIService && !strings.Contains(ref.Name, "."):
+		return fmt.Errorf("%s: give the whole name, which is VERSION.GROUP", ref)
+	default:
+		return nil
+	}
 }
 
 func (o Options) withDefaults() Options {
@@ -117,13 +146,33 @@ func (o Options) checkInterval() time.Duration { return min(o.CertLifetime/24, t
 // The rotator goes by a cache and a timer of its own, which an outage can stall for a minute.
 func (o Options) rotatorPatience() time.Duration { return min(o.CertLifetime/24, 5*time.Second) }
 
-func (o Options) configurations() []webhookconfig.Ref {
-	var refs []webhookconfig.Ref
-	for _, name := range o.MutatingConfigurations {
-		refs = append(refs, webhookconfig.Ref{Kind: webhookconfig.Mutating, Name: name})
+// foreignLookahead is lookahead for an adopted leaf, whose life may be far shorter than CertLifetime.
+// It is less than the third at which cert-manager renews, so that an issuer still at work goes first.
+func (o Options) foreignLookahead(leaf *x509.Certificate) time.Duration {
+	return min(o.lookahead(), max(leaf.NotAfter.Sub(leaf.NotBefore)/6, 2*o.Settle))
+}
+
+func (o Options) usages() []x509.ExtKeyUsage {
+	if o.ClientAuth {
+		return []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	}
-	for _, name := range o.ValidatingConfigurations {
-		refs = append(refs, webhookconfig.Ref{Kind: webhookconfig.Validating, Name: name})
+	return []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+}
+
+// lacksUsage reports whether a leaf must be reissued to serve as a client certificate.
+func (o Options) lacksUsage(leaf *x509.Certificate) bool {
+	return o.ClientAuth && !o.External && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+}
+
+func (o Options) targets() (refs []target.Ref) {
+	add := func(kind target.Kind, names []string) {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+			refs = append(refs, target.Ref{Kind: kind, Name: name})
+		}
 	}
+	add(target.Mutating, o.MutatingConfigurations)
+	add(target.Validating, o.ValidatingConfigurations)
+	add(target.CRD, o.CRDs)
+	add(target.APIService, o.APIServices)
 	return refs
 }

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -8,34 +9,34 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
 // A reading is the cluster at one moment. It never changes once made.
 type reading struct {
-	targets []*target
+	// targets has one item for each in the options.
+	targets []keptTarget
 	state   *corev1.ConfigMap
-	secret  storedSecret
+	// described is what the state says of its Keepers. It may be nil.
+	described *state.Keeper
+	secret    storedSecret
 	// secretSince is when this version of the Secret was first read.
 	secretSince time.Time
 	// view lacks what [Keeper.view] adds.
 	view trust.View
-	// names are the Keeper's own and those that the entries point to.
+	// names are the Keeper's own and those that the targets point to.
 	names []string
+	// caName is the name for a new CA.
+	caName string
 }
 
 // read goes in the order that package trust demands.
 func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
-	r := &reading{names: slices.Clone(k.options.Names)}
-	for _, ref := range k.options.configurations() {
-		t, err := k.cluster.readTarget(ctx, ref)
-		if err != nil {
-			return nil, err
-		}
-		if t != nil {
-			r.addTarget(t)
-		}
+	r, last := &reading{names: slices.Clone(k.options.Names)}, cmp.Or(k.last.Load(), &reading{})
+	if r.targets, err = k.readTargets(ctx); err != nil {
+		return nil, err
 	}
 	if r.state, r.view.Ledger, err = k.cluster.readLedger(ctx); err != nil {
 		return nil, err
@@ -43,27 +44,49 @@ func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	if r.secret, err = k.cluster.readSecret(ctx); err != nil {
 		return nil, err
 	}
-
-	r.secretSince = k.options.Clock.Now()
-	if last := k.last.Load(); last != nil {
-		r.view.Revoked = last.view.Revoked
-		if last.secret.version() == r.secret.version() {
-			r.secretSince = last.secretSince
-		}
+	k.findBlocked(ctx, r.targets, r.view.Ledger)
+	for _, t := range r.targets {
+		r.addTarget(t)
 	}
+
+	r.described = state.ReadKeeper(r.state)
+	r.secretSince = last.secretSince
+	if last.secretSince.IsZero() || last.secret.version() != r.secret.version() {
+		r.secretSince = k.options.Clock.Now()
+	}
+	// A CA keeps the name of the one before it. Pods that still run cert-controller, or run it
+	// again, would replace a CA of any other name.
+	r.caName = cmp.Or(r.secret.caName, last.caName)
+	if r.caName == "" {
+		r.caName = cmp.Or(mintedName(r.view.Ledger.Bundle()), trust.CAName)
+	}
+	r.view.Revoked = last.view.Revoked
 	if r.view.Ledger != nil {
 		r.view.Revoked = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.view.Revoked, r.view.Ledger.Revoked))))
 	}
 	return r, nil
 }
 
-func (r *reading) addTarget(t *target) {
-	r.targets = append(r.targets, t)
-	r.view.Bundles = append(r.view.Bundles, t.cas...)
-	for _, entry := range t.Entries {
-		if name := webhookconfig.Host(entry); name != "" && net.ParseIP(name) == nil && !slices.Contains(r.names, name) {
+func (r *reading) addTarget(t keptTarget) {
+	switch {
+	case t.stored == nil && t.blocked != nil:
+		r.view.Blocked = append(r.view.Blocked, nil)
+		return
+	case t.stored == nil:
+		return
+	case t.blocked != nil:
+		r.view.Blocked = append(r.view.Blocked, t.stored.Bundles...)
+	default:
+		r.view.Bundles = append(r.view.Bundles, t.stored.Bundles...)
+	}
+	for _, slot := range t.stored.Slots {
+		if name := webhookconfig.Host(slot.Entry); name != "" && net.ParseIP(name) == nil && !slices.Contains(r.names, name) {
 			r.names = append(r.names, name)
 		}
+	}
+	if pair := r.secret.pair; pair != nil {
+		room := max(t.stored.Room(len(pair.CA.PEM)), 1)
+		r.view.Room = min(room, cmp.Or(r.view.Room, room))
 	}
 }
 

@@ -1,8 +1,8 @@
 package certs
 
 import (
+	"cmp"
 	"context"
-	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,14 +26,14 @@ import (
 
 // newRotator configures cert-controller, which mints and renews. It gets no
 // webhooks: it would overwrite their bundle with no overlap.
-func (o Options) newRotator(names []string) *rotator.CertRotator {
+func (o Options) newRotator(caName string, names []string) *rotator.CertRotator {
 	return &rotator.CertRotator{
 		SecretKey:              types.NamespacedName{Namespace: o.Namespace, Name: o.Secret},
-		CAName:                 trust.CAName,
+		CAName:                 caName,
 		CAOrganization:         "graft",
 		DNSName:                names[0],
 		ExtraDNSNames:          names[1:],
-		ExtKeyUsages:           &[]x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		ExtKeyUsages:           new(o.usages()),
 		CaCertDuration:         o.CALifetime,
 		ServerCertDuration:     o.CertLifetime,
 		LookaheadInterval:      o.lookahead(),
@@ -58,18 +58,35 @@ func keepRotatorRunning(ctx context.Context, mgr manager.Manager, api apiCluster
 	defer func() { _ = os.RemoveAll(dir) }()
 	var report loop.Reporter
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (hasSecret bool, _ error) {
-			r := last()
-			return r != nil && r.secret.object != nil, nil
+		err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (hasRead bool, _ error) {
+			return last() != nil && last().secret.object != nil, nil
 		})
-		if err != nil {
+		caName := last().rotatorName()
+		if err != nil || caName == "" {
 			return
 		}
-		minter := api.options.newRotator(api.options.Names)
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		go wait.UntilWithContext(ctx, func(context.Context) {
+			if last().rotatorName() != caName {
+				stop()
+			}
+		}, time.Second)
+		minter := api.options.newRotator(caName, api.options.Names)
 		minter.CertDir = dir
-		host := &rotatorHost{Manager: mgr, writer: secretWriter{mgr.GetClient(), api, last, log}}
+		host := &rotatorHost{Manager: mgr, writer: secretWriter{mgr.GetClient(), api, caName, last, log}}
 		report.Report(ctx, host.run(ctx, minter))
 	}, time.Second)
+}
+
+// rotatorName returns the CA name to run the rotator with. The rotator replaces any CA that
+// it could not have made itself, so while the Secret holds such a one the name is empty,
+// and the rotator must not run.
+func (r *reading) rotatorName() string {
+	if r == nil || r.secret.isForeign() {
+		return ""
+	}
+	return r.caName
 }
 
 // makeCertDir makes a folder with an empty tls.crt. The rotator never reads that
@@ -116,9 +133,10 @@ func (h *rotatorHost) run(ctx context.Context, minter *rotator.CertRotator) erro
 // A secretWriter takes the rotator's writes of the Secret.
 type secretWriter struct {
 	client.Client
-	api  apiCluster
-	last func() *reading
-	log  logr.Logger
+	api    apiCluster
+	caName string
+	last   func() *reading
+	log    logr.Logger
 }
 
 // Update logs a failure, and reports success. The rotator would stop on an error, and
@@ -141,11 +159,16 @@ func (w secretWriter) update(ctx context.Context, secret *corev1.Secret) error {
 	if err != nil || old.ResourceVersion != secret.ResourceVersion {
 		return err
 	}
+	found := inspectSecret(old, w.api.options.Names, w.api.options.Clock.Now())
+	if found.isForeign() || cmp.Or(found.caName, w.caName) != w.caName {
+		return nil // someone else's CA has just come, and this rotator is about to be stopped
+	}
 	if names := namesAfter(old, w.last().names); len(names) > len(w.api.options.Names) {
-		if err := w.api.options.mint(secret, names, false); err != nil {
+		if err := w.api.options.mint(secret, order{names: names, caName: w.caName}); err != nil {
 			return err
 		}
 	}
+	updateCertgenKeys(secret.Data)
 	_, err = w.api.secrets().Update(ctx, secret, metav1.UpdateOptions{})
 	return err
 }

@@ -22,10 +22,16 @@ type storedSecret struct {
 	startsAt time.Time
 	// caCannotSign is set if the rotator could not use the CA's key.
 	caCannotSign bool
+	// caName is empty unless cert-controller made the CA.
+	caName string
 }
 
+// isForeign reports whether the Secret holds a usable certificate from another tool, such as
+// cert-manager. It is served until it nears its end, and then replaced with one of the Keeper's.
+func (s storedSecret) isForeign() bool { return s.pair != nil && s.caName == "" }
+
 func inspectSecret(secret *corev1.Secret, names []string, now time.Time) storedSecret {
-	s := storedSecret{object: secret}
+	s := storedSecret{object: secret, caName: mintedName(secret.Data[trust.CACertKey])}
 	s.pair, s.unusable = trust.ParsePair(secret.Data, now)
 	if s.pair != nil {
 		if name := trust.Lacks(s.pair.Certificate.Leaf, names...); name != "" {
@@ -75,6 +81,10 @@ func (o Options) secretFault(r *reading, now time.Time) *secretFault {
 		return &secretFault{cause: "its CA was revoked", newCA: true}
 	case !pair.InDate(now):
 		return &secretFault{cause: "the clock has left its certificate's dates"}
+	case secret.isForeign():
+		if pair.NotAfter.Sub(now) < o.foreignLookahead(pair.Certificate.Leaf) {
+			return &secretFault{cause: "its adopted certificate was near its end"}
+		}
 	case secret.caCannotSign:
 		return &secretFault{cause: "its CA's key cannot sign", newCA: true}
 	case pair.NotAfter.Sub(now) < o.lookahead()-o.checkInterval()-o.rotatorPatience():
@@ -84,6 +94,9 @@ func (o Options) secretFault(r *reading, now time.Time) *secretFault {
 	}
 	if name := trust.Lacks(pair.Certificate.Leaf, r.names...); name != "" {
 		return &secretFault{cause: "its certificate lacked the name " + name}
+	}
+	if o.lacksUsage(pair.Certificate.Leaf) {
+		return &secretFault{cause: "its certificate was not for clients"}
 	}
 	return nil
 }
@@ -96,7 +109,7 @@ func (k *Keeper) repairSecret(ctx context.Context, r *reading, now time.Time) (e
 	case r.secret.object == nil:
 		err = k.cluster.createSecret(ctx)
 	default:
-		err = k.cluster.reissue(ctx, r.secret.object, r.names, fault.newCA)
+		err = k.cluster.reissue(ctx, r.secret.object, order{names: r.names, caName: r.caName, newCA: fault.newCA})
 	}
 	if err != nil {
 		return fmt.Errorf("writing Secret %q: %w", k.options.Secret, err)

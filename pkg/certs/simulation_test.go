@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
@@ -18,10 +20,13 @@ type simulation struct {
 	// harmsSecret and losesLedger allow faults beyond the crash of a replica.
 	harmsSecret, losesLedger bool
 	rotatorIsStuck           bool
+	// givenUp is a target that has been blocked for too long to keep the promise for.
+	givenUp target.Kind
 	// absentAt is when each CA was last seen to be missing from a bundle.
 	absentAt  map[string]time.Time
 	checkedAt time.Time
 	checked   int // writes
+	view      trust.View
 }
 
 // simulate runs body once for each seed, on a world whose replicas are up.
@@ -43,7 +48,7 @@ func (s *simulation) run(length time.Duration, faultEvery int) {
 			s.fault()
 		}
 		s.rotate()
-		for range 4 * len(s.replicas) {
+		for range 6 * len(s.replicas) {
 			r := s.replicas[s.random.IntN(len(s.replicas))]
 			r.step()
 			if s.random.IntN(4) == 0 { // it has a goroutine of its own, and may come at any point of a sync
@@ -80,17 +85,21 @@ func (s *simulation) fault() {
 	default:
 		// Its times go with it, so every CA in the bundle starts anew.
 		s.ledger.set(nil)
-		s.replacedAt = slices.Repeat([]time.Time{s.Now()}, len(s.bundles[webhookconfig.Mutating].value)+1)
+		s.replacedAt = slices.Repeat([]time.Time{s.Now()}, len(s.bundles[target.Mutating].value)+1)
 		s.changed()
 	}
 }
 
 func (s *simulation) check() {
 	now := s.Now()
-	view := trust.View{Bundles: [][]trust.CA{s.bundles[webhookconfig.Mutating].value, s.bundles[webhookconfig.Validating].value}}
 	if !s.checkedAt.Equal(now) || s.checked != s.writes {
-		s.checkedAt, s.checked = now, s.writes
-		s.checkBundles(view, now)
+		s.checkedAt, s.checked, s.view.Bundles = now, s.writes, nil
+		for kind, bundle := range s.bundles {
+			if kind != s.givenUp {
+				s.view.Bundles = append(s.view.Bundles, bundle.value)
+			}
+		}
+		s.checkBundles(s.view, now)
 	}
 	for i, r := range s.replicas {
 		serving := r.keeper.serving.Load()
@@ -99,7 +108,7 @@ func (s *simulation) check() {
 		}
 		// An API server that lags holds any bundle of the last settle time.
 		ca := serving.CA.Fingerprint
-		if !view.Trusts(ca) || now.Sub(s.absentAt[ca]) < simulatedSettle || !serving.InDate(now) {
+		if !s.view.Trusts(ca) || now.Sub(s.absentAt[ca]) < simulatedSettle || !serving.InDate(now) {
 			s.t.Fatalf("at %s replica %d serves CA %s, which an API server may not trust", now.Format("04:05.0"), i, ca)
 		}
 	}
@@ -113,31 +122,41 @@ func (s *simulation) checkBundles(view trust.View, now time.Time) {
 	}
 	// Beyond those with the full grace, only the CAs of the last moments and those in use may stay.
 	s.replacedAt = slices.DeleteFunc(s.replacedAt, func(at time.Time) bool { return now.Sub(at) > simulatedSettle+2*s.maxLag })
-	if size := max(len(view.Bundles[0]), len(view.Bundles[1])); size > trust.MaxWithFullGrace+len(s.replicas)+len(s.replacedAt) {
-		s.t.Fatalf("at %s the bundle has %d CAs", now.Format("04:05.0"), size)
+	for _, bundle := range view.Bundles {
+		if len(bundle) > trust.MaxWithFullGrace+len(s.replicas)+len(s.replacedAt) {
+			s.t.Fatalf("at %s a bundle has %d CAs", now.Format("04:05.0"), len(bundle))
+		}
+	}
+}
+
+// expectConverged holds a world that has been left in peace to one CA, and no more writes.
+func (s *simulation) expectConverged() {
+	writes := s.writes
+	s.run(30*time.Second, 0)
+	if s.writes != writes {
+		s.t.Errorf("%d more writes after it should have settled", s.writes-writes)
+	}
+	for kind, bundle := range s.bundles {
+		if want := []trust.CA{s.secret.value.CA}; kind != s.givenUp && !slices.Equal(bundle.value, want) {
+			s.t.Errorf("the bundle of the %s is %v, want %v", kind, bundle.value, want)
+		}
+	}
+	for i, r := range s.replicas {
+		if err := r.keeper.Ready(); err != nil || r.keeper.serving.Load() != s.secret.value {
+			s.t.Errorf("replica %d does not serve the Secret's leaf, or is not ready: %v", i, err)
+		}
 	}
 }
 
 func TestNoFaultMakesAReplicaServeWhatIsNotTrusted(t *testing.T) {
 	simulate(t, 90, 10000*time.Hour, func(s *simulation, seed uint64) {
 		s.harmsSecret, s.losesLedger = true, seed%2 == 0
+		if seed%5 == 0 {
+			delete(s.bundles, target.CRD) // one that is not installed holds nothing up
+		}
 		s.run(2*time.Minute, []int{8, 30, 90}[seed%3])
 		s.run(time.Minute, 0)
-		writes := s.writes
-		s.run(30*time.Second, 0)
-		if s.writes != writes {
-			s.t.Errorf("%d more writes after it should have settled", s.writes-writes)
-		}
-		for kind, bundle := range s.bundles {
-			if want := []trust.CA{s.secret.value.CA}; !slices.Equal(bundle.value, want) {
-				s.t.Errorf("the bundle of the %s is %v, want %v", kind, bundle.value, want)
-			}
-		}
-		for i, r := range s.replicas {
-			if err := r.keeper.Ready(); err != nil || r.keeper.serving.Load() != s.secret.value {
-				s.t.Errorf("replica %d does not serve the Secret's leaf, or is not ready: %v", i, err)
-			}
-		}
+		s.expectConverged()
 	})
 }
 
@@ -166,5 +185,76 @@ func TestAReplicaWhoseWatchIsSilentStillFindsTheRenewal(t *testing.T) {
 		if leaf := silent.keeper.serving.Load(); leaf == s.minted[0] {
 			s.t.Error("it serves the first leaf")
 		}
+	})
+}
+
+// block keeps the replicas from writing a target or, for odd seeds, from reading it.
+func (s *simulation) block(seed uint64) target.Kind {
+	kind := s.options.targets()[seed/2%4].Kind
+	if seed%2 == 0 {
+		s.unwritable = kind
+	} else {
+		s.unreadable = kind
+	}
+	return kind
+}
+
+func TestABlockedTargetPutsOffANewCAButNotForEver(t *testing.T) {
+	simulate(t, 8, 10000*time.Hour, func(s *simulation, seed uint64) {
+		blocked := s.block(seed)
+		s.mint()
+		s.run(s.options.Settle+s.options.Grace/2, 0) // until then even the blocked one trusts every replica
+		s.givenUp = blocked
+		clear(s.absentAt)
+		s.run(time.Minute, 0)
+		s.expectConverged()
+	})
+}
+
+func TestATargetThatIsUnblockedGetsItsSettleTime(t *testing.T) {
+	simulate(t, 16, 10000*time.Hour, func(s *simulation, seed uint64) {
+		s.block(seed)
+		s.mint()
+		s.run(s.options.Settle+s.options.Grace/2-time.Second, 0)
+		s.unreadable, s.unwritable = "", ""
+		s.run(time.Minute, 20)
+		s.run(10*time.Second, 0)
+		s.expectConverged()
+	})
+}
+
+func TestBundlesWithLittleRoomStillTakeEveryNewCA(t *testing.T) {
+	simulate(t, 12, 10000*time.Hour, func(s *simulation, seed uint64) {
+		s.room = 3
+		caSize := len(s.minted[0].CA.PEM)
+		s.padding = strings.Repeat("x", target.MaxSize-s.room*caSize-(&webhookconfig.Entry{}).Size()-2)
+		for range 5 {
+			s.mint()
+			s.run(time.Duration(s.random.Int64N(int64(s.options.Settle))), 0)
+			if seed%2 == 0 {
+				s.mint()
+			}
+			// That is time for one CA to leave and the next to settle, and less than the grace period.
+			s.run(3*s.options.Settle+s.maxLag, 0)
+			if serving := s.replicas[0].keeper.serving.Load(); serving != s.secret.value {
+				s.t.Fatalf("it serves CA %s, and the Secret has %s", serving.CA.Fingerprint, s.secret.value.CA.Fingerprint)
+			}
+		}
+	})
+}
+
+func TestACAStaysTrustedForAsLongAsAStrangerServesIt(t *testing.T) {
+	simulate(t, 8, 10000*time.Hour, func(s *simulation, _ uint64) {
+		s.stranger = s.minted[0].CA.Fingerprint
+		s.mint()
+		s.run(4*s.options.Grace, 20)
+		for kind, bundle := range s.bundles {
+			if !slices.Contains(bundle.value, s.minted[0].CA) {
+				s.t.Fatalf("the %s has lost the CA", kind)
+			}
+		}
+		s.stranger = ""
+		s.run(2*s.options.Grace, 0)
+		s.expectConverged()
 	})
 }

@@ -1,19 +1,17 @@
 package certs
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
 
@@ -29,11 +27,12 @@ func (k *Keeper) sync(ctx context.Context) error {
 		k.report(ctx, r, corev1.EventTypeWarning, "UnusableSecret",
 			"Still serving the last good certificate: the Secret is not usable: %v", r.secret.unusable)
 	}
+	k.reportTargets(ctx, last, r)
 	k.switchLeaf(ctx)
 
-	// With no ledger, the CAs in the bundle are kept if another replica may serve them,
-	// and dropped if not. That cannot be decided before the endpoints are known.
-	if r.view.Ledger == nil && len(r.view.Bundles) > 0 && errors.Is(k.peers.Err(), watch.ErrSyncing) {
+	// A CA in the bundle is kept if another replica may serve it, and dropped if not. That
+	// cannot be decided before the endpoints are known.
+	if len(r.view.Bundles) > 0 && errors.Is(k.peers.Err(), watch.ErrSyncing) {
 		return fmt.Errorf("%w for the Service's endpoints", loop.ErrNotYet)
 	}
 	now := k.options.Clock.Now()
@@ -42,7 +41,16 @@ func (k *Keeper) sync(ctx context.Context) error {
 		return ledgerErr
 	}
 	// If the ledger cannot be written, the stored one can still repair a wiped bundle.
-	return errors.Join(k.inject(ctx, r, ledger.Bundle(), now), ledgerErr, k.repairSecret(ctx, r, now))
+	return errors.Join(k.inject(ctx, r, ledger, now), ledgerErr, k.repairSecret(ctx, r, now), k.hindrance(r))
+}
+
+// hindrance says why some target cannot be kept. As the error of a sync, it has the loop
+// look again every few seconds, which also stands in for a watch that is forbidden.
+func (k *Keeper) hindrance(r *reading) error {
+	if err := k.targetWatches.Err(); r.blocked() == nil && apierrors.IsForbidden(err) {
+		return err
+	}
+	return r.blocked()
 }
 
 // due reports whether time alone has made a sync necessary.
@@ -52,61 +60,40 @@ func (k *Keeper) due() bool {
 		return false
 	}
 	becameValid := !r.secret.startsAt.IsZero() && !now.Before(r.secret.startsAt)
-	return becameValid || k.options.secretFault(r, now) != nil || !k.rules.Advance(k.view(r, now), now).Equal(r.view.Ledger)
+	return becameValid || k.options.secretFault(r, now) != nil || k.shouldDescribe(r, r.view.Ledger) ||
+		!k.rules.Advance(k.view(r, now), now).Equal(r.view.Ledger)
 }
 
 // advanceLedger returns the ledger that is stored afterwards.
 func (k *Keeper) advanceLedger(ctx context.Context, r *reading, now time.Time) (*trust.Ledger, error) {
-	ledger := k.rules.Advance(k.view(r, now), now)
-	if ledger.Equal(r.view.Ledger) {
+	view := k.view(r, now)
+	ledger := k.rules.Advance(view, now)
+	if leaving := view.Leaving(ledger); len(leaving) > 0 {
+		view.InUse = k.peers.Serving(ctx, leaving, now)
+		ledger = k.rules.Advance(view, now)
+	}
+	configMap := r.state
+	if k.shouldDescribe(r, ledger) {
+		configMap = k.description.Annotate(configMap)
+	} else if ledger.Equal(r.view.Ledger) {
 		return ledger, nil
 	}
-	if err := k.cluster.writeLedger(ctx, r.state, ledger); err != nil {
+	if err := k.cluster.writeLedger(ctx, configMap, ledger); err != nil {
 		return r.view.Ledger, err
 	}
 	k.poke()
 	return ledger, nil
 }
 
-var errContested = errors.New("another writer keeps changing the caBundle; find it in the configuration's managedFields, and stop it")
-
-// inject gives every entry the bundle.
-func (k *Keeper) inject(ctx context.Context, r *reading, bundle []byte, now time.Time) error {
-	if len(bundle) == 0 {
-		return nil
-	}
-	differs := func(entry webhookconfig.Entry) bool { return !bytes.Equal(entry.ClientConfig.CABundle, bundle) }
-	// If the entries have held this very bundle, someone else has changed them.
-	isRepair, inPlace := bytes.Equal(bundle, k.lastBundle), true
-	var errs []error
-	for _, t := range r.targets {
-		if !slices.ContainsFunc(t.Entries, differs) {
-			continue
-		}
-		inPlace = false
-		if isRepair && k.repairs.TokensAt(now) < 1 {
-			return errContested
-		}
-		if err := k.cluster.writeBundle(ctx, t, bundle); err != nil {
-			errs = append(errs, err)
-			continue
-		}
-		k.poke()
-		if isRepair {
-			k.repairs.AllowN(now, 1)
-			k.metrics.repairs.WithLabelValues("bundle").Inc()
-			k.report(ctx, r, corev1.EventTypeWarning, "BundleRepaired", "Restored the caBundle of %s", t.Ref())
-		}
-	}
-	if inPlace {
-		k.lastBundle = bundle
-	}
-	return errors.Join(errs...)
+// shouldDescribe reports whether the state needs this replica's description. A replica that
+// cannot serve, as in a rollout that is stuck, does not speak for those that can.
+func (k *Keeper) shouldDescribe(r *reading, ledger *trust.Ledger) bool {
+	return ledger.HasCAs() && k.description.Supersedes(r.described) && (r.described == nil || k.serving.Load() != nil)
 }
 
 // report logs a change and records it as an Event on the Secret.
 func (k *Keeper) report(ctx context.Context, r *reading, eventType, reason, format string, args ...any) {
-	logr.FromContextOrDiscard(ctx).Info("Certificates changed", "reason", reason, "detail", fmt.Sprintf(format, args...))
+	logr.FromContextOrDiscard(ctx).Info("Certificate event", "reason", reason, "detail", fmt.Sprintf(format, args...))
 	if k.options.Events == nil {
 		return
 	}

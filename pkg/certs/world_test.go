@@ -1,10 +1,12 @@
 package certs
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"iter"
 	"math/rand/v2"
 	"slices"
@@ -19,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
@@ -33,9 +36,18 @@ type world struct {
 	options Options
 	random  *rand.Rand
 
-	secret   versioned[*trust.Pair] // nil if it is emptied
-	ledger   versioned[*trust.Ledger]
-	bundles  map[webhookconfig.Kind]*versioned[[]trust.CA]
+	secret      versioned[*trust.Pair] // nil if it is emptied
+	ledger      versioned[*trust.Ledger]
+	annotations map[string]string
+	// bundles has one target of each kind that exists.
+	bundles map[target.Kind]*versioned[[]trust.CA]
+	// unwritable and unreadable are the targets that RBAC keeps the replicas from, if any.
+	unwritable, unreadable target.Kind
+	// padding fills a target, until it has room for only so many CAs.
+	padding string
+	room    int
+	// stranger is the CA of a ready replica that runs no Keeper, if there is one.
+	stranger string
 	replicas []*replica
 	// maxLag is how late a watch can be.
 	maxLag time.Duration
@@ -55,11 +67,12 @@ func newWorld(t *testing.T, seed uint64, lifetime time.Duration) *world {
 	w := &world{
 		FakePassiveClock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
 		random:           rand.New(rand.NewPCG(seed, 0)),
-		bundles:          map[webhookconfig.Kind]*versioned[[]trust.CA]{webhookconfig.Mutating: {}, webhookconfig.Validating: {}},
+		bundles:          map[target.Kind]*versioned[[]trust.CA]{target.Mutating: {}, target.Validating: {}, target.CRD: {}, target.APIService: {}},
 		maxLag:           4 * time.Second,
 	}
 	w.options = Options{
 		Namespace: "n", Service: "s", MutatingConfigurations: []string{"c"}, ValidatingConfigurations: []string{"c"},
+		CRDs: []string{"c.example"}, APIServices: []string{"v1.example"},
 		CertLifetime: lifetime, Settle: simulatedSettle, Grace: 20 * time.Second, Clock: w,
 	}.withDefaults()
 	for range 2 + w.random.IntN(3) {
@@ -87,7 +100,7 @@ func (v *versioned[T]) meta() metav1.ObjectMeta {
 
 // mint gives the Secret a new CA and leaf.
 func (w *world) mint() {
-	id, end := strconv.Itoa(len(w.minted)), w.Now().Add(w.options.CertLifetime)
+	id, end := fmt.Sprintf("%04d", len(w.minted)), w.Now().Add(w.options.CertLifetime)
 	pair := &trust.Pair{
 		Leaf:        trust.Leaf{Fingerprint: id, NotBefore: w.Now(), NotAfter: end, CA: trust.CA{Fingerprint: id, NotAfter: end, PEM: id + "\n"}},
 		Certificate: tls.Certificate{Leaf: &x509.Certificate{DNSNames: w.options.Names}},
@@ -186,46 +199,69 @@ func (r *replica) MayBeReady() bool {
 	return slices.ContainsFunc(r.replicas, func(other *replica) bool { return other != r && other.keeper.serving.Load() != nil })
 }
 
-func (r *replica) readTarget(_ context.Context, ref webhookconfig.Ref) (*target, error) {
+func (r *replica) Serving(context.Context, []trust.CA, time.Time) []string {
+	return []string{r.stranger} // other Keepers are taken to be out of reach, as under a NetworkPolicy
+}
+
+var errForbidden = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("RBAC"))
+
+func (r *replica) readTarget(_ context.Context, ref target.Ref) (*target.Target, error) {
 	err := r.await()
-	bundle := r.bundles[ref.Kind]
-	var entry webhookconfig.Entry
-	for _, ca := range bundle.value {
-		entry.ClientConfig.CABundle = append(entry.ClientConfig.CABundle, ca.PEM...)
+	bundle, exists := r.bundles[ref.Kind]
+	switch {
+	case ref.Kind == r.unreadable:
+		return nil, errForbidden
+	case !exists:
+		return nil, err
 	}
-	config := &webhookconfig.Config{Kind: ref.Kind, ObjectMeta: bundle.meta(), Entries: []webhookconfig.Entry{entry}}
-	return &target{config, [][]trust.CA{bundle.value}}, err
+	return &target.Target{
+		Ref: ref, ResourceVersion: bundle.meta().ResourceVersion, Bundles: [][]trust.CA{bundle.value},
+		Slots: []target.Slot{{Entry: webhookconfig.Entry{Name: r.padding}}},
+	}, err
 }
 
 func (r *replica) readLedger(context.Context) (*corev1.ConfigMap, *trust.Ledger, error) {
 	err := r.await()
-	return &corev1.ConfigMap{ObjectMeta: r.ledger.meta()}, r.ledger.value, err
+	meta := r.ledger.meta()
+	meta.Annotations = r.annotations
+	return &corev1.ConfigMap{ObjectMeta: meta}, r.ledger.value, err
 }
 
 func (r *replica) readSecret(context.Context) (storedSecret, error) {
 	err := r.await()
-	secret := storedSecret{object: &corev1.Secret{ObjectMeta: r.secret.meta()}, pair: r.secret.value}
+	secret := storedSecret{object: &corev1.Secret{ObjectMeta: r.secret.meta()}, pair: r.secret.value, caName: trust.CAName}
 	if secret.pair == nil {
 		secret.unusable = errors.New("it is empty")
 	}
 	return secret, err
 }
 
-func (r *replica) writeBundle(_ context.Context, to *target, bundle []byte) error {
+func (r *replica) writeBundle(_ context.Context, to *target.Target, bundle []byte, dryRun bool) error {
+	switch {
+	case to.Kind == r.unwritable:
+		return errForbidden
+	case dryRun:
+		return nil
+	case r.room > 0 && bytes.Count(bundle, []byte("\n")) > r.room:
+		return errors.New("etcdserver: request is too large")
+	}
 	var cas []trust.CA
 	for id := range strings.FieldsSeq(string(bundle)) {
 		i, _ := strconv.Atoi(id)
 		cas = append(cas, r.minted[i].CA)
 	}
-	return write(r, r.bundles[to.Kind], to.ObjectMeta, func() { r.bundles[to.Kind].set(cas) })
+	return write(r, r.bundles[to.Kind], metav1.ObjectMeta{ResourceVersion: to.ResourceVersion}, func() { r.bundles[to.Kind].set(cas) })
 }
 
 func (r *replica) writeLedger(_ context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error {
-	return write(r, &r.ledger, over.ObjectMeta, func() { r.ledger.set(ledger) })
+	return write(r, &r.ledger, over.ObjectMeta, func() {
+		r.ledger.set(ledger)
+		r.annotations = over.Annotations
+	})
 }
 
 func (*replica) createSecret(context.Context) error { return errors.New("the Secret always exists") }
 
-func (r *replica) reissue(_ context.Context, over *corev1.Secret, _ []string, _ bool) error {
+func (r *replica) reissue(_ context.Context, over *corev1.Secret, _ order) error {
 	return write(r, &r.secret, over.ObjectMeta, r.mint)
 }

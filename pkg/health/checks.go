@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
+var errNotListening = errors.New("not listening")
+
 type check struct {
 	name string
 	run  func() error
@@ -29,8 +31,8 @@ func (s *Server) currentChecks() []check {
 }
 
 func (s *Server) checkListener() error {
-	if !s.listening.Load() {
-		return errors.New("not listening")
+	if s.port.Load() == 0 {
+		return errNotListening
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func (s *Server) Drain(stop context.Context) context.Context {
 
 func (s *Server) drain() {
 	s.draining.Store(true)
-	if !s.wasReady.Load() && s.finished.Load() == 0 {
+	if s.options.EnvtestCertDir != "" || (!s.wasReady.Load() && s.finished.Load() == 0) {
 		return // no Service has ever pointed here
 	}
 	s.log.Info("Draining")

@@ -54,24 +54,24 @@ type Options struct {
 	// ConfigureTLS, if set, may adjust the TLS settings, to demand client
 	// certificates for instance.
 	ConfigureTLS func(*tls.Config)
+	// EnvtestCertDir is for tests. Give it envtest's LocalServingCertDir, and the Server
+	// serves the certificate there in place of its Source's. It then does not drain, and
+	// ProbeAddr defaults to "0".
+	EnvtestCertDir string
 	// Logger defaults to controller-runtime's.
 	Logger logr.Logger
 	// Clock times the drain. It defaults to the real one; a test may give its own.
 	Clock clock.PassiveClock
 }
 
-// A Source has the certificate to serve. A certs.Keeper is one.
-type Source interface {
-	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	// Ready says why the API server would not trust the certificate.
-	Ready() error
-}
-
 // A Server serves webhooks and probes. Make it a manager's WebhookServer.
 type Server struct {
 	options Options
 	mux     *http.ServeMux
-	log     logr.Logger
+	// registry is never started. It only adds handlers to mux, with controller-runtime's
+	// request metrics, which that library offers in no other way.
+	registry webhook.Server
+	log      logr.Logger
 	// complaints paces the log of a replica that stays unready.
 	complaints *rate.Limiter
 
@@ -79,7 +79,10 @@ type Server struct {
 	source Source
 	checks []check
 
-	listening, draining atomic.Bool
+	// port is zero unless the Server is listening.
+	port atomic.Int32
+	// addressProven is set once the Service has been seen to lead to that port.
+	addressProven, draining atomic.Bool
 	// ready is what the last probe was told, and wasReady whether any was told yes.
 	ready, wasReady atomic.Bool
 	// active counts the requests in progress, and finished those answered.
@@ -91,6 +94,9 @@ var _ webhook.Server = (*Server)(nil)
 // NewServer returns a Server that is not ready until it has a [Source].
 func NewServer(options Options) *Server {
 	options.Addr = cmp.Or(options.Addr, ":9443")
+	if options.EnvtestCertDir != "" {
+		options.ProbeAddr = cmp.Or(options.ProbeAddr, "0")
+	}
 	options.ProbeAddr = cmp.Or(options.ProbeAddr, ":8081")
 	options.DrainDelay = cmp.Or(options.DrainDelay, DefaultDrainDelay)
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, max(DefaultDrainTimeout, options.DrainDelay))
@@ -100,40 +106,26 @@ func NewServer(options Options) *Server {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	s := &Server{options: options, mux: http.NewServeMux(), log: options.Logger.WithName("server"), source: noSource{}}
+	s := &Server{options: options, mux: http.NewServeMux(), log: options.Logger.WithName("server")}
+	s.source = &fixedSource{err: errors.New("SetSource has not been called")}
+	s.registry = webhook.NewServer(webhook.Options{WebhookMux: s.mux})
+	if options.EnvtestCertDir != "" {
+		s.source = loadFiles(options.EnvtestCertDir)
+	}
 	s.complaints = rate.NewLimiter(rate.Every(15*time.Second), 1)
 	s.complaints.Allow() // a normal start is not worth a complaint
 	s.AddCheck("listener", s.checkListener)
 	s.AddCheck("certificate", func() error { return s.currentSource().Ready() })
+	s.AddCheck("address", s.checkAddress)
 	s.AddCheck("shutdown", s.checkShutdown)
 	return s
 }
 
-// SetSource says where the certificate comes from.
-func (s *Server) SetSource(source Source) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.source = source
-}
+// Register serves a webhook at a path, with the request metrics that controller-runtime's
+// own server gives it.
+func (s *Server) Register(path string, hook http.Handler) { s.registry.Register(path, hook) }
 
-func (s *Server) currentSource() Source {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.source
-}
-
-type noSource struct{}
-
-func (noSource) Ready() error { return errors.New("SetSource has not been called") }
-func (n noSource) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return nil, n.Ready()
-}
-
-// Register serves a webhook at a path. Unlike controller-runtime's own server it
-// adds no request metrics; admission.StandaloneWebhook can.
-func (s *Server) Register(path string, hook http.Handler) { s.mux.Handle(path, hook) }
-
-// WebhookMux returns the mux behind [Server.Register].
+// WebhookMux returns the mux behind [Server.Register]. A handler that is added to it has no metrics.
 func (s *Server) WebhookMux() *http.ServeMux { return s.mux }
 
 // NeedLeaderElection is false: every replica serves.
@@ -159,8 +151,10 @@ func (s *Server) Start(ctx context.Context) error {
 		}
 		group.Go(func() error { return s.serve(running, probes, s.probeHandler()) })
 	}
-	s.listening.Store(true)
-	defer s.listening.Store(false)
+	if address, ok := hooks.Addr().(*net.TCPAddr); ok {
+		s.port.Store(int32(address.AddrPort().Port()))
+	}
+	defer s.port.Store(0)
 	group.Go(func() error {
 		return s.serve(running, newTLSListener(hooks, s.tlsConfig(), s.log), http.HandlerFunc(s.serveWebhook))
 	})
@@ -175,9 +169,7 @@ func (s *Server) tlsConfig() *tls.Config {
 		NextProtos: []string{"http/1.1"},
 		// A resumed session would skip the current certificate.
 		SessionTicketsDisabled: true,
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return s.currentSource().GetCertificate(hello)
-		},
+		GetCertificate:         s.GetCertificate,
 	}
 	if s.options.ConfigureTLS != nil {
 		s.options.ConfigureTLS(config)

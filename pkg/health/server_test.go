@@ -91,14 +91,10 @@ func TestASilentCallerIsDroppedAndLogged(t *testing.T) {
 	})
 }
 
-type readySource struct{ noSource }
-
-func (readySource) Ready() error { return nil }
-
 func TestAServerThatAManagerProbesStillDrains(t *testing.T) {
 	const delay = 50 * time.Millisecond
 	s := NewServer(Options{Addr: "127.0.0.1:0", ProbeAddr: "0", DrainDelay: delay, Logger: testr.New(t)})
-	s.SetSource(readySource{})
+	s.SetSource(&fixedSource{})
 	stop, signal := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- s.Start(s.Drain(stop)) }()

@@ -24,6 +24,9 @@ spec:
     metadata:
       labels:
         {{- include "graft.labels" . | nindent 8 }}
+      annotations:
+        graft.sh/service: {{ .Release.Name | quote }}
+        graft.sh/webhook-config: {{ include "graft.clusterName" . | quote }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       {{- with .Values.priorityClassName }}
@@ -56,6 +59,10 @@ spec:
           valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
+        - name: GRAFT_SERVICE
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['graft.sh/service']"}}
+        - name: GRAFT_WEBHOOK_CONFIG
+          valueFrom: {fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['graft.sh/webhook-config']"}}
         - name: MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:

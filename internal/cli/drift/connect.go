@@ -71,7 +71,7 @@ func (t Target) exclusions(ctx context.Context) (resource.Exclusions, error) {
 		return nil, fmt.Errorf("there is no Graft in namespace %q: it is in %q; to scan only one namespace, use --in", t.Namespace, home)
 	}
 	for _, config := range configs {
-		if stamp := webhookconfig.ReadStamp(config); stamp != nil && len(config.Entries) > 0 {
+		if stamp := webhookconfig.ReadStamp(config.Annotations); stamp != nil && len(config.Entries) > 0 {
 			return stamp.Exclude, nil
 		}
 	}

@@ -11,19 +11,18 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"graft.sh/graft/internal/cli/installation"
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/state"
-	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/trust"
 )
 
 // A Request is one rotation.
 type Request struct {
-	Client                                   kubernetes.Interface
-	Namespace, Secret, State, Configurations string
+	installation.Installation
 	// CA replaces the CA too. Revoke also ends all trust in every CA so far.
 	CA, Revoke bool
 
@@ -40,20 +39,21 @@ func (r *Request) Start(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("reading Secret %q in %s: %w", r.Secret, r.Namespace, err)
 		}
-		cas := trust.ParseCertificates(secret.Data[trust.CACertKey])
-		ours := len(cas) > 0 && cas[0].Subject.CommonName == trust.CAName && len(secret.Data[trust.CAKeyKey]) > 0
-		if !ours && len(secret.Data[trust.CertKey]) > 0 {
+		data := trust.StandardKeys(secret.Data)
+		cas := trust.ParseCertificates(data[trust.CACertKey])
+		ours := r.Mints || (len(cas) > 0 && cas[0].Subject.CommonName == trust.CAName && len(data[trust.CAKeyKey]) > 0)
+		if !ours && len(data[trust.CertKey]) > 0 {
 			return fmt.Errorf("the certificate in Secret %q is not Graft's own; "+
 				"with --external-certs, have its issuer replace it", r.Secret)
 		}
-		if leaves := trust.ParseCertificates(secret.Data[trust.CertKey]); first && len(leaves) > 0 {
+		if leaves := trust.ParseCertificates(data[trust.CertKey]); first && len(leaves) > 0 {
 			r.oldLeaf = trust.Fingerprint(leaves[0])
 		}
 		first = false
 		// Record the revocation before changing the Secret, so that it holds even if this command dies
 		// between the two.
 		if r.Revoke && revoked == nil {
-			if revoked, err = r.revoke(ctx, trust.ParseBundle(secret.Data[trust.CACertKey])); err != nil {
+			if revoked, err = r.revoke(ctx, trust.ParseBundle(data[trust.CACertKey])); err != nil {
 				return err
 			}
 		}
@@ -65,7 +65,7 @@ func (r *Request) Start(ctx context.Context) error {
 			keys = append(keys, trust.CACertKey, trust.CAKeyKey)
 		}
 		for _, key := range keys {
-			if secret.Data[key] != nil {
+			if data[key] != nil {
 				secret.Data[key] = []byte{} // a Secret of the TLS type must keep its keys
 			}
 		}
@@ -76,7 +76,7 @@ func (r *Request) Start(ctx context.Context) error {
 
 func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
 	configMaps := r.Client.CoreV1().ConfigMaps(r.Namespace)
-	configMap, ledger, err := state.ReadLedger(ctx, configMaps, r.State)
+	configMap, ledger, err := state.ReadLedger(ctx, configMaps, r.CAState)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledge
 		// Check the ledger as well as the Secret. After a move to external certificates, Graft's old
 		// Secret may still be there while someone else's CA is in use.
 		cas := trust.ParseCertificates([]byte(record.PEM))
-		if record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
+		if !r.Mints && record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
 			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; "+
 				"with --external-certs, have its issuer replace it",
 				trust.Short(record.Fingerprint))
@@ -110,7 +110,7 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		if err != nil {
 			return false, err
 		}
-		_, ledger, err := state.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.State)
+		_, ledger, err := state.ReadLedger(ctx, r.Client.CoreV1().ConfigMaps(r.Namespace), r.CAState)
 		pair, unusable := trust.ParsePair(secret.Data, time.Now())
 		if err != nil || unusable != nil || pair.Fingerprint == r.oldLeaf {
 			return false, err
@@ -124,20 +124,20 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		}
 		// Replicas update the ledger before the caBundles, so the ledger alone does not show that the
 		// revoked CAs are gone.
-		configs, err := webhookconfig.Read(ctx, r.Client, webhookconfig.Pair(r.Configurations))
+		targets, err := r.ReadTargets(ctx)
 		if err != nil {
 			return false, err
 		}
-		return len(ledger.CAs) == 1 && !holdsRevokedCA(configs, ledger), nil
+		return len(ledger.CAs) == 1 && !holdsRevokedCA(targets, ledger), nil
 	})
 	return leaf, err
 }
 
-// holdsRevokedCA reports whether the caBundle of any entry still has a revoked CA in it.
-func holdsRevokedCA(configs []*webhookconfig.Config, ledger *trust.Ledger) bool {
-	for _, config := range configs {
-		for _, entry := range config.Entries {
-			if ledger.RevokedIn(entry.ClientConfig.CABundle) != "" {
+// holdsRevokedCA reports whether any caBundle still has a revoked CA in it.
+func holdsRevokedCA(targets []*target.Target, ledger *trust.Ledger) bool {
+	for _, t := range targets {
+		for _, slot := range t.Slots {
+			if ledger.RevokedIn(slot.ClientConfig.CABundle) != "" {
 				return true
 			}
 		}

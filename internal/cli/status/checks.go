@@ -15,6 +15,7 @@ import (
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/state"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/trust"
 )
@@ -48,22 +49,36 @@ func (in *inspection) checkCertificates(ctx context.Context, c *Check) error {
 	if ledger.IsRevoked(pair.CA.Fingerprint) {
 		c.failf("Revoked", "the Secret's CA %s is revoked, so no new replica will serve it", trust.Short(pair.CA.Fingerprint))
 	}
-	for _, entry := range in.entries() {
-		if revoked := ledger.RevokedIn(entry.ClientConfig.CABundle); revoked != "" {
-			c.failf("Revoked", "the caBundle of entry %s still holds the revoked CA %s", entry.Name, trust.Short(revoked))
-			break
-		}
-		view := trust.View{Bundles: [][]trust.CA{trust.ParseBundle(entry.ClientConfig.CABundle)}}
-		if !view.Trusts(pair.CA.Fingerprint) {
-			c.failf("NotTrusted", "the caBundle of entry %s lacks CA %s", entry.Name, trust.Short(pair.CA.Fingerprint))
-			break
-		}
-		if host := webhookconfig.Host(entry); trust.Lacks(pair.Certificate.Leaf, host) != "" {
-			c.failf("WrongName", "the leaf is not valid for %s, which entry %s points to", host, entry.Name)
-			break
-		}
+	for _, t := range in.targets {
+		checkBundles(c, t, pair, ledger)
 	}
 	return nil
+}
+
+// checkBundles reports the first fault among the slots of a target.
+func checkBundles(c *Check, t *target.Target, pair *trust.Pair, ledger *trust.Ledger) {
+	if len(t.Slots) > 0 && t.Room(len(pair.CA.PEM)) < 2 {
+		c.failf("NoRoom", "%s has too many entries to hold a second CA, so the CA cannot be replaced; merge some", t.Ref)
+	}
+	for _, slot := range t.Slots {
+		where := t.Ref.String()
+		if slot.Name != "" {
+			where = "entry " + slot.Name
+		}
+		bundle, host := slot.ClientConfig.CABundle, webhookconfig.Host(slot.Entry)
+		view := trust.View{Bundles: [][]trust.CA{trust.ParseBundle(bundle)}}
+		switch revoked := ledger.RevokedIn(bundle); {
+		case revoked != "":
+			c.failf("Revoked", "the caBundle of %s still holds the revoked CA %s", where, trust.Short(revoked))
+		case !view.Trusts(pair.CA.Fingerprint):
+			c.failf("NotTrusted", "the caBundle of %s lacks CA %s", where, trust.Short(pair.CA.Fingerprint))
+		case trust.Lacks(pair.Certificate.Leaf, host) != "":
+			c.failf("WrongName", "the leaf is not valid for %s, which %s points to", host, where)
+		default:
+			continue
+		}
+		return
+	}
 }
 
 func (in *inspection) checkReplicas(ctx context.Context, c *Check) error {
@@ -126,11 +141,16 @@ func (in *inspection) askWhyUnready(ctx context.Context, name string) string {
 		return ""
 	}
 	for _, port := range pod.Spec.Containers[0].Ports {
-		if port.Name == "probes" {
-			body, err := pods.ProxyGet("http", name, strconv.Itoa(int(port.ContainerPort)), "readyz", nil).DoRaw(ctx)
-			if apierrors.IsServiceUnavailable(err) && len(body) > 0 && body[0] != '{' {
-				return ": " + strings.ReplaceAll(strings.TrimSpace(string(body)), "\n", "; ")
-			}
+		// These are the names in Graft's manifests and in kubebuilder's. A manager's own probes give
+		// a reason only at the path of the single check.
+		path, isProbe := map[string]string{"probes": "readyz", "health": "readyz/readyz"}[port.Name]
+		if !isProbe {
+			continue
+		}
+		body, err := pods.ProxyGet("http", name, strconv.Itoa(int(port.ContainerPort)), path, nil).DoRaw(ctx)
+		if (apierrors.IsServiceUnavailable(err) || apierrors.IsInternalError(err)) && len(body) > 0 && body[0] != '{' {
+			reasons := strings.TrimPrefix(strings.TrimSpace(string(body)), "internal server error: ")
+			return ": " + strings.ReplaceAll(reasons, "\n", "; ")
 		}
 	}
 	return ""

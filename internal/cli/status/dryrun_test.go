@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 )
 
@@ -18,7 +19,7 @@ func TestTheDryRunsErrorGetsTheRightDiagnosis(t *testing.T) {
 		`configmaps is forbidden`: "Refused",
 	} {
 		in := &inspection{
-			configs: []*webhookconfig.Config{{Entries: []webhookconfig.Entry{{Name: "mine.corp.example"}}}},
+			targets: []*target.Target{{Slots: []target.Slot{{Entry: webhookconfig.Entry{Name: "mine.corp.example"}}}}},
 			dryRun:  dryRunResult{err: errors.New(message)},
 		}
 		var check Check

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/policystore"
@@ -64,27 +65,27 @@ func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 // isStamped reports whether Graft wrote the entries, which it marks with a stamp. With --inject-only
 // the user writes them, and there is none.
 func (in *inspection) isStamped() bool {
-	return slices.ContainsFunc(in.configs, func(config *webhookconfig.Config) bool { return webhookconfig.ReadStamp(config) != nil })
+	return slices.ContainsFunc(in.targets, func(t *target.Target) bool { return webhookconfig.ReadStamp(t.Annotations) != nil })
 }
 
 // isRegistered reports whether a policy's entries are complete: they are in each configuration that it
 // needs, they were made from the current policy files, and those that should fail closed do. A new
 // entry has failurePolicy: Ignore until the Service is ready.
 func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
-	missing := map[webhookconfig.Kind]bool{webhookconfig.Mutating: spec.Mutates, webhookconfig.Validating: spec.Validates}
-	for _, config := range in.configs {
-		stamp := webhookconfig.ReadStamp(config)
-		for _, entry := range config.Entries {
+	missing := map[target.Kind]bool{target.Mutating: spec.Mutates, target.Validating: spec.Validates}
+	for _, config := range in.targets {
+		stamp := webhookconfig.ReadStamp(config.Annotations)
+		for _, entry := range config.Slots {
 			for i, match := range spec.Match {
 				if stamp == nil || entry.Name != policy.EntryName(spec.Name, i) {
 					continue
 				}
-				if stamp.Policies != digest || (match.FailsClosed() && !spec.Warn && !webhookconfig.FailsClosed(&entry)) {
+				if stamp.Policies != digest || (match.FailsClosed() && !spec.Warn && !webhookconfig.FailsClosed(&entry.Entry)) {
 					return false
 				}
 				missing[config.Kind] = false
 			}
 		}
 	}
-	return !in.isStamped() || (!missing[webhookconfig.Mutating] && !missing[webhookconfig.Validating])
+	return !in.isStamped() || (!missing[target.Mutating] && !missing[target.Validating])
 }

@@ -9,17 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
-
+	"graft.sh/graft/internal/cli/installation"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 )
-
-// A Target is an installation.
-type Target struct {
-	Client                                     kubernetes.Interface
-	Namespace, Service, Secret, Configurations string
-	CAState, PolicyState                       string
-}
 
 // A Report is what was found. Its JSON is a public format.
 type Report struct {
@@ -74,31 +67,35 @@ func (c *Check) failf(reason, format string, args ...any) {
 	}
 }
 
-// An inspection is one look at a Target.
+// An inspection is one look at an installation.
 type inspection struct {
-	Target
+	installation.Installation
 	Report
-	configs []*webhookconfig.Config
+	// targets are those that exist.
+	targets []*target.Target
 	dryRun  dryRunResult
 	// hasEndpointsToCount is false if Graft is reached by a URL or an ExternalName Service. Those have
 	// no endpoints, so finding none is not a problem.
 	hasEndpointsToCount bool
 }
 
-// Inspect checks everything once. What cannot be read fails its check.
-func Inspect(ctx context.Context, target Target) *Report {
-	in := &inspection{Target: target, Report: Report{OK: true, CAs: []Certificate{}, Replicas: []Replica{}, Policies: []Policy{}}}
-	in.dryRun = in.sendDryRun(ctx)
-	for _, part := range []struct {
-		name string
-		run  func(context.Context, *Check) error
-	}{
-		{"registration", in.checkRegistration},
-		{"certificates", in.checkCertificates},
-		{"replicas", in.checkReplicas},
-		{"policies", in.checkPolicies},
-		{"dry-run", in.checkDryRun},
-	} {
+// A part is one line of the report.
+type part struct {
+	name string
+	run  func(context.Context, *Check) error
+}
+
+// inspect checks everything once. What cannot be read fails its check.
+func inspect(ctx context.Context, found installation.Installation) *Report {
+	in := &inspection{Installation: found, Report: Report{OK: true, CAs: []Certificate{}, Replicas: []Replica{}, Policies: []Policy{}}}
+	parts := []part{{"registration", in.checkRegistration}, {"certificates", in.checkCertificates}, {"replicas", in.checkReplicas}}
+	if in.Operator {
+		parts = append(parts, part{"calls", in.checkCalls})
+	} else {
+		in.dryRun = in.sendDryRun(ctx)
+		parts = append(parts, part{"policies", in.checkPolicies}, part{"dry-run", in.checkDryRun})
+	}
+	for _, part := range parts {
 		check := Check{Name: part.name}
 		if err := part.run(ctx, &check); err != nil {
 			check.failf("Unreadable", "%v", err)
@@ -110,41 +107,52 @@ func Inspect(ctx context.Context, target Target) *Report {
 	return &in.Report
 }
 
-// Wait inspects the target until every check passes or ctx ends, and returns the last report.
-func Wait(ctx context.Context, target Target) *Report {
-	report := Inspect(ctx, target)
-	for !report.OK && ctx.Err() == nil {
-		time.Sleep(300 * time.Millisecond)
-		next := Inspect(ctx, target)
+// Run inspects an installation. With wait it goes on until every check passes or ctx ends, and returns
+// the last report. It finds the installation anew each time, since that may have yet to start.
+func Run(ctx context.Context, find func() (installation.Installation, error), wait bool) (report *Report, _ error) {
+	for {
+		found, err := find()
+		if err != nil {
+			return nil, err
+		}
+		next := inspect(ctx, found)
 		// An inspection that ctx cut short reports only that. The one before it has the real problem.
-		if next.OK || ctx.Err() == nil {
+		if report == nil || next.OK || ctx.Err() == nil {
 			report = next
 		}
+		if !wait || report.OK || ctx.Err() != nil {
+			return report, nil
+		}
+		time.Sleep(300 * time.Millisecond)
 	}
-	return report
 }
 
-// entries returns the entries of both configurations.
+// entries returns the entries of all the targets.
 func (in *inspection) entries() (all []webhookconfig.Entry) {
-	for _, config := range in.configs {
-		all = append(all, config.Entries...)
+	for _, t := range in.targets {
+		for _, slot := range t.Slots {
+			all = append(all, slot.Entry)
+		}
 	}
 	return all
 }
 
 func (in *inspection) checkRegistration(ctx context.Context, c *Check) (err error) {
-	refs := webhookconfig.Pair(in.Configurations)
-	if in.configs, err = webhookconfig.Read(ctx, in.Client, refs); err != nil {
+	if in.targets, err = in.ReadTargets(ctx); err != nil {
 		return err
 	}
-	for _, ref := range refs {
-		switch i := slices.IndexFunc(in.configs, func(config *webhookconfig.Config) bool { return config.Ref() == ref }); {
+	for _, ref := range in.Targets {
+		switch i := slices.IndexFunc(in.targets, func(t *target.Target) bool { return t.Ref == ref }); {
 		case i < 0:
 			c.failf("Missing", "%s does not exist, and Graft never creates it; apply the manifests", ref)
-		case ref.Kind == webhookconfig.Validating && len(in.configs[i].Entries) == 0:
+		case len(in.targets[i].Slots) == 0 && in.Operator:
+			c.failf("Empty", "%s points to no webhook or Service, so it has no place for a caBundle", ref)
+		case len(in.targets[i].Slots) == 0 && ref.Kind == target.Validating:
 			c.failf("Empty", "%s has no entries: no replica has registered", ref)
+		case ref.Kind == target.CRD || ref.Kind == target.APIService:
+			c.notef("%s points to %s", ref, webhookconfig.Host(in.targets[i].Slots[0].Entry))
 		default:
-			c.notef("%s has %s", ref, count(len(in.configs[i].Entries), "entry", "entries"))
+			c.notef("%s has %s", ref, count(len(in.targets[i].Slots), "entry", "entries"))
 		}
 	}
 	return nil

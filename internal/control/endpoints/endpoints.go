@@ -1,4 +1,4 @@
-// Package endpoints tells whether a Service has somewhere to send requests.
+// Package endpoints tells where a Service sends requests.
 package endpoints
 
 import (
@@ -56,19 +56,24 @@ func Name(endpoint discoveryv1.Endpoint) string {
 }
 
 // A Watcher follows one Service's endpoints.
-type Watcher struct{ *watch.Mirror[bool] }
+type Watcher struct {
+	*watch.Mirror[*discoveryv1.EndpointSlice]
+}
 
 // NewWatcher returns a Watcher that has yet to be run.
 func NewWatcher(client kubernetes.Interface, namespace, service string) *Watcher {
 	options := watch.Options{What: fmt.Sprintf("the endpoints of Service %q", service), Labels: selector(service)}
-	return &Watcher{watch.New(client.DiscoveryV1().EndpointSlices(namespace), options, func(slice *discoveryv1.EndpointSlice) bool {
-		return slices.ContainsFunc(slice.Endpoints, IsReady)
-	})}
+	keep := func(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+		return &discoveryv1.EndpointSlice{Endpoints: slice.Endpoints, Ports: slice.Ports}
+	}
+	return &Watcher{watch.New(client.DiscoveryV1().EndpointSlices(namespace), options, keep)}
 }
 
 // AnyReady reports whether some endpoint is ready. To a replica that is not
 // ready itself, that means another one is.
-func (w *Watcher) AnyReady() bool { return slices.Contains(w.Values(), true) }
+func (w *Watcher) AnyReady() bool {
+	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool { return slices.ContainsFunc(slice.Endpoints, IsReady) })
+}
 
 // MayBeReady is AnyReady, but errs toward yes until the endpoints are known.
 func (w *Watcher) MayBeReady() bool { return errors.Is(w.Err(), watch.ErrSyncing) || w.AnyReady() }

@@ -37,7 +37,13 @@ func Write(ctx context.Context, client corev1client.ConfigMapInterface, configMa
 	return nil
 }
 
+const (
+	managedBy = "app.kubernetes.io/managed-by"
+	// Selector selects the objects that Graft makes for itself.
+	Selector = managedBy + "=graft"
+)
+
 // NewMeta returns the metadata of an object that Graft makes for itself.
 func NewMeta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Labels: map[string]string{"app.kubernetes.io/managed-by": "graft"}}
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{managedBy: "graft"}}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/watch"
 )
@@ -92,12 +93,22 @@ type Change struct {
 // A patch keeps the fields that our types lack, and can never recreate a
 // configuration that was deleted.
 func Patch(ctx context.Context, client kubernetes.Interface, config *Config, changes ...Change) error {
+	request := client.AdmissionregistrationV1().RESTClient().Patch(types.JSONPatchType).Resource(config.Kind.Resource()).Name(config.Name)
+	if err := SendPatch(ctx, request, config.ResourceVersion, changes); err != nil {
+		return fmt.Errorf("writing %s: %w", config.Ref(), err)
+	}
+	return nil
+}
+
+// SendPatch sends changes as the body of a JSON Patch request, on the condition that the
+// object still has a resourceVersion. An object that is gone is no error.
+func SendPatch(ctx context.Context, request *rest.Request, resourceVersion string, changes []Change) error {
 	type operation struct {
 		Op    string `json:"op"`
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
-	operations := []operation{{"replace", "/metadata/resourceVersion", config.ResourceVersion}}
+	operations := []operation{{"replace", "/metadata/resourceVersion", resourceVersion}}
 	for _, change := range changes {
 		operations = append(operations, operation{"add", change.Path, change.Value})
 	}
@@ -105,10 +116,8 @@ func Patch(ctx context.Context, client kubernetes.Interface, config *Config, cha
 	if err != nil {
 		return err
 	}
-	err = client.AdmissionregistrationV1().RESTClient().Patch(types.JSONPatchType).
-		Resource(config.Kind.Resource()).Name(config.Name).Body(body).Do(ctx).Error()
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("writing %s: %w", config.Ref(), err)
+	if err := request.Body(body).Do(ctx).Error(); !apierrors.IsNotFound(err) {
+		return err
 	}
 	return nil
 }

@@ -60,10 +60,10 @@ type Identity struct {
 	Started    time.Time `json:"started"`
 }
 
-// ReadStamp returns nil if there is none that can be read.
-func ReadStamp(config *Config) *Stamp {
+// ReadStamp returns the stamp among a configuration's annotations, or nil if there is none that can be read.
+func ReadStamp(annotations map[string]string) *Stamp {
 	var stamp *Stamp
-	if json.Unmarshal([]byte(config.Annotations[StampKey]), &stamp) != nil {
+	if json.Unmarshal([]byte(annotations[StampKey]), &stamp) != nil {
 		return nil
 	}
 	return stamp

@@ -39,7 +39,7 @@ func (s *Store) refresh(ctx, lifetime context.Context) error {
 	}
 	load := s.compile(slices.Concat(snap.files, slices.Collect(maps.Values(saved))))
 	s.options.Caches.Prepare(lifetime, s.specsInPlay(old.roster))
-	resolution := resolve(snap.files, saved, load, s.options.Caches.Check)
+	resolution := s.options.Room.resolve(snap.files, saved, load, s.options.Caches.Check)
 
 	err = s.save(ctx, snap, resolution.Saved)
 	if loop.LostRace(err) {
@@ -58,7 +58,7 @@ func (s *Store) refresh(ctx, lifetime context.Context) error {
 }
 
 func (s *Store) save(ctx context.Context, snap snapshot, saved map[string]File) error {
-	if maps.EqualFunc(saved, snap.saved, sameFile) {
+	if maps.EqualFunc(saved, snap.saved, SameFile) {
 		return nil
 	}
 	if err := writeSaved(snap.state, saved); err != nil {

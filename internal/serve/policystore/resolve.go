@@ -65,7 +65,7 @@ type ProblemKind string
 const (
 	// Invalid is a file that does not load.
 	Invalid ProblemKind = "invalid"
-	// CannotRun is a policy that lacks a permission or a resource.
+	// CannotRun is a policy that lacks a permission, a resource, or room for its entries.
 	CannotRun ProblemKind = "cannot_run"
 	// Waiting is a sound policy whose name another has.
 	Waiting ProblemKind = "waiting"
@@ -83,6 +83,15 @@ type Resolution struct {
 
 // A loader compiles a file.
 type loader func(File) ([]*mutate.Policy, error)
+
+// find returns a policy of a file, or nil if the file lacks it or does not load.
+func (load loader) find(file File, name string) *mutate.Policy {
+	policies, _ := load(file)
+	if i := slices.IndexFunc(policies, func(p *mutate.Policy) bool { return p.Name == name }); i >= 0 {
+		return policies[i]
+	}
+	return nil
+}
 
 // resolve decides what is in force, given the files and the last good versions.
 // Check says why a policy cannot run.
@@ -154,9 +163,8 @@ func (r *Resolution) admit(file File, p *mutate.Policy, last File, err error) bo
 func (r *Resolution) keepLastGood(name string, last File, load loader) {
 	// It stays saved even if it does not load here: a newer release may have saved it.
 	r.Saved[name] = last
-	policies, _ := load(last)
-	if i := slices.IndexFunc(policies, func(p *mutate.Policy) bool { return p.Name == name }); i >= 0 {
-		r.InForce[name] = Version{File: last, Policy: policies[i], LastGood: true}
+	if p := load.find(last, name); p != nil {
+		r.InForce[name] = Version{File: last, Policy: p, LastGood: true}
 	}
 }
 

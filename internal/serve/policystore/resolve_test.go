@@ -61,7 +61,7 @@ func TestWhichVersionIsInForce(t *testing.T) {
 				want["x"] = *c.want
 			}
 			r := resolve(c.files, saved, load, func(*policy.Spec) error { return c.check })
-			if !maps.EqualFunc(r.Saved, want, sameFile) || len(r.InForce) != len(want) || !sameFile(r.InForce["x"].File, want["x"]) {
+			if !maps.EqualFunc(r.Saved, want, SameFile) || len(r.InForce) != len(want) || !SameFile(r.InForce["x"].File, want["x"]) {
 				t.Errorf("in force is %s, want %s", r.InForce["x"].Text, want["x"].Text)
 			}
 			var kinds []ProblemKind
@@ -78,7 +78,7 @@ func TestWhichVersionIsInForce(t *testing.T) {
 func TestWhatANewerReleaseSavedIsKept(t *testing.T) {
 	future := File{"a", "p", append(file("a", "one").Text, "novelty: true\n"...)}
 	r := resolve([]File{future}, map[string]File{"x": future}, load, func(*policy.Spec) error { return nil })
-	if !sameFile(r.Saved["x"], future) {
+	if !SameFile(r.Saved["x"], future) {
 		t.Errorf("saved is %v", r.Saved)
 	}
 }
@@ -97,7 +97,7 @@ func TestTheStoredFormatOpensWhole(t *testing.T) {
 	if err := writeSaved(&configMap, saved); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := readSaved(&configMap); err != nil || !maps.EqualFunc(again, saved, sameFile) {
+	if again, err := readSaved(&configMap); err != nil || !maps.EqualFunc(again, saved, SameFile) {
 		t.Errorf("it came back as %v, %v", again, err)
 	}
 	configMap.Data[versionKey] = "2"

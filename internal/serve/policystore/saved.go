@@ -49,4 +49,5 @@ func writeSaved(configMap *corev1.ConfigMap, saved map[string]File) error {
 	return nil
 }
 
-func sameFile(a, b File) bool { return a.String() == b.String() && slices.Equal(a.Text, b.Text) }
+// SameFile reports whether two files have the same place and text.
+func SameFile(a, b File) bool { return a.String() == b.String() && slices.Equal(a.Text, b.Text) }

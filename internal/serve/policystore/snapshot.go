@@ -72,7 +72,7 @@ func Observe(ctx context.Context, client corev1client.ConfigMapInterface, stateN
 	load := func(file File) ([]*mutate.Policy, error) { return mutate.Load(file.String(), file.Text) }
 	o := &Observation{Resolution: resolve(s.files, s.saved, load, func(*policy.Spec) error { return nil }), Digest: s.digest()}
 	for _, name := range slices.Sorted(maps.Keys(merged(s.saved, o.Saved))) {
-		if !sameFile(s.saved[name], o.Saved[name]) {
+		if !SameFile(s.saved[name], o.Saved[name]) {
 			o.Pending = append(o.Pending, name)
 			delete(o.InForce, name)
 		}

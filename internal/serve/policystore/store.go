@@ -39,6 +39,7 @@ type Options struct {
 	State    string
 	Caches   Caches
 	Handover handover.Rules
+	Room     Room
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
 	// Dropped is called with the name of a policy that is no longer answered for.

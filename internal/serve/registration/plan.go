@@ -25,7 +25,7 @@ type plan struct {
 
 // newPlan adapts the wanted entries to those that are there.
 func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachable bool) plan {
-	p, last := plan{entries: wanted}, webhookconfig.ReadStamp(config)
+	p, last := plan{entries: wanted}, webhookconfig.ReadStamp(config.Annotations)
 	for i := range p.entries {
 		entry := &p.entries[i]
 		for _, term := range entry.NamespaceSelector.MatchExpressions {

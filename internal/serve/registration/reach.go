@@ -2,11 +2,8 @@ package registration
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"graft.sh/graft/internal/control/endpoints"
@@ -24,32 +21,36 @@ func (r Reach) suffices(moving bool) bool { return r.This || (r.Some && !moving)
 // A Route follows the API server's way to Graft.
 type Route struct {
 	watch.Group
-	Endpoints *endpoints.Watcher
-	// externalName says whether the Service is an ExternalName. It is nil for a URL.
-	externalName *watch.Mirror[bool]
+	*endpoints.Service
+	settings Settings
 }
 
 // NewRoute returns the Route that some settings lead to. Its watches have yet to be run.
-func NewRoute(client kubernetes.Interface, s Settings) *Route {
-	r := &Route{Endpoints: endpoints.NewWatcher(client, s.Namespace, s.Service)}
+func NewRoute(client kubernetes.Interface, s Settings, self endpoints.Self) *Route {
+	r := &Route{Service: endpoints.NewService(client, s.Namespace, s.Service, self), settings: s}
 	r.Group = watch.Group{r.Endpoints}
 	if s.URL == "" {
-		options := watch.Options{What: fmt.Sprintf("Service %q", s.Service), Name: s.Service}
-		r.externalName = watch.New(client.CoreV1().Services(s.Namespace), options, func(service *corev1.Service) bool {
-			return service.Spec.Type == corev1.ServiceTypeExternalName
-		})
-		r.Group = append(r.Group, r.externalName)
+		r.Group = append(r.Group, r.Spec)
 	}
 	return r
 }
 
+// CheckAddress says why the entries that this replica would write do not lead to the port that it
+// listens on. Those that are there now do not count: they move once this replica is ready.
+func (r *Route) CheckAddress(listening int32) error {
+	if r.settings.URL != "" {
+		return nil
+	}
+	return r.Leads(r.settings.Port, listening)
+}
+
 // Open says which ways are open at this moment, given this replica's readiness.
 func (r *Route) Open(ready bool) Reach {
-	if r.externalName == nil {
+	if r.settings.URL != "" {
 		return Reach{This: ready} // a URL has no endpoints
 	}
 	some := r.Endpoints.AnyReady()
-	return Reach{Some: some, This: ready && (some || slices.Contains(r.externalName.Values(), true))}
+	return Reach{Some: some, This: ready && (some || r.IsExternalName())}
 }
 
 // A Streak records since when each way has been open. Service proxies lag, so a way

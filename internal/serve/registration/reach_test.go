@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -72,7 +73,7 @@ func TestWhichWaysARouteFindsOpen(t *testing.T) {
 			namespace := cluster.Namespace(t, "route", nil)
 			cluster.MustApply(t, fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: s}, spec: {%s}}", namespace, c.spec))
 			cluster.MustApply(t, fmt.Sprintf(endpoint, namespace, c.endpointReady))
-			route := NewRoute(cluster, Settings{Namespace: namespace, Service: "s", URL: c.url})
+			route := NewRoute(cluster, Settings{Namespace: namespace, Service: "s", URL: c.url}, endpoints.Self{})
 			go route.Run(t.Context())
 			rig.Await(t, "the watches", route.Err)
 			if ready, unready := route.Open(true), route.Open(false); ready != c.want || unready != (Reach{Some: c.want.Some}) {

@@ -55,8 +55,11 @@ type Options struct {
 	Policies Policies
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
-	Events events.EventRecorder
-	Clock  clock.PassiveClock
+	// Misdirected, if set, says why entries with these Settings would not reach this replica.
+	// While it does, the Registrar writes none.
+	Misdirected func() error
+	Events      events.EventRecorder
+	Clock       clock.PassiveClock
 }
 
 // A Registrar keeps the entries.

@@ -26,6 +26,11 @@ func (r *Registrar) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.options.Misdirected != nil {
+		if err := r.options.Misdirected(); err != nil {
+			return err
+		}
+	}
 	policies, policiesDigest, err := r.options.Policies.Fresh(ctx)
 	if err != nil {
 		return err
@@ -65,7 +70,7 @@ func calledBy(configs []*webhookconfig.Config) (policies []string) {
 
 // apply brings one configuration in line with its plan. Policies is their digest.
 func (r *Registrar) apply(ctx context.Context, config *webhookconfig.Config, p plan, policies string) error {
-	now, stamp := r.options.Clock.Now(), webhookconfig.ReadStamp(config)
+	now, stamp := r.options.Clock.Now(), webhookconfig.ReadStamp(config.Annotations)
 	same := sameEntries(config.Entries, p.entries)
 	if !same && len(config.Entries) > 0 && r.yieldsTo(ctx, stamp, policies) {
 		r.last.yieldedAt = now

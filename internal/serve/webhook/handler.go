@@ -39,6 +39,8 @@ type Policies interface {
 type Options struct {
 	Policies Policies
 	Cluster  mutate.Cluster
+	// Room refuses a policy whose entries would not fit.
+	Room policystore.Room
 	// Advise returns warnings about a policy that is being applied.
 	Advise func(context.Context, *policy.Spec) []string
 	// Replica names this process in the answer to the dry run of graft status.

@@ -18,7 +18,7 @@ import (
 
 // These are the webhooks that look into Graft's own namespace.
 
-// checkPolicies refuses a ConfigMap with a broken policy in it.
+// checkPolicies refuses a ConfigMap with a broken policy in it, or one that there is no room for.
 func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Request) (mutate.Decision, error) {
 	files, err := policyFiles(request.Object)
 	if err != nil {
@@ -30,6 +30,7 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 	}
 	var decision mutate.Decision
 	var refusals []string
+	var all []*mutate.Policy
 	for _, file := range files {
 		policies, err := mutate.Load(file.String(), file.Text)
 		unchanged := slices.ContainsFunc(before, func(old policystore.File) bool {
@@ -42,12 +43,18 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 		} else if err != nil {
 			refusals = append(refusals, err.Error())
 		}
+		all = append(all, policies...)
 		for _, p := range policies {
 			decision.Warnings = slices.Concat(decision.Warnings, p.Warnings, simulate.TryBare(ctx, p), h.Advise(ctx, &p.Spec))
 			holder, taken := h.Policies.Resolution().Saved[p.Name]
 			if taken && holder.ConfigMap != file.ConfigMap {
 				decision.Warnings = append(decision.Warnings, policystore.WaitingMessage(file, p.Name, holder))
 			}
+		}
+	}
+	if len(files) > 0 && !slices.EqualFunc(files, before, policystore.SameFile) {
+		if err := h.Room.Check(h.Policies.Resolution().InForce, files[0].ConfigMap, all); err != nil {
+			refusals = append(refusals, err.Error())
 		}
 	}
 	decision.Denial = strings.Join(refusals, "; ")

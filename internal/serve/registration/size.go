@@ -1,0 +1,25 @@
+package registration
+
+import (
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
+)
+
+// reservedBundle is the room that each entry keeps for its caBundle. That is three of Graft's
+// CAs: the old one, the new one, and one more for a fault in the middle of a rotation.
+const reservedBundle = 3 * 1200
+
+// Size returns how many bytes a policy takes up in the fuller of the two configurations.
+func (s Settings) Size(p *policy.Spec) (size int) {
+	for _, kind := range []webhookconfig.Kind{webhookconfig.Mutating, webhookconfig.Validating} {
+		size = max(size, sizeOf(s.entries(kind, []*policy.Spec{p}))-sizeOf(s.entries(kind, nil)))
+	}
+	return size
+}
+
+func sizeOf(entries []webhookconfig.Entry) (size int) {
+	for _, entry := range entries {
+		size += entry.Size() + reservedBundle
+	}
+	return size
+}
