@@ -171,7 +171,8 @@ func TestInstallAndUninstallFailNothing(t *testing.T) {
 	})
 	_, err := in.CLI("status")
 	expectError(t, err, "exit status 1", "does not exist, and Graft never creates it")
-	in.Roll(replicas[:1]) // a missing configuration makes no demand on readiness
+	later := in.Roll(replicas[:1])[0] // a missing configuration makes no demand on readiness
+	rig.Must(t, rig.ExpectText(later.Log(), "TargetMissing", in.Configurations))
 	load.ExpectNoFailure()
 	in.Balancer.ExpectSteadyReadiness()
 	if configs := in.Configs(); len(configs) > 0 {
