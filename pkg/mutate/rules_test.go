@@ -134,6 +134,22 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			patch: `[{op: add, path: /spec/containers/0/resources, value: {limits: {memory: 1152Mi}}},
 				{op: add, path: /spec/containers/0/env, value: [{name: A, value: b}]}]`,
 		},
+		"a GPU's request goes with its limit": {
+			rule:   `each: containers, remove: [resources.limits]`,
+			object: `{spec: {containers: [{resources: {limits: {cpu: "1", corp.example/gpu: "1"}, requests: {cpu: "1", corp.example/gpu: "1"}}}]}}`,
+			patch:  `[{op: remove, path: /spec/containers/0/resources/limits}, {op: remove, path: /spec/containers/0/resources/requests/corp.example~1gpu}]`,
+		},
+		"two spellings of a mount's path become one mount": {
+			rule:   `each: containers, set: {volumeMounts: [{name: a, mountPath: /a}]}`,
+			object: `{spec: {volumes: [{name: a}], containers: [{volumeMounts: [{name: a, mountPath: /a}, {name: a, mountPath: /a/}]}]}}`,
+			patch:  `[{op: remove, path: /spec/containers/0/volumeMounts/1}]`,
+		},
+		"a toleration with a value is not made one for every value": {
+			rule: `each: spec.tolerations, default: {operator: Exists}`, object: `{spec: {tolerations: [{key: a, value: b}], containers: []}}`,
+		},
+		"a CronJob with no completions is not made Indexed": {
+			resource: "cronjobs", rule: `default: {spec: {jobTemplate: {spec: {completionMode: Indexed}}}}`, object: `{spec: {jobTemplate: {spec: {suspend: true}}}}`,
+		},
 		"a Deployment's ReplicaSet keeps its template": {
 			resource: "replicasets", rule: `images: {docker.io: reg.lan}`,
 			object: `{metadata: {ownerReferences: [{}]}, spec: {template: {spec: {containers: [{image: redis}]}}}}`,

@@ -8,6 +8,7 @@ import (
 
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/rig"
 )
@@ -15,7 +16,7 @@ import (
 // checkOutcome holds the third property: the stored object has what the rule said, or someone was warned.
 func (c *trial) checkOutcome(created answer, item preview.Item) error {
 	warned := slices.ContainsFunc(created.warnings, func(warning string) bool { return strings.Contains(warning, `rule "r"`) })
-	if warned || c.policy.Warnings != nil || c.isDone(created.object) {
+	if warned || c.policy.Warnings != nil || c.isDiscardedAnyway() || c.isDone(created.object) {
 		return nil
 	}
 	// In these cases the rule says to leave it: the user has chosen otherwise, or there is nothing to adjust.
@@ -25,6 +26,11 @@ func (c *trial) checkOutcome(created answer, item preview.Item) error {
 	}
 	created.object.At("metadata", "managedFields").Remove()
 	return fmt.Errorf("with no warning, the server stored %s", c.focus(created.object))
+}
+
+// isDiscardedAnyway reports whether the user wrote the rule's field, and the server drops it even with no policy.
+func (c *trial) isDiscardedAnyway() bool {
+	return c.value != nil && slices.Equal(c.focus(c.control), []string{"null"}) && !slices.Equal(c.focus(c.written), []string{"null"})
 }
 
 // focus returns the part of an object that the rule is about.
@@ -84,10 +90,13 @@ func isDefaulted(got, wanted, own *jsontree.Node) bool {
 
 // checkPreview holds the fourth property: preview agrees with the server on what the rule wrote.
 func (c *trial) checkPreview(stored *jsontree.Node, item preview.Item) error {
-	if isMisfit(item.Warnings) {
-		return nil // preview has said that the server will not take it
+	if isMisfit(item.Warnings) || c.isDiscardedAnyway() {
+		return nil // the server will not take it
 	}
 	shown, agrees := jsontree.Literal(item.After), item.Refusals == nil
+	// Preview leaves out what a rule writes that the server would fill in anyway.
+	filled := shown.Clone()
+	apiserver.Default(c.kind.Name, filled)
 	if c.value == nil {
 		agrees = agrees && c.isDone(shown) == c.isDone(stored)
 	} else {
@@ -99,7 +108,8 @@ func (c *trial) checkPreview(stored *jsontree.Node, item preview.Item) error {
 			previewed, got, before := holder.At(c.value.path...), actual[i].At(c.value.path...), control[i].At(c.value.path...)
 			wasWritten := c.action != "remove" && holds(got, c.value.node) && !holds(before, c.value.node)
 			isShown := c.action != "remove" && holds(previewed, c.value.node) && previewed.Exists()
-			agrees = agrees && (!wasWritten || holds(previewed, c.value.node)) && (!isShown || holds(got, c.value.node))
+			agrees = agrees && (!wasWritten || holds(c.value.holders(filled)[i].At(c.value.path...), c.value.node))
+			agrees = agrees && (!isShown || holds(got, c.value.node))
 			agrees = agrees && (c.action != "remove" || isEmpty(previewed) || !isEmpty(got))
 		}
 	}

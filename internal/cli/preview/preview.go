@@ -175,48 +175,10 @@ func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s s
 			dropDefaults(after, jsontree.Literal(step.After), jsontree.Literal(step.Before))
 		}
 		dropDefaults(after, jsontree.Literal(defaulted), before)
+		showStaleDefaults(after, jsontree.Literal(withDefaults(key, after.JSON())), jsontree.Literal(result.Object))
 		item.Before, item.After = before.JSON(), after.JSON()
 	}
 	return item, result.Object
-}
-
-// dropDefaults removes from after the API server's defaults that no rule changed, so that a diff shows
-// only what the policies did. Written and defaulted are the same value before and after those defaults
-// were filled in.
-func dropDefaults(after, defaulted, written *jsontree.Node) {
-	for _, kid := range slices.Clone(after.Children()) {
-		if after.Kind() == jsontree.Array {
-			// An item has the same index in defaulted and written, but a rule may have moved it in
-			// after.
-			switch i := counterpart(kid, defaulted.Items()); {
-			case i >= len(written.Items()) && jsontree.Equal(kid, defaulted.Items()[i]):
-				kid.Remove() // the server added the whole item
-			case i >= 0 && i < len(written.Items()):
-				dropDefaults(kid, defaulted.Items()[i], written.Items()[i])
-			}
-			continue
-		}
-		switch before, original := defaulted.Get(kid.Key()), written.Get(kid.Key()); {
-		case before == nil:
-		case !jsontree.Equal(kid, before):
-			dropDefaults(kid, before, original)
-		case original == nil:
-			kid.Remove()
-		default:
-			after.Set(kid.Key(), original)
-		}
-	}
-}
-
-// counterpart returns the index of the item that equals item or, failing that, has its name. It
-// returns -1 if there is none.
-func counterpart(item *jsontree.Node, items []*jsontree.Node) int {
-	if i := slices.IndexFunc(items, func(other *jsontree.Node) bool { return jsontree.Equal(item, other) }); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(items, func(other *jsontree.Node) bool {
-		return item.Get("name").Exists() && jsontree.Equal(item.Get("name"), other.Get("name"))
-	})
 }
 
 // Unreached returns a warning for each policy that no preview can run.

@@ -44,6 +44,8 @@ func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
 		switch {
 		case !found:
 			m.addItem(&l, item)
+		case replaced >= 0 && l.field == "volumeMounts":
+			l.dropRepeats(item)
 		case replaced >= 0 && l.field == "env" && references(item) != nil:
 			hoistNeeded(parent.Get(l.field), replaced)
 			l.positions, l.referred = nil, nil
@@ -72,6 +74,16 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replace
 		m.Warnings = append(m.Warnings, fmt.Sprintf("left out the mount at %q: another volume is mounted there", at))
 	}
 	return false
+}
+
+// dropRepeats keeps only the first item with a key. If a rule has respelt a mount's path, a manifest
+// that is applied again brings the old spelling back beside it.
+func (l *keyedList) dropRepeats(key *jsontree.Node) {
+	same := slices.DeleteFunc(slices.Clone(l.items()), func(item *jsontree.Node) bool { return !apiserver.SameItem(l.shape, item, key) })
+	for _, repeat := range same[1:] {
+		repeat.Remove()
+		l.positions, l.referred = nil, nil
+	}
 }
 
 func (l *keyedList) holdsContainers() bool {

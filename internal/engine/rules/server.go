@@ -33,7 +33,7 @@ func (c *compiler) warnOfFilledFields(node *yaml.Node, s *shape.Shape) {
 				"and then this default does not apply; use set", c.rule.Name, key.Value)
 		case field.PlacedID == "Pod.spec.tolerations":
 			c.warnOfDefaultTolerations(value)
-		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value), onlyTunesProbe(value, field):
+		case slices.Contains([]string{"spec", "template", "jobTemplate"}, key.Value), onlyTunes(value, field):
 			c.warnOfFilledFields(value, field)
 		}
 	}
@@ -75,7 +75,17 @@ func (c *compiler) warnOfRefilledField(node *yaml.Node, path Path) {
 	}
 }
 
-// onlyTunesProbe reports whether a fragment is for a probe, and gives it no handler.
-func onlyTunesProbe(node *yaml.Node, s *shape.Shape) bool {
-	return s.Type == "Probe" && !slices.ContainsFunc(s.OneOf, func(handler string) bool { return yamldoc.Get(node, handler) != nil })
+// onlyTunes reports whether a fragment is for a probe or its handler, and is too incomplete to add one.
+func onlyTunes(node *yaml.Node, s *shape.Shape) bool {
+	switch s.Type {
+	case "Probe":
+		return !slices.ContainsFunc(s.OneOf, func(name string) bool {
+			handler := yamldoc.Get(node, name)
+			return handler != nil && !onlyTunes(handler, s.Field(name))
+		})
+	case "HTTPGetAction", "GRPCAction":
+		return yamldoc.Get(node, "port") == nil
+	default:
+		return false
+	}
 }

@@ -74,7 +74,7 @@ func serviceConflict(spec *jsontree.Node, id string, value *jsontree.Node) strin
 		agree := first.Exists() && (!all.Exists() || strings.Contains(all.JSON(), first.JSON()))
 		return cmp.Or(unless(kind != "ExternalName" && (!headless || !hasNodePorts), wrongType),
 			unless(agree, "clusterIP and clusterIPs must agree"))
-	case "ServiceSpec.ipFamilies", "ServiceSpec.ipFamilyPolicy":
+	case "ServiceSpec.ipFamilies", "ServiceSpec.ipFamilyPolicy", "ServiceSpec.internalTrafficPolicy":
 		return unless(kind != "ExternalName", wrongType)
 	case "ServiceSpec.sessionAffinityConfig":
 		return unless(spec.Get("sessionAffinity").Str() == "ClientIP", "it needs sessionAffinity: ClientIP")
@@ -98,8 +98,7 @@ func jobConflict(spec, value *jsontree.Node) string {
 	case "maxFailedIndexes":
 		return unless(spec.Get("backoffLimitPerIndex").Exists(), "it needs backoffLimitPerIndex")
 	case "completionMode":
-		// With neither field the server fills in both.
-		return unless(!indexed || spec.Get("completions").Exists() || !spec.Get("parallelism").Exists(), "Indexed needs completions")
+		return unless(!indexed || spec.Get("completions").Exists(), "Indexed needs completions")
 	case "podFailurePolicy":
 		replacement := spec.Get("podReplacementPolicy").Str()
 		return cmp.Or(unless(spec.At("template", "spec", "restartPolicy").Str() == "Never", "it needs restartPolicy: Never"),

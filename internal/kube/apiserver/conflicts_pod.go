@@ -49,6 +49,8 @@ func podConflict(object *jsontree.Node, id string, value *jsontree.Node) string 
 		return unless(!value.True() || specOf(value).Get("hostNetwork").True(), "it needs hostNetwork")
 	case "Toleration.value":
 		return unless(holder.Get("operator").Str() != "Exists", "the toleration is for every value")
+	case "Toleration.operator":
+		return unless(value.Str() != "Exists" || holder.Get("value").Str() == "", "the toleration is for one value")
 	case "TopologySpreadConstraint.minDomains":
 		return unless(holder.Get("whenUnsatisfiable").Str() == "DoNotSchedule", "it needs whenUnsatisfiable: DoNotSchedule")
 	case "TopologySpreadConstraint.matchLabelKeys":

@@ -54,6 +54,7 @@ func Default(of resource.Name, object *jsontree.Node) {
 			account = jsontree.Text("default")
 		}
 		fill(spec, "serviceAccountName", account)
+		fill(spec, "serviceAccount", spec.Get("serviceAccountName"))
 		defaultPodRequests(spec)
 		if spec.Get("hostNetwork").True() {
 			defaultHostPorts(spec)
@@ -160,6 +161,9 @@ func defaultService(spec *jsontree.Node) {
 		fill(spec.Ensure("sessionAffinityConfig", "clientIP"), "timeoutSeconds", jsontree.Literal("10800"))
 	} else {
 		spec.Get("sessionAffinityConfig").Remove()
+	}
+	if spec.Get("type").Str() == "ClusterIP" && len(spec.Get("externalIPs").Items()) > 0 {
+		fill(spec, "externalTrafficPolicy", jsontree.Text("Cluster"))
 	}
 	switch spec.Get("type").Str() {
 	case "LoadBalancer":

@@ -30,11 +30,26 @@ func (w Write) Rederive() (warnings []string) {
 		dropToken(spec)
 		dropDerivedRequests(spec)
 		return slices.Concat(warnings, rederiveFromClasses(spec), keepNodePin(w.Object))
-	case w.Resource != resource.Pods:
+	case w.Resource == resource.Pods:
+		dropDerivedRequests(spec) // a manifest that is applied again gets them anew
+	default:
 		w.dropLeftovers(shape.Of(w.Resource).Field("spec"), w.Object.Get("spec"))
 		w.rederiveDefaults()
+		return w.keepSelectorless()
 	}
 	return nil
+}
+
+// keepSelectorless takes back a selector that is added to a stored, headless Service. The server gave that
+// Service both IP families, which with a selector it allows only in a cluster that has both.
+func (w Write) keepSelectorless() (warnings []string) {
+	spec := w.Object.Get("spec")
+	isHeadless := w.Resource.Resource == "services" && spec.Get("clusterIP").Str() == "None"
+	if !isHeadless || w.Operation != Update || !spec.Get("selector").Added() || len(spec.Get("ipFamilies").Items()) < 2 {
+		return nil
+	}
+	spec.Get("selector").Remove()
+	return []string{"left out selector: the Service was made without one, and so has both IP families"}
 }
 
 func changed(object *jsontree.Node, key string) bool {

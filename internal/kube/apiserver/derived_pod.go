@@ -38,7 +38,7 @@ func dropToken(spec *jsontree.Node) {
 	}
 }
 
-// dropDerivedRequests removes a request that was copied from a limit which has since been lowered.
+// dropDerivedRequests removes a request that was copied from a limit, and no longer fits it.
 // It also removes a Pod's own request that is less than its containers now ask for, if its limit
 // lets the server work out another.
 func dropDerivedRequests(spec *jsontree.Node) {
@@ -51,8 +51,9 @@ func dropDerivedRequests(spec *jsontree.Node) {
 			continue
 		}
 		for _, limit := range before.Children() {
-			request := resources.At("requests", limit.Key())
-			if !request.Added() && jsontree.Equal(request, limit) && exceeds(request, resources.At("limits", limit.Key())) {
+			request, now := resources.At("requests", limit.Key()), resources.At("limits", limit.Key())
+			misfits := exceeds(request, now) || (needsEqualLimit(limit.Key()) && !jsontree.Equal(request, now))
+			if !request.Added() && jsontree.Equal(request, limit) && misfits {
 				request.Remove()
 			}
 		}
@@ -63,6 +64,11 @@ func dropDerivedRequests(spec *jsontree.Node) {
 			request.Remove()
 		}
 	}
+}
+
+// needsEqualLimit reports whether a resource, such as a GPU, can be requested only with the same limit.
+func needsEqualLimit(name string) bool {
+	return strings.Contains(name, "/") || strings.HasPrefix(name, "hugepages-")
 }
 
 func rederiveFromClasses(spec *jsontree.Node) (warnings []string) {

@@ -71,7 +71,7 @@ func held(s *shape.Shape, result, submitted, stored *jsontree.Node) *jsontree.No
 		return submitted
 	case !submitted.Exists():
 		return stored // a rule wrote it before, perhaps with another value
-	case !result.Exists() && (!stored.Exists() || stored.JSON() == `""` || Stores(s, stored, nil)):
+	case !result.Exists() && isRefilled(s, stored):
 		return stored // a rule removed it before, and the server filled in its default
 	case !result.Exists():
 		return submitted
@@ -88,6 +88,18 @@ func held(s *shape.Shape, result, submitted, stored *jsontree.Node) *jsontree.No
 	default:
 		// The user is changing it, which the server allows or would refuse anyway.
 		return result
+	}
+}
+
+// isRefilled reports whether a stored value is what the server makes of an absent one.
+func isRefilled(s *shape.Shape, stored *jsontree.Node) bool {
+	switch {
+	case !stored.Exists(), stored.JSON() == `""`, stored.JSON() == "0", Stores(s, stored, nil):
+		return true
+	case stored.Key() == "requests":
+		return jsontree.Equal(stored, stored.Parent().Get("limits"))
+	default:
+		return stored.Parent().Key() == "requests" && jsontree.Equal(stored, stored.Parent().Parent().At("limits", stored.Key()))
 	}
 }
 
