@@ -44,6 +44,7 @@ func TestAppliance(t *testing.T) {
 		{"restarts and an eviction fail nothing", restartsFailNothing},
 		{"an emptied Secret fails nothing, even during a rollout", emptiedSecretFailsNothing},
 		{"applying again changes nothing", applyingAgainChangesNothing},
+		{"a rollout to a port that the Service lacks stops, and fails nothing", wrongPortsFailNothing},
 		{"a flood of large reviews stays within the memory limit", floodStaysWithinLimit},
 		{"Graft comes back alone from no replicas", comesBackAlone},
 		{"any UID, other ports and the host's network work", otherSettingsWork},

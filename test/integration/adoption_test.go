@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -94,11 +92,7 @@ func TestThePoliciesThatFitLeaveRoomForRotations(t *testing.T) {
 }
 
 func TestAPrefixReachesEveryNameThatGraftIsGiven(t *testing.T) {
-	dir := t.TempDir()
-	config := rig.Try(filepath.Rel(dir, rig.Path(t, "config"))).Must(t)
-	overlay := fmt.Sprintf("{namePrefix: corp-, resources: [%s/default], components: [%[1]s/components/guard]}", config)
-	rig.Must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(overlay), 0o600))
-	manifest := rig.Kustomize(t, rig.Try(filepath.Rel(rig.Path(t, "."), dir)).Must(t))
+	manifest := rig.Kustomize(t, "test/e2e/testdata/prefix")
 	rig.Must(t, rig.ExpectText(manifest, "graft.sh/service: corp-graft\n", "graft.sh/webhook-config: corp-graft\n", "policyName: corp-graft-guard"))
 	if strings.Contains(manifest, "- graft\n") {
 		t.Errorf("some resourceNames lack the prefix:\n%s", manifest)

@@ -119,8 +119,8 @@ func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
 	in.AwaitLabel()
 
 	var series, paths []string
-	// The labels of a review are listed without their values, which are users' names.
-	free := regexp.MustCompile(`\b(le|outcome|policy|webhook)="[^"]*"`)
+	// Some labels are listed without their values, which are users' names.
+	free := regexp.MustCompile(`\b(le|name|outcome|policy|webhook)="[^"]*"`)
 	for _, found := range regexp.MustCompile(`(?m)^graft_\S+`).FindAllString(replica.Metrics(), -1) {
 		series = append(series, free.ReplaceAllString(found, "$1"))
 	}
