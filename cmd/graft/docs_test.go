@@ -190,3 +190,18 @@ func TestDocsListExactlyThePackagesThatThereAre(t *testing.T) {
 		t.Errorf("the table in docs/architecture.md and the folders differ in %v", sets.List(differ))
 	}
 }
+
+func TestDocsShowAllThatTheExampleOperatorAddsToAScaffold(t *testing.T) {
+	page, program := rig.Read(t, "docs/operators.md"), rig.Read(t, "examples/operator/cmd/main.go")
+	if changed := findAll(t, `(?m)^([+-])\t`, page); len(changed) > 15 {
+		t.Errorf("%d lines differ", len(changed))
+	}
+	// The example handles errors in one line, so compare the calls within those statements.
+	added := findAll(t, `(?m)^\+\t+(?:if err := )?(.+?)(?:; err != nil \{)?$`, page)
+	rig.Must(t, rig.ExpectText(program, added...))
+	for _, line := range findAll(t, `(?m)^(.*(?:keeper|certs\.|health\.|webhookServer\.).*)$`, program) {
+		if !slices.ContainsFunc(added, func(shown string) bool { return strings.Contains(line, shown) }) {
+			t.Errorf("the page leaves out: %s", line)
+		}
+	}
+}
