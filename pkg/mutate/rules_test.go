@@ -134,6 +134,10 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			patch: `[{op: add, path: /spec/containers/0/resources, value: {limits: {memory: 1152Mi}}},
 				{op: add, path: /spec/containers/0/env, value: [{name: A, value: b}]}]`,
 		},
+		"a Service that a rule makes headless keeps its one IP family": {
+			resource: "services", rule: `set: {spec: {clusterIP: None}}`, object: `{spec: {type: ClusterIP, ipFamilies: [IPv4]}}`,
+			patch: `[{op: add, path: /spec/clusterIP, value: None}, {op: add, path: /spec/ipFamilyPolicy, value: SingleStack}]`,
+		},
 		"a GPU's request goes with its limit": {
 			rule:   `each: containers, remove: [resources.limits]`,
 			object: `{spec: {containers: [{resources: {limits: {cpu: "1", corp.example/gpu: "1"}, requests: {cpu: "1", corp.example/gpu: "1"}}}]}}`,

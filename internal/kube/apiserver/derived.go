@@ -97,6 +97,13 @@ func (w Write) rederiveDefaults() {
 				subject.Get("apiGroup").Remove()
 			}
 		}
+	case "services":
+		// With no address and no selector it would get both IP families, and its manifest could not be applied again.
+		isBare := spec.Get("clusterIP").Str() == "None" && len(spec.Get("selector").Children()) == 0
+		becameBare := w.Operation == Create && isBare && (changed(spec, "clusterIP") || changed(spec, "selector"))
+		if becameBare && len(spec.Get("ipFamilies").Items()) == 1 {
+			fill(spec, "ipFamilyPolicy", jsontree.Text("SingleStack"))
+		}
 	case "replicationcontrollers":
 		labels, relabelled := jsontree.Changed(spec.At("template", "metadata"), "labels")
 		if relabelled && w.Operation == Create && !changed(spec, "selector") && jsontree.Equal(labels, spec.Get("selector")) {
