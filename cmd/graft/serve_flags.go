@@ -49,6 +49,8 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.Uint16Var(&f.probePort, "probe-port", 8081, "port for /healthz and /readyz")
 	flags.Uint16Var(&f.metricsPort, "metrics-port", 8080, "port for /metrics; 0 turns it off")
 	flags.Uint16Var(&f.servicePort, "service-port", 443, "the Service's port")
+	flags.BoolVar(&f.server.SkipAddressCheck, "skip-address-check", false,
+		"be ready although the Service does not lead to --port, as when a proxy in the Pod listens in Graft's place")
 	flags.StringVar(&f.url, "url", "",
 		"https://HOST[:PORT] for the API server to dial in place of the Service, when Graft runs outside the cluster")
 	flags.StringVar(&f.clientCA, "client-ca", "", "PEM file of CAs; only callers with a certificate from one of them are served")

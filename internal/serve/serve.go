@@ -178,6 +178,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 }
 
 func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper, route *registration.Route) {
+	address := loop.Latch(func() error { return route.CheckAddress(r.Listening) })
 	registrar := registration.New(registration.Options{
 		Settings: r.Settings,
 		Client:   r.client,
@@ -188,7 +189,7 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		Bundle:   keeper.Bundle,
 		Misdirected: func() error {
 			// Only a proven fault counts. A first install need not wait for its endpoints to be listed.
-			if err := route.CheckAddress(r.Listening); errors.Is(err, endpoints.ErrMisdirected) {
+			if err := address(); errors.Is(err, endpoints.ErrMisdirected) && !r.Server.SkipAddressCheck {
 				return err
 			}
 			return nil
@@ -196,7 +197,7 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		Events: r.events,
 		Clock:  r.Clock,
 	})
-	r.server.SetSource(registeredSource{keeper, route})
+	r.server.SetSource(registeredSource{keeper, address})
 	store.OnChange(registrar.Poke)
 	r.server.AddCheck("registration", registrar.Ready)
 	r.tasks["register"] = registrar.Run
@@ -214,10 +215,10 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 // Keeper alone would prove that of the entries that it finds.
 type registeredSource struct {
 	*certs.Keeper
-	route *registration.Route
+	address func() error
 }
 
-func (s registeredSource) CheckAddress(port int32) error { return s.route.CheckAddress(port) }
+func (s registeredSource) CheckAddress(int32) error { return s.address() }
 
 func (r *replica) start(ctx context.Context) error {
 	for name, run := range r.tasks {

@@ -45,8 +45,13 @@ func (r Rules) Advance(v *View, now time.Time) *Ledger {
 
 // Leaving returns the CAs that are in the ledger or a bundle now, and that the next ledger
 // drops without having revoked them.
-func (v *View) Leaving(next *Ledger) []CA {
-	cas := slices.Concat(v.Bundles...)
+//
+// Only a starting replica counts those of the bundles, since it may be taking over from another tool.
+// For one that serves, a strange CA means an overwritten bundle, whose repair must not wait.
+func (v *View) Leaving(next *Ledger) (cas []CA) {
+	if v.Serving == nil {
+		cas = slices.Concat(v.Bundles...)
+	}
 	for i := 0; v.Ledger != nil && i < len(v.Ledger.CAs); i++ {
 		cas = append(cas, v.Ledger.CAs[i].CA)
 	}
@@ -86,6 +91,11 @@ func (l *Ledger) add(ca CA) *Record {
 // observe brings a record up to date with what the replica sees.
 func (r *Record) observe(v *View, now time.Time) {
 	switch {
+	case v.TrustedNowhere(r.Fingerprint):
+		// The replica can write no bundle, so no settle time starts.
+	case !v.Trusts(r.Fingerprint) && r.Served && !r.released():
+		// It is in use already, so there is nothing to wait for. Replicas of a rollout with
+		// other targets would also undo a reset without pause.
 	case !v.Trusts(r.Fingerprint):
 		// Some entry lacks it, so its settle time starts again once all have it.
 		r.TrustedAt = time.Time{}

@@ -42,6 +42,9 @@ func StandardKeys(data map[string][]byte) map[string][]byte {
 // It never changes: the library that mints them replaces a CA whose name it does not expect.
 const CAName = "graft-ca"
 
+// CASize is a little more than the bytes that one of Graft's CAs takes up in a bundle.
+const CASize = 1200
+
 // A Pair is a leaf and its key.
 type Pair struct {
 	Leaf

@@ -20,7 +20,7 @@ func (r Rules) WaitReason(v *View, now time.Time) string {
 	case v.serves(ca):
 		// Only the leaf is new. Whoever trusts the served one trusts this one.
 		return ""
-	case record == nil || record.TrustedAt.IsZero() || !v.Trusts(ca):
+	case record == nil || record.TrustedAt.IsZero() || !v.Trusts(ca) || v.TrustedNowhere(ca):
 		return "its CA is not in the caBundle yet"
 	case r.mustReclaim(record, now):
 		// An old Secret is back, and its CA was on the way out. Until the ledger says

@@ -39,12 +39,19 @@ type cluster interface {
 type peers interface {
 	Err() error
 	MayBeReady() bool
+	// IncludesThis reports whether this replica is a ready one, or is outside the cluster, where it cannot be.
+	IncludesThis() bool
 	// Serving returns the fingerprints of those of some CAs that a ready one serves a leaf of.
 	Serving(ctx context.Context, cas []trust.CA, now time.Time) []string
 }
 
 // endpointPeers are the peers behind a real Service.
-type endpointPeers struct{ *endpoints.Watcher }
+type endpointPeers struct {
+	*endpoints.Watcher
+	self endpoints.Self
+}
+
+func (p endpointPeers) IncludesThis() bool { return !p.self.InPod || p.HasReady(p.self) }
 
 func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string) {
 	for _, chain := range p.Served(ctx) {

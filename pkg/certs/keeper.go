@@ -68,8 +68,9 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 		return nil, err
 	}
 	api, steps := apiCluster{o, client}, loop.New()
-	service := endpoints.NewService(client, o.Namespace, o.Service, endpoints.FindSelf(mgr.GetConfig()))
-	k := newKeeper(o, api, endpointPeers{service.Endpoints}, steps.Poke)
+	self := endpoints.FindSelf(mgr.GetConfig())
+	service := endpoints.NewService(client, o.Namespace, o.Service, self)
+	k := newKeeper(o, api, endpointPeers{service.Endpoints, self}, steps.Poke)
 	k.service = service
 	k.description.Program, _, _ = strings.Cut(cmp.Or(mgr.GetConfig().UserAgent, rest.DefaultKubernetesUserAgent()), "/")
 	// Watches only say when to look. Every decision rests on a fresh reading.

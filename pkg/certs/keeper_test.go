@@ -35,8 +35,9 @@ type stub struct {
 	stalled atomic.Bool
 }
 
-func (*stub) Err() error       { return nil }
-func (*stub) MayBeReady() bool { return false }
+func (*stub) Err() error         { return nil }
+func (*stub) MayBeReady() bool   { return false }
+func (*stub) IncludesThis() bool { return true }
 
 func (*stub) Serving(context.Context, []trust.CA, time.Time) []string { return nil }
 
@@ -208,7 +209,8 @@ func TestAnotherToolsCertificateIsLeftAloneUntilNearItsEnd(t *testing.T) {
 		"cert-manager's":                       {data: certManager},
 		"when cert-manager would renew it":     {data: certManager, after: 61 * day},
 		"when cert-manager has evidently gone": {data: certManager, after: 76 * day, want: "near its end"},
-		"or it is no client certificate":       {data: certManager, clientAuth: true, want: "not for clients"},
+		"with no usages it is for clients too": {data: certManager, clientAuth: true},
+		"one that is for servers alone":        {data: rig.CertControllerPair(t, "widget-ca", o.Names[0]), clientAuth: true, want: "not for clients"},
 	} {
 		o.ClientAuth = c.clientAuth
 		r := &reading{secret: inspectSecret(&corev1.Secret{Data: c.data}, o.Names, now), secretSince: now, names: o.Names}
@@ -258,5 +260,16 @@ func TestOptionsNameATargetThatCannotExist(t *testing.T) {
 		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestAWebhookThatRefusesOrHangsBlocksOnlyWhatItCanSee(t *testing.T) {
+	for _, err := range []error{apierrors.NewBadRequest("denied"), apierrors.NewInternalError(errors.New("down")), context.DeadlineExceeded} {
+		if !blocks(target.CRD, err) || !blocks(target.APIService, err) || blocks(target.Mutating, err) {
+			t.Errorf("it is wrong for %v", err)
+		}
+	}
+	if blocks(target.CRD, nil) || blocks(target.CRD, apierrors.NewConflict(schema.GroupResource{}, "", errors.New("lost"))) {
+		t.Error("a success, or a lost race, blocks")
 	}
 }

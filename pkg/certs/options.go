@@ -161,7 +161,9 @@ func (o Options) usages() []x509.ExtKeyUsage {
 
 // lacksUsage reports whether a leaf must be reissued to serve as a client certificate.
 func (o Options) lacksUsage(leaf *x509.Certificate) bool {
-	return o.ClientAuth && !o.External && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	usages := leaf.ExtKeyUsage
+	isFit := len(usages) == 0 || slices.Contains(usages, x509.ExtKeyUsageAny) || slices.Contains(usages, x509.ExtKeyUsageClientAuth)
+	return o.ClientAuth && !o.External && !isFit
 }
 
 func (o Options) targets() (refs []target.Ref) {

@@ -35,7 +35,7 @@ type reading struct {
 // read goes in the order that package trust demands.
 func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	r, last := &reading{names: slices.Clone(k.options.Names)}, cmp.Or(k.last.Load(), &reading{})
-	if r.targets, err = k.readTargets(ctx); err != nil {
+	if r.targets, err = k.readTargets(ctx, last); err != nil {
 		return nil, err
 	}
 	if r.state, r.view.Ledger, err = k.cluster.readLedger(ctx); err != nil {

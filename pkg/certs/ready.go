@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
+	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/trust"
@@ -78,26 +79,28 @@ func (k *Keeper) CheckAddress(port int32) error {
 	if r == nil {
 		return errors.New("starting")
 	}
-	webhooks, aggregated := k.servicePorts(r)
-	if len(webhooks) == 0 { // otherwise an aggregated API may have a server of its own
-		webhooks = aggregated
-	}
-	for _, servicePort := range slices.Sorted(maps.Keys(webhooks)) {
-		if err := k.service.Leads(servicePort, port); err != nil {
-			return fmt.Errorf("for %s, %w", webhooks[servicePort], err)
+	// The Service must have every port that a target names. One of them must lead here,
+	// and the others may be for other servers in the Pod.
+	ports := k.servicePorts(r)
+	var elsewhere []error
+	for _, servicePort := range slices.Sorted(maps.Keys(ports)) {
+		switch err := k.service.Leads(servicePort, port); {
+		case errors.Is(err, endpoints.ErrOtherPort):
+			elsewhere = append(elsewhere, err)
+		case err != nil:
+			return fmt.Errorf("for %s, %w", ports[servicePort], err)
 		}
 	}
-	return nil
+	if len(elsewhere) < len(ports) {
+		return nil
+	}
+	return errors.Join(elsewhere...)
 }
 
 // servicePorts returns the ports of the Service that the targets point to, each with one such target.
-func (k *Keeper) servicePorts(r *reading) (webhooks, aggregated map[int32]target.Ref) {
-	webhooks, aggregated = map[int32]target.Ref{}, map[int32]target.Ref{}
+func (k *Keeper) servicePorts(r *reading) map[int32]target.Ref {
+	ports := map[int32]target.Ref{}
 	for _, t := range r.targets {
-		ports := webhooks
-		if t.Kind == target.APIService {
-			ports = aggregated
-		}
 		for i := 0; t.stored != nil && i < len(t.stored.Slots); i++ {
 			service := t.stored.Slots[i].ClientConfig.Service
 			if service != nil && service.Namespace == k.options.Namespace && service.Name == k.options.Service {
@@ -105,7 +108,7 @@ func (k *Keeper) servicePorts(r *reading) (webhooks, aggregated map[int32]target
 			}
 		}
 	}
-	return webhooks, aggregated
+	return ports
 }
 
 func (k *Keeper) explainWait(r *reading, now time.Time) string {

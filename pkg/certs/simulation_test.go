@@ -188,20 +188,27 @@ func TestAReplicaWhoseWatchIsSilentStillFindsTheRenewal(t *testing.T) {
 	})
 }
 
+func (s *simulation) expectReady() {
+	for i, r := range s.replicas {
+		if err := r.keeper.Ready(); err != nil {
+			s.t.Errorf("replica %d: %v", i, err)
+		}
+	}
+}
+
 // block keeps the replicas from writing a target or, for odd seeds, from reading it.
-func (s *simulation) block(seed uint64) target.Kind {
-	kind := s.options.targets()[seed/2%4].Kind
+func (s *simulation) block(kind target.Kind, seed uint64) {
 	if seed%2 == 0 {
 		s.unwritable = kind
 	} else {
 		s.unreadable = kind
 	}
-	return kind
 }
 
 func TestABlockedTargetPutsOffANewCAButNotForEver(t *testing.T) {
 	simulate(t, 8, 10000*time.Hour, func(s *simulation, seed uint64) {
-		blocked := s.block(seed)
+		blocked := s.options.targets()[seed/2].Kind
+		s.block(blocked, seed)
 		s.mint()
 		s.run(s.options.Settle+s.options.Grace/2, 0) // until then even the blocked one trusts every replica
 		s.givenUp = blocked
@@ -211,9 +218,22 @@ func TestABlockedTargetPutsOffANewCAButNotForEver(t *testing.T) {
 	})
 }
 
+func TestWithEveryTargetBlockedTheReplicasStayReadyOnTheOldCA(t *testing.T) {
+	simulate(t, 4, 10000*time.Hour, func(s *simulation, seed uint64) {
+		s.expectReady()
+		s.block(everyKind, seed)
+		s.mint()
+		s.run(3*s.options.Grace, 0)
+		s.expectReady()
+		s.unreadable, s.unwritable = "", ""
+		s.run(time.Minute, 0)
+		s.expectConverged()
+	})
+}
+
 func TestATargetThatIsUnblockedGetsItsSettleTime(t *testing.T) {
 	simulate(t, 16, 10000*time.Hour, func(s *simulation, seed uint64) {
-		s.block(seed)
+		s.block(s.options.targets()[seed/2%4].Kind, seed)
 		s.mint()
 		s.run(s.options.Settle+s.options.Grace/2-time.Second, 0)
 		s.unreadable, s.unwritable = "", ""

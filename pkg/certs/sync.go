@@ -86,9 +86,13 @@ func (k *Keeper) advanceLedger(ctx context.Context, r *reading, now time.Time) (
 }
 
 // shouldDescribe reports whether the state needs this replica's description. A replica that
-// cannot serve, as in a rollout that is stuck, does not speak for those that can.
+// is not ready, as in a rollout that is stuck, does not speak for those that are.
 func (k *Keeper) shouldDescribe(r *reading, ledger *trust.Ledger) bool {
-	return ledger.HasCAs() && k.description.Supersedes(r.described) && (r.described == nil || k.serving.Load() != nil)
+	if !ledger.HasCAs() || !k.description.Supersedes(r.described) {
+		return false
+	}
+	isFirst := r.described == nil && !k.peers.MayBeReady()
+	return isFirst || (k.serving.Load() != nil && k.peers.IncludesThis())
 }
 
 // report logs a change and records it as an Event on the Secret.

@@ -19,7 +19,7 @@ import (
 // A keptTarget is a target whose bundle the Keeper is to keep, as it was read.
 type keptTarget struct {
 	target.Ref
-	// stored is nil if it does not exist, or may not be read.
+	// stored is nil if it does not exist. If it may not be read, it is as it was last read, if ever.
 	stored *target.Target
 	// blocked is the API server's refusal to let the Keeper read or write it.
 	// The other targets go on without it.
@@ -28,11 +28,14 @@ type keptTarget struct {
 
 func (t keptTarget) isMissing() bool { return t.stored == nil && t.blocked == nil }
 
-func (k *Keeper) readTargets(ctx context.Context) (targets []keptTarget, _ error) {
-	for _, ref := range k.targets {
+func (k *Keeper) readTargets(ctx context.Context, last *reading) (targets []keptTarget, _ error) {
+	for i, ref := range k.targets {
 		stored, err := k.cluster.readTarget(ctx, ref)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
+		}
+		if err != nil && last.targets != nil {
+			stored = last.targets[i].stored // losing a permission does not change the bundle
 		}
 		targets = append(targets, keptTarget{ref, stored, err})
 	}
@@ -43,13 +46,28 @@ func (k *Keeper) readTargets(ctx context.Context) (targets []keptTarget, _ error
 // sees the same targets as blocked, before any of them counts a CA as trusted without those.
 func (k *Keeper) findBlocked(ctx context.Context, targets []keptTarget, ledger *trust.Ledger) {
 	for i, t := range targets {
-		if t.stored == nil || !ledger.HasCAs() || t.stored.Holds(ledger) {
+		if t.stored == nil || t.blocked != nil || !ledger.HasCAs() || t.stored.Holds(ledger) {
 			continue
 		}
-		if err := k.cluster.writeBundle(ctx, t.stored, ledger.Bundle(), true); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		ctx, cancel := context.WithTimeout(ctx, dryRunTimeout)
+		err := k.cluster.writeBundle(ctx, t.stored, ledger.Bundle(), true)
+		cancel()
+		if blocks(t.Kind, err) {
 			targets[i].blocked = err
 		}
 	}
+}
+
+// dryRunTimeout keeps a webhook that hangs from using up the time of a whole sync.
+const dryRunTimeout = 3 * time.Second
+
+// blocks reports whether a failed write may go on failing.
+func blocks(kind target.Kind, err error) bool {
+	if kind == target.CRD || kind == target.APIService {
+		// Unlike webhook configurations these pass through webhooks, which can fail in any way.
+		return err != nil && !apierrors.IsConflict(err)
+	}
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
 }
 
 // blocked joins the refusals of all the blocked targets.

@@ -193,7 +193,8 @@ func write[T any](r *replica, object *versioned[T], read metav1.ObjectMeta, chan
 	return nil
 }
 
-func (*replica) Err() error { return nil }
+func (*replica) Err() error         { return nil }
+func (*replica) IncludesThis() bool { return true }
 
 func (r *replica) MayBeReady() bool {
 	return slices.ContainsFunc(r.replicas, func(other *replica) bool { return other != r && other.keeper.serving.Load() != nil })
@@ -203,13 +204,15 @@ func (r *replica) Serving(context.Context, []trust.CA, time.Time) []string {
 	return []string{r.stranger} // other Keepers are taken to be out of reach, as under a NetworkPolicy
 }
 
+const everyKind target.Kind = "*"
+
 var errForbidden = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("RBAC"))
 
 func (r *replica) readTarget(_ context.Context, ref target.Ref) (*target.Target, error) {
 	err := r.await()
 	bundle, exists := r.bundles[ref.Kind]
 	switch {
-	case ref.Kind == r.unreadable:
+	case ref.Kind == r.unreadable || r.unreadable == everyKind:
 		return nil, errForbidden
 	case !exists:
 		return nil, err
@@ -238,7 +241,7 @@ func (r *replica) readSecret(context.Context) (storedSecret, error) {
 
 func (r *replica) writeBundle(_ context.Context, to *target.Target, bundle []byte, dryRun bool) error {
 	switch {
-	case to.Kind == r.unwritable:
+	case to.Kind == r.unwritable || r.unwritable == everyKind:
 		return errForbidden
 	case dryRun:
 		return nil

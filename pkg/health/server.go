@@ -54,6 +54,9 @@ type Options struct {
 	// ConfigureTLS, if set, may adjust the TLS settings, to demand client
 	// certificates for instance.
 	ConfigureTLS func(*tls.Config)
+	// SkipAddressCheck lets a replica be ready although the Service leads to another port
+	// than Addr's. It is for a proxy in the Pod that listens in the Server's place.
+	SkipAddressCheck bool
 	// EnvtestCertDir is for tests. Give it envtest's LocalServingCertDir, and the Server
 	// serves the certificate there in place of its Source's. It then does not drain, and
 	// ProbeAddr defaults to "0".

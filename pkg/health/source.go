@@ -40,17 +40,19 @@ func (s *Server) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, e
 // replica alike, and taking them all out would mend nothing.
 func (s *Server) checkAddress() error {
 	source, canTell := s.currentSource().(interface{ CheckAddress(port int32) error })
-	if !canTell || s.addressProven.Load() {
+	if !canTell || s.options.SkipAddressCheck || s.addressProven.Load() {
 		return nil
 	}
 	port := s.port.Load()
 	if port == 0 {
 		return errNotListening
 	}
+	// A Source that is not ready may not have read all that points to it.
+	hasRead := s.currentSource().Ready() == nil
 	if err := source.CheckAddress(port); err != nil {
 		return err
 	}
-	s.addressProven.Store(true)
+	s.addressProven.CompareAndSwap(false, hasRead)
 	return nil
 }
 

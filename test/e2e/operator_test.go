@@ -150,6 +150,7 @@ func TestOperatorFailsNothing(t *testing.T) {
 	o.kubectl("-n", o.workloads, "delete", "widgets", "--all")
 }
 
+// The old Pods drain. With controller-runtime's own server, each of their stops may fail a request.
 func TestOperatorMovesInAndOut(t *testing.T) {
 	const certgenItems = "[{key: cert, path: tls.crt}, {key: key, path: tls.key}]"
 	for tool, former := range map[string]func(o operator) (map[string][]byte, []string){
@@ -206,7 +207,7 @@ func TestOperatorOnCertControllerAloneFailsRequestsAtACAChange(t *testing.T) {
 	o := newOperator(t)
 	o.startOn(rig.CertControllerPair(t, "widget-ca", widgetHost), o.onCertController("-stock-server"))
 	load := o.load()
-	load.AwaitMore(20)
+	load.AwaitMore(1500) // while a Pod is new, the kubelet refreshes its volumes more often
 	o.kubectl("-n", o.Home, "patch", "secret", widgetSecret, "-p", `{"data":{"ca.key":""}}`)
 	rig.Await(t, "a failure", func() error { return rig.Expect(load.Failed.Load() > 0, "there is none") })
 	start, lastFailure, failed := time.Now(), time.Now(), int64(0)

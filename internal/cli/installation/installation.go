@@ -38,7 +38,7 @@ type Installation struct {
 type Given struct{ Name, Service, Secret, Targets bool }
 
 // Find completes an Installation from the description that its replicas keep with the ledger. If
-// the user gave no name and the assumed ledger does not exist, it takes the only one in the namespace.
+// the assumed ledger does not exist, it takes the only one in the namespace, or the one for the given Service.
 //
 // With no description to be read, the assumed names stand. Whatever uses them then says what is wrong.
 func (in Installation) Find(ctx context.Context, given Given) (Installation, error) {
@@ -47,12 +47,15 @@ func (in Installation) Find(ctx context.Context, given Given) (Installation, err
 	if err != nil {
 		return in, nil //nolint:nilerr // see above
 	}
-	if stored.ResourceVersion == "" && !given.Name {
+	if stored.ResourceVersion == "" {
 		list, err := configMaps.List(ctx, metav1.ListOptions{LabelSelector: state.Selector})
 		if err != nil {
 			return in, nil //nolint:nilerr // see above
 		}
-		described := slices.DeleteFunc(list.Items, func(configMap corev1.ConfigMap) bool { return state.ReadKeeper(&configMap) == nil })
+		described := slices.DeleteFunc(list.Items, func(configMap corev1.ConfigMap) bool {
+			keeper := state.ReadKeeper(&configMap)
+			return keeper == nil || ((given.Name || given.Service) && keeper.Service != in.Service)
+		})
 		if len(described) > 1 {
 			return in, fmt.Errorf("namespace %s has several installations; choose one of %s with --name", in.Namespace, namesOf(described))
 		}
@@ -84,7 +87,7 @@ func (in *Installation) adopt(caState string, keeper *state.Keeper, given Given)
 func namesOf(caStates []corev1.ConfigMap) string {
 	var names []string
 	for _, configMap := range caStates {
-		names = append(names, strings.TrimSuffix(configMap.Name, CAStateSuffix))
+		names = append(names, state.ReadKeeper(&configMap).Service)
 	}
 	return strings.Join(names, ", ")
 }

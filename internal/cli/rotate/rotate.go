@@ -31,6 +31,9 @@ type Request struct {
 
 // Start asks for the rotation, by emptying the keys of the Secret that are to be replaced.
 func (r *Request) Start(ctx context.Context) error {
+	if err := r.checkRoom(ctx); err != nil {
+		return err
+	}
 	secrets := r.Client.CoreV1().Secrets(r.Namespace)
 	first := true
 	var revoked *trust.Ledger
@@ -72,6 +75,20 @@ func (r *Request) Start(ctx context.Context) error {
 		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
 		return err
 	})
+}
+
+// checkRoom refuses a new CA that etcd would keep out of a bundle. No replica could start after that.
+func (r *Request) checkRoom(ctx context.Context) error {
+	if !r.CA && !r.Revoke {
+		return nil
+	}
+	targets, _ := r.ReadTargets(ctx) // a user who may not read them may still rotate
+	for _, t := range targets {
+		if t.Room(trust.CASize) < 2 {
+			return fmt.Errorf("%s has too many entries to hold a second CA; merge or remove some first", t.Ref)
+		}
+	}
+	return nil
 }
 
 func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {

@@ -75,5 +75,13 @@ func (w *Watcher) AnyReady() bool {
 	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool { return slices.ContainsFunc(slice.Endpoints, IsReady) })
 }
 
+// HasReady reports whether this process is a ready endpoint.
+func (w *Watcher) HasReady(self Self) bool {
+	isReadySelf := func(endpoint discoveryv1.Endpoint) bool { return IsReady(endpoint) && self.is(endpoint) }
+	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, isReadySelf)
+	})
+}
+
 // MayBeReady is AnyReady, but errs toward yes until the endpoints are known.
 func (w *Watcher) MayBeReady() bool { return errors.Is(w.Err(), watch.ErrSyncing) || w.AnyReady() }

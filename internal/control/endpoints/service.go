@@ -21,6 +21,9 @@ import (
 // ErrMisdirected means that a Service does not lead to the port that a replica listens on.
 var ErrMisdirected = errors.New("requests would not reach this replica")
 
+// ErrOtherPort is the kind of ErrMisdirected in which the Service leads to some port of the Pod.
+var ErrOtherPort = fmt.Errorf("%w", ErrMisdirected)
+
 // Self is how a replica finds itself among a Service's endpoints.
 type Self struct {
 	// InPod is false for a process outside the cluster, which is never among them.
@@ -76,7 +79,9 @@ func (s *Service) Leads(servicePort, listening int32) error {
 	p := path{name: s.name, self: s.self, slices: s.Endpoints.Values()}
 	switch err := s.Spec.Err(); {
 	case apierrors.IsForbidden(err):
-		// The endpoints still show whether any port leads here.
+		// The endpoints still show whether any port leads here, if this Pod is among them. With
+		// the Service unknown, there is no telling whether it ever will be.
+		p.self.InPod = false
 		return p.endsAt(listening, func(string) bool { return true })
 	case err != nil:
 		return err
@@ -144,6 +149,6 @@ func (p path) compare(ports []int32, listening int32) error {
 	case len(ports) == 0:
 		return fmt.Errorf("%w: the targetPort of Service %q names a port that this Pod does not declare", ErrMisdirected, p.name)
 	default:
-		return fmt.Errorf("%w: it listens on port %d, and Service %q leads to port %d", ErrMisdirected, listening, p.name, ports[0])
+		return fmt.Errorf("%w: it listens on port %d, and Service %q leads to port %d", ErrOtherPort, listening, p.name, ports[0])
 	}
 }

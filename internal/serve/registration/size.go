@@ -3,11 +3,12 @@ package registration
 import (
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/trust"
 )
 
 // reservedBundle is the room that each entry keeps for its caBundle. That is three of Graft's
 // CAs: the old one, the new one, and one more for a fault in the middle of a rotation.
-const reservedBundle = 3 * 1200
+const reservedBundle = 3 * trust.CASize
 
 // Size returns how many bytes a policy takes up in the fuller of the two configurations.
 func (s Settings) Size(p *policy.Spec) (size int) {
