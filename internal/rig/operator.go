@@ -72,15 +72,16 @@ func (c *Cluster) AwaitWidgets(t T, namespace string) {
 func (c *Cluster) StoreWidgetsAs(t T, version string) {
 	patch := fmt.Sprintf(`[{"op":"replace","path":"/spec/versions/0/storage","value":%t},`+
 		`{"op":"replace","path":"/spec/versions/1/storage","value":%t}]`, version == "v1", version != "v1")
-	Must(t, c.Discovery().RESTClient().Patch(types.JSONPatchType).
-		AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.widgets.example").Body([]byte(patch)).Do(t.Context()).Error())
+	const crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.widgets.example"
+	Must(t, c.Discovery().RESTClient().Patch(types.JSONPatchType).AbsPath(crd).Body([]byte(patch)).Do(t.Context()).Error())
 }
 
 // AwaitAlike waits until the operator's controller has counted a Widget's like.
 func (c *Cluster) AwaitAlike(t T, namespace, name string, count int) {
 	t.Helper()
 	Await(t, "the controller", func() error {
-		stored, err := c.Discovery().RESTClient().Get().AbsPath("/apis/widgets.example/v1/namespaces", namespace, "widgets", name).DoRaw(t.Context())
+		request := c.Discovery().RESTClient().Get().AbsPath("/apis/widgets.example/v1/namespaces", namespace, "widgets", name)
+		stored, err := request.DoRaw(t.Context())
 		return errors.Join(err, ExpectText(string(stored), fmt.Sprintf(`"alike":%d`, count)))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
@@ -95,7 +96,8 @@ func (ca *CompanyCA) Issue(name string, until time.Time) map[string][]byte {
 		template.DNSNames = []string{name}
 	}
 	leaf := sign(ca.t, template, ca.intermediate)
-	return map[string][]byte{trust.CACertKey: ca.PEM, trust.CertKey: append(leaf.pem, ca.intermediate.pem...), trust.KeyKey: leaf.keyPEM(ca.t)}
+	chain := slices.Concat(leaf.pem, ca.intermediate.pem)
+	return map[string][]byte{trust.CACertKey: ca.PEM, trust.CertKey: chain, trust.KeyKey: leaf.keyPEM(ca.t)}
 }
 
 func (i *issued) keyPEM(t T) []byte {

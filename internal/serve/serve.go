@@ -32,6 +32,7 @@ import (
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/policystore"
@@ -144,7 +145,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	reviews := webhook.NewMetrics()
 	var room policystore.Room
 	if !r.InjectOnly {
-		room.Size = r.Size
+		room.Size = func(p *policy.Spec) int { return registration.Size(r.Settings, p) }
 	}
 	store := policystore.New(policystore.Options{
 		ConfigMaps:  r.client.CoreV1().ConfigMaps(r.Namespace),

@@ -96,7 +96,8 @@ func (ca CA) Verifies(chain []*x509.Certificate, now time.Time) bool {
 	if len(chain) == 0 {
 		return false
 	}
-	_, err := chain[0].Verify(x509.VerifyOptions{Roots: pool(ParseCertificates([]byte(ca.PEM))), Intermediates: pool(chain), CurrentTime: now})
+	roots := pool(ParseCertificates([]byte(ca.PEM)))
+	_, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: pool(chain), CurrentTime: now})
 	return err == nil
 }
 

@@ -61,7 +61,7 @@ func checkBundles(c *Check, t *target.Target, pair *trust.Pair, ledger *trust.Le
 		c.failf("NoRoom", "%s has too many entries to hold a second CA, so the CA cannot be replaced; merge some", t.Ref)
 	}
 	for _, slot := range t.Slots {
-		where := t.Ref.String()
+		where := t.String()
 		if slot.Name != "" {
 			where = "entry " + slot.Name
 		}

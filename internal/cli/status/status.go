@@ -115,15 +115,18 @@ func Run(ctx context.Context, find func() (installation.Installation, error), wa
 		if err != nil {
 			return nil, err
 		}
-		next := inspect(ctx, found)
 		// An inspection that ctx cut short reports only that. The one before it has the real problem.
-		if report == nil || next.OK || ctx.Err() == nil {
+		if next := inspect(ctx, found); report == nil || next.OK || ctx.Err() == nil {
 			report = next
 		}
-		if !wait || report.OK || ctx.Err() != nil {
+		if !wait || report.OK {
 			return report, nil
 		}
-		time.Sleep(300 * time.Millisecond)
+		select {
+		case <-ctx.Done():
+			return report, nil
+		case <-time.After(300 * time.Millisecond):
+		}
 	}
 }
 

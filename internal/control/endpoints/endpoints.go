@@ -72,7 +72,9 @@ func NewWatcher(client kubernetes.Interface, namespace, service string) *Watcher
 // AnyReady reports whether some endpoint is ready. To a replica that is not
 // ready itself, that means another one is.
 func (w *Watcher) AnyReady() bool {
-	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool { return slices.ContainsFunc(slice.Endpoints, IsReady) })
+	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, IsReady)
+	})
 }
 
 // HasReady reports whether this process is a ready endpoint.

@@ -46,7 +46,9 @@ func FindSelf(config *rest.Config) Self {
 }
 
 func (s Self) is(endpoint discoveryv1.Endpoint) bool {
-	return slices.ContainsFunc(s.Names, func(name string) bool { return name == Name(endpoint) || slices.Contains(endpoint.Addresses, name) })
+	return slices.ContainsFunc(s.Names, func(name string) bool {
+		return name == Name(endpoint) || slices.Contains(endpoint.Addresses, name)
+	})
 }
 
 // A Service follows a Service and its endpoints.
@@ -106,7 +108,7 @@ func (p path) leads(spec *corev1.ServiceSpec, servicePort, listening int32) erro
 	}
 	at := slices.IndexFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.Port == servicePort })
 	if at < 0 {
-		return fmt.Errorf("%w: the API server is to call port %d of Service %q, which has no such port", ErrMisdirected, servicePort, p.name)
+		return fmt.Errorf("%w: the API server calls port %d of Service %q, which has no such port", ErrMisdirected, servicePort, p.name)
 	}
 	port := spec.Ports[at]
 	if len(spec.Selector) > 0 && port.TargetPort.Type == intstr.Int {

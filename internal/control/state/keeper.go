@@ -48,7 +48,8 @@ func (k *Keeper) Supersedes(stored *Keeper) bool {
 
 // Annotate returns a copy of a ConfigMap that holds the description.
 func (k *Keeper) Annotate(configMap *corev1.ConfigMap) *corev1.ConfigMap {
-	text, _ := json.Marshal(k) // strings and the present time always marshal
+	// Strings and the present time always marshal.
+	text, _ := json.Marshal(k) //nolint:gosec // Secret is only a name
 	configMap = configMap.DeepCopy()
 	metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, KeeperKey, string(text))
 	return configMap

@@ -11,7 +11,7 @@ import (
 const reservedBundle = 3 * trust.CASize
 
 // Size returns how many bytes a policy takes up in the fuller of the two configurations.
-func (s Settings) Size(p *policy.Spec) (size int) {
+func Size(s Settings, p *policy.Spec) (size int) {
 	for _, kind := range []webhookconfig.Kind{webhookconfig.Mutating, webhookconfig.Validating} {
 		size = max(size, sizeOf(s.entries(kind, []*policy.Spec{p}))-sizeOf(s.entries(kind, nil)))
 	}
