@@ -1,3 +1,5 @@
+//go:build !race
+
 package certs
 
 import (
@@ -13,7 +15,8 @@ import (
 	"graft.sh/graft/internal/trust"
 )
 
-// A simulation harms a world, and holds it to the promise after every step.
+// A simulation harms a world, and holds it to the promise after every step. Only one of its
+// Keepers runs at a time, so the race detector would add nothing but minutes.
 type simulation struct {
 	*world
 	t *testing.T
