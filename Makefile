@@ -12,6 +12,8 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 # The linter's cache holds absolute paths. Shared between checkouts, it gives findings
 # under the other's path, where the exclusions of .golangci.yml do not match.
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
+# Under the race detector these take minutes, and run no concurrent code that the other tests do not.
+HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test facts differential test-long lint e2e e2e-operator soak fuzz bench docs dist clean
@@ -36,7 +38,7 @@ differential: ## Judge CASES (50000) random rules by a real API server, from the
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run RuleDoes -cases $(or $(CASES),50000) -seed $(or $(SEED),1)
 
 test-long: ## Run the integration tests under the race detector, and those that wait for real clocks
-	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip InRealTime ./test/integration
+	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip 'InRealTime|$(HEAVY)' ./test/integration
 	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 1 -timeout 30m -run InRealTime ./test/integration
 
 lint: ## Build, vet and lint everything, and compare pkg/ with the last release; needs golangci-lint
