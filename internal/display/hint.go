@@ -10,6 +10,9 @@ import (
 func Hint(word string, known []string) string {
 	best, limit := "", min(len(word)/3+1, 3)
 	for _, candidate := range known {
+		if len(word) > len(candidate)+limit {
+			continue // too far, and slow to measure
+		}
 		if d := distance(strings.ToLower(word), strings.ToLower(candidate)); d <= limit {
 			best, limit = candidate, d-1
 		}

@@ -95,6 +95,16 @@ func List(read Reader) Reader {
 	}
 }
 
+// AtMost refuses a list that has more than a number of items.
+func AtMost(items int, read Reader) Reader {
+	return func(node *yaml.Node) error {
+		if node.Kind == yaml.SequenceNode && len(node.Content) > items {
+			return Errorf(node, "the list has %d items, and may have at most %d", len(node.Content), items)
+		}
+		return read(node)
+	}
+}
+
 // Scalar reads a value as it was written, and puts any error at its line.
 func Scalar(read func(text string) error) Reader {
 	return func(node *yaml.Node) error {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -84,14 +83,20 @@ func UTF8(data []byte) ([]byte, error) {
 }
 
 // Parse returns a file's documents, without the empty ones. Aliases and merge
-// keys are expanded.
-func Parse(data []byte) ([]*yaml.Node, error) {
+// keys are expanded. The nodes may be shared, and must not be changed.
+func Parse(data []byte, limits Limits) ([]*yaml.Node, error) {
+	if len(data) > limits.Bytes {
+		return nil, fmt.Errorf("the file is larger than %d MiB; split it", limits.Bytes>>20)
+	}
 	text, err := UTF8(data)
 	if err != nil {
 		return nil, err
 	}
+	if countValues(text) > limits.Values {
+		return nil, fmt.Errorf("the file has more than %d fields and list items; split it", limits.Values)
+	}
 	var documents []*yaml.Node
-	expander := expander{budget: 100_000 + len(text), bareTags: findBareTags(text)}
+	expander := newExpander(text, limits)
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -122,9 +127,13 @@ func syntaxError(err error, text []byte) error {
 	line, _ := strconv.Atoi(prefix[1]) // 0 where the parser gives none
 	cause := "invalid YAML: " + strings.TrimPrefix(err.Error(), prefix[0])
 	// The parser often points at the line before the one at fault.
-	lines := strings.Split(string(text), "\n")
-	for _, near := range lines[min(max(line-2, 0), len(lines)):min(line+1, len(lines))] {
-		if hint := syntaxHint(near); hint != "" {
+	at := 0
+	for near := range bytes.Lines(text) {
+		at++
+		if at < line-1 || at > line+1 {
+			continue
+		}
+		if hint := syntaxHint(string(near)); hint != "" {
 			return &Error{Line: max(line, 1), Cause: errors.New(cause + "; " + hint)}
 		}
 	}
@@ -146,85 +155,4 @@ func syntaxHint(line string) string {
 	default:
 		return ""
 	}
-}
-
-// An expander replaces aliases by what they name, within a budget of nodes.
-type expander struct {
-	budget   int
-	bareTags map[position]bool
-}
-
-type position struct{ line, column int }
-
-// findBareTags returns the position of each "!" that is followed by white space. The parser takes one
-// at the start of a value for an empty tag and drops it without trace, which would turn the condition
-// "! x" into "x". Knowing the positions lets [CheckTag] refuse it.
-func findBareTags(text []byte) map[position]bool {
-	found := map[position]bool{}
-	at := position{line: 1, column: 1}
-	for i, r := range string(text) {
-		if r == '!' && i+1 < len(text) && (text[i+1] == ' ' || text[i+1] == '\t') {
-			found[at] = true
-		}
-		at.column++
-		if r == '\n' {
-			at = position{at.line + 1, 1}
-		}
-	}
-	return found
-}
-
-const maxDepth = 200
-
-func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
-	e.budget--
-	if e.budget < 0 || depth > maxDepth {
-		return nil, Errorf(node, "the document is nested too deeply, or its aliases expand too far")
-	}
-	if node.Kind == yaml.AliasNode {
-		return e.expand(node.Alias, depth+1)
-	}
-	expanded := *node
-	if e.bareTags[position{node.Line, node.Column}] && node.Kind == yaml.ScalarNode {
-		expanded.Style |= yaml.TaggedStyle
-		expanded.Tag = "!"
-	}
-	expanded.Content = make([]*yaml.Node, len(node.Content))
-	for i, child := range node.Content {
-		var err error
-		if expanded.Content[i], err = e.expand(child, depth+1); err != nil {
-			return nil, err
-		}
-	}
-	if node.Kind == yaml.MappingNode {
-		return &expanded, mergeKeys(&expanded)
-	}
-	return &expanded, nil
-}
-
-// mergeKeys replaces each "<<" of a mapping by the pairs that it brings.
-func mergeKeys(mapping *yaml.Node) error {
-	var own, sources []*yaml.Node
-	for key, value := range Pairs(mapping) {
-		switch {
-		case key.ShortTag() != "!!merge":
-			own = append(own, key, value)
-		case value.Kind == yaml.SequenceNode:
-			sources = append(sources, value.Content...)
-		default:
-			sources = append(sources, value)
-		}
-	}
-	mapping.Content = own
-	for _, source := range sources {
-		if source.Kind != yaml.MappingNode {
-			return Errorf(source, "<< takes a map, or a list of maps")
-		}
-		for key, value := range Pairs(source) {
-			if Get(mapping, key.Value) == nil {
-				mapping.Content = append(slices.Clip(mapping.Content), key, value)
-			}
-		}
-	}
-	return nil
 }

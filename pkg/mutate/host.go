@@ -20,17 +20,13 @@ func (r *run) Namespace() (*jsontree.Node, error) {
 		return r.namespace, nil
 	}
 	var err error
-	if r.namespace, err = r.Lookup(resource.Namespaces, "", r.request.Namespace); err != nil {
+	if r.namespace, err = parseAnswer(r.cluster.Get(r.ctx, resource.Namespaces, "", r.request.Namespace)); err != nil {
 		return nil, fmt.Errorf("reading namespace %q: %w", r.request.Namespace, err)
 	}
 	if r.namespace == nil {
 		return nil, fmt.Errorf("namespace %q does not exist", r.request.Namespace)
 	}
 	return r.namespace, nil
-}
-
-func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, error) {
-	return parseAnswer(r.cluster.Get(r.ctx, of, namespace, name))
 }
 
 func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
@@ -64,7 +60,7 @@ func (r *run) varsBefore() expr.Vars {
 	request := *r.request
 	request.Object = request.OldObject
 	earlier := *r
-	earlier.request, earlier.owners = &request, nil
+	earlier.request, earlier.owners, earlier.lookups = &request, nil, r.lookupsSoFar()
 	earlier.vars.Object, earlier.vars.Host = request.OldObject, &earlier
 	return earlier.vars
 }

@@ -7,12 +7,18 @@ import (
 	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/celtree"
 )
 
 func (r *run) merge(action *rules.Merge, t target) error {
 	wanted, err := action.Fragment.Render(&r.vars)
 	if err != nil || wanted.Kind() != jsontree.Object || t.node.Kind() != jsontree.Object {
 		return err
+	}
+	// With each, a small rule and a small object can make a patch of gigabytes.
+	r.written += len(wanted.JSON())
+	if r.written > celtree.MaxValue {
+		return celtree.ErrTooLarge
 	}
 	if t.changeable != nil {
 		wanted = wanted.Clone()

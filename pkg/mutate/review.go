@@ -59,7 +59,7 @@ func ParseReview(body string) (*Request, error) {
 		return nil, fmt.Errorf("unknown operation %.20q", r.Operation)
 	case r.Operation != apiserver.Delete && r.Object.Kind() != jsontree.Object:
 		return nil, errors.New("the review lacks request.object")
-	case r.Operation == apiserver.Update && r.OldObject.Kind() != jsontree.Object:
+	case (r.Operation == apiserver.Update || r.Operation == apiserver.Delete) && r.OldObject.Kind() != jsontree.Object:
 		return nil, errors.New("the review lacks request.oldObject")
 	case r.Operation == apiserver.Delete:
 		r.Object = nil

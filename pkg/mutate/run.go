@@ -49,7 +49,10 @@ type run struct {
 
 	rule      *rules.Rule
 	namespace *jsontree.Node
-	owners    map[*lineage.Walker]lineage.Result
+	lookups   *lookups
+	// written counts the bytes that rules have merged into the object.
+	written int
+	owners  map[*lineage.Walker]lineage.Result
 
 	additions            []addition
 	changedBy, refusedBy []string

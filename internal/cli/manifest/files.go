@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"graft.sh/graft/internal/yamldoc"
 )
 
 // A Reader reads the paths of one command line.
@@ -41,7 +43,7 @@ func (r *Reader) files(paths []string) ([]file, error) {
 				return nil, errors.New("standard input can be read only once")
 			}
 			r.stdinUsed = true
-			data, err := io.ReadAll(r.Stdin)
+			data, err := read(r.Stdin)
 			if err != nil {
 				return nil, fmt.Errorf("reading standard input: %w", err)
 			}
@@ -53,7 +55,7 @@ func (r *Reader) files(paths []string) ([]file, error) {
 			return nil, err
 		}
 		for _, name := range names {
-			data, err := os.ReadFile(name)
+			data, err := readFile(name)
 			if err != nil {
 				return nil, err
 			}
@@ -61,6 +63,23 @@ func (r *Reader) files(paths []string) ([]file, error) {
 		}
 	}
 	return files, nil
+}
+
+// limits are those of a manifest. They leave room for the output of kubectl get -A in a large cluster.
+var limits = yamldoc.Limits{Bytes: 64 << 20, Values: 2_000_000}
+
+// read stops just past the limit, where the parser will refuse the text.
+func read(from io.Reader) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(from, int64(limits.Bytes)+1))
+}
+
+func readFile(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return read(f)
 }
 
 // expand returns a file, or the YAML and JSON files at any depth of a folder.

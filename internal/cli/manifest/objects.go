@@ -36,7 +36,7 @@ func (r *Reader) Objects(paths []string) ([]Object, error) {
 	var objects []Object
 	for _, f := range files {
 		c := converter{Reader: r, file: f}
-		documents, err := yamldoc.Parse(f.data)
+		documents, err := yamldoc.Parse(f.data, limits)
 		for i := 0; err == nil && i < len(documents); i++ {
 			err = c.add(documents[i], schema.GroupVersionKind{})
 		}

@@ -53,7 +53,7 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 // policyFiles returns f itself if it is a policy file, or else the policy files inside the labelled
 // ConfigMaps that it holds.
 func (r *Reader) policyFiles(f file) ([]file, error) {
-	documents, err := yamldoc.Parse(f.data)
+	documents, err := yamldoc.Parse(f.data, limits)
 	if err != nil || slices.ContainsFunc(documents, looksLikePolicy) {
 		return []file{f}, nil
 	}

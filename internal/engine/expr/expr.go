@@ -22,6 +22,8 @@ type Scope struct {
 	Variables []string
 	Lookups   []resource.Name
 	Calls     []string
+	// Charge is told how many bytes an expression will take up, before they are taken. It may refuse.
+	Charge func(bytes int) error
 }
 
 // An Expr is a compiled expression. Many goroutines may run it at once.
@@ -38,7 +40,16 @@ func Compile(source string, scope Scope) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	checked, issues := env.Compile(source)
+	if err := scope.Charge(sizeOfSource(source)); err != nil {
+		return nil, err
+	}
+	checked, issues := env.Parse(source)
+	if issues.Err() == nil {
+		if err := scope.Charge(sizeOfTree(checked)); err != nil {
+			return nil, err
+		}
+		checked, issues = env.Check(checked)
+	}
 	if issues.Err() != nil && strings.HasPrefix(issues.Errors()[0].Message, "expected type") {
 		// Kubernetes refuses a literal whose values differ in type, and that check cannot be taken
 		// out. But objects are made of such literals, so it is tried again where it is exempt.
@@ -55,7 +66,7 @@ func Compile(source string, scope Scope) (*Expr, error) {
 	if err := scope.check(checked, e.reads); err != nil {
 		return nil, err
 	}
-	if e.program, err = env.Program(checked); err != nil {
+	if e.program, err = celtree.Program(env, checked); err != nil {
 		return nil, fmt.Errorf("invalid expression: %w", err)
 	}
 	return e, nil

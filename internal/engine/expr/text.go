@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/celtree"
 )
 
 // A Text is a string that may hold ${...}.
@@ -20,15 +21,16 @@ var shellVariable = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*(:|$)`)
 
 // ParseText splits source, and hands each expression in it to compile.
 func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error) {
-	text, literal := &Text{}, ""
+	text := &Text{}
+	var literal strings.Builder
 	for {
 		before, after, found := strings.Cut(source, "${")
 		switch {
 		case !found:
-			text.literals = append(text.literals, literal+source)
+			text.literals = append(text.literals, literal.String()+source)
 			return text, nil
 		case strings.HasSuffix(before, "$"):
-			literal += before + "{"
+			literal.WriteString(before + "{")
 			source = after
 			continue
 		}
@@ -43,9 +45,9 @@ func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error
 		if err != nil {
 			return nil, fmt.Errorf("${%.60s}: %w", after[:end], err)
 		}
-		text.literals = append(text.literals, literal+before)
+		text.literals = append(text.literals, literal.String()+before)
 		text.exprs = append(text.exprs, e)
-		literal = ""
+		literal.Reset()
 		source = after[end+1:]
 	}
 }
@@ -112,6 +114,9 @@ func (t *Text) Render(vars *Vars) (string, error) {
 			out.WriteString(value.JSON())
 		}
 		out.WriteString(t.literals[i+1])
+		if out.Len() > celtree.MaxValue {
+			return "", e.failure(celtree.ErrTooLarge)
+		}
 	}
 	return out.String(), nil
 }

@@ -5,7 +5,9 @@ package fragment
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -119,6 +121,7 @@ func (c Compiler) compileList(f *Fragment, node *yaml.Node) error {
 		return err
 	}
 	f.brackets = "[]"
+	constants := map[string][]*jsontree.Node{} // by their first key, so that few need comparing
 	for i, item := range node.Content {
 		kid, err := c.compile(item, f.shape.Item(), fmt.Sprintf("%s[%d]", f.path, i))
 		if err != nil {
@@ -129,14 +132,25 @@ func (c Compiler) compileList(f *Fragment, node *yaml.Node) error {
 		if keys := f.shape.Keys; keys != nil && keys[0] != "key" && item.Kind == yaml.MappingNode && yamldoc.Get(item, keys[0]) == nil {
 			return yamldoc.Errorf(item, "%s: each item needs its %s", f.path, keys[0])
 		}
-		if f.shape.Keys != nil && kid.constant != nil && slices.ContainsFunc(f.kids, func(other *Fragment) bool {
-			return other.constant != nil && apiserver.SameItem(f.shape, other.constant, kid.constant)
-		}) {
-			return yamldoc.Errorf(item, "%s: an earlier item has the same %s", f.path, f.shape.Keys[0])
+		if f.shape.Keys != nil && kid.constant != nil {
+			key := firstKey(f.shape, kid.constant)
+			if slices.ContainsFunc(constants[key], func(other *jsontree.Node) bool { return apiserver.SameItem(f.shape, other, kid.constant) }) {
+				return yamldoc.Errorf(item, "%s: an earlier item has the same %s", f.path, f.shape.Keys[0])
+			}
+			constants[key] = append(constants[key], kid.constant)
 		}
 		f.kids = append(f.kids, kid)
 	}
 	return nil
+}
+
+// firstKey returns text that is equal for any two items of a list that are the same item.
+func firstKey(list *shape.Shape, item *jsontree.Node) string {
+	key := item.Get(list.Keys[0])
+	if number, ok := key.Int(); ok {
+		return strconv.FormatInt(number, 10)
+	}
+	return path.Clean(key.Str()) // a mountPath has many spellings
 }
 
 func (c Compiler) compileScalar(f *Fragment, node *yaml.Node) error {

@@ -3,6 +3,7 @@ package fragment
 import (
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/celtree"
 )
 
 // Render fills in the expressions. The result must not be edited.
@@ -59,6 +60,9 @@ func (f *Fragment) appendKids(buf []byte, vars *expr.Vars) (_ []byte, hasGap boo
 		var kidHasGap bool
 		if buf, kidHasGap, err = kid.appendJSON(buf, vars); err != nil {
 			return nil, false, err
+		}
+		if len(buf) > celtree.MaxValue {
+			return nil, false, f.at(celtree.ErrTooLarge)
 		}
 		if len(buf) == valueStart || (isList && kidHasGap && kid.shape.Type != "Container") {
 			buf = buf[:start]

@@ -9,7 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
@@ -50,7 +49,7 @@ func readMatch(node *yaml.Node) (Match, error) {
 	var names []resource.Name
 	var operations []apiserver.Operation
 	err := yamldoc.Fields{
-		"resources": yamldoc.List(yamldoc.Scalar(func(spelling string) error {
+		"resources": yamldoc.AtMost(MaxListed, yamldoc.List(yamldoc.Scalar(func(spelling string) error {
 			name, err := resource.Parse(spelling)
 			if err == nil {
 				err = checkMatchable(name)
@@ -60,7 +59,7 @@ func readMatch(node *yaml.Node) (Match, error) {
 			}
 			names = append(names, name)
 			return nil
-		})),
+		}))),
 		"operations": yamldoc.List(func(node *yaml.Node) error {
 			var operation apiserver.Operation
 			err := yamldoc.OneOf(&operation, apiserver.Create, apiserver.Update, apiserver.Delete, apiserver.Connect)(node)
@@ -158,7 +157,10 @@ func readSelector(into *metav1.LabelSelector) yamldoc.Reader {
 	}
 	readLabel := func(key, value *yaml.Node) error {
 		return yamldoc.Scalar(func(text string) error {
-			into.MatchLabels = labels.Merge(into.MatchLabels, labels.Set{key.Value: text})
+			if into.MatchLabels == nil {
+				into.MatchLabels = map[string]string{}
+			}
+			into.MatchLabels[key.Value] = text
 			return nil
 		})(value)
 	}

@@ -20,6 +20,10 @@ const (
 	ProbeAnswer = "answered by "
 	// ProbeProblem is followed by a reason why it cannot run a policy.
 	ProbeProblem = "problem: "
+	// ProbeNote is followed by what slows a policy down.
+	ProbeNote = "note: "
+	// ProbeUnsaved is followed by the reason why it cannot save the policies.
+	ProbeUnsaved = "unsaved: "
 )
 
 // CalledAt returns the name of the policy that a webhook path leads to.

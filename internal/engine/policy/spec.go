@@ -38,7 +38,12 @@ type Spec struct {
 	// The engine fills these in from the rules.
 	Mutates, Validates bool
 	Needs              Needs
+	// Size is an estimate, from above, of the bytes of memory that the compiled policy takes up.
+	Size int
 }
+
+// MaxListed bounds the items of a match, and of each list of resources.
+const MaxListed = 500
 
 // Read reads one document. It returns the rules as YAML, for the caller to compile.
 func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
@@ -55,11 +60,11 @@ func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
 		"kind":       yamldoc.Text(&ignored),
 		"name":       ReadName(&spec.Name),
 		"mode":       yamldoc.OneOf(&mode, "Enforce", "Warn"),
-		"match": yamldoc.List(func(node *yaml.Node) error {
+		"match": yamldoc.AtMost(MaxListed, yamldoc.List(func(node *yaml.Node) error {
 			match, err := readMatch(node)
 			spec.Match = append(spec.Match, match)
 			return err
-		}),
+		})),
 		"lookups": ReadResources(&spec.Needs.Lookups),
 		"calls": yamldoc.Map(func(key, value *yaml.Node) error {
 			call, err := readCall(key, value)
@@ -106,22 +111,24 @@ func ReadResource(into *resource.Name) yamldoc.Reader {
 
 // ReadResources reads a list of what [ReadResource] reads.
 func ReadResources(into *[]resource.Name) yamldoc.Reader {
-	return yamldoc.List(func(node *yaml.Node) error {
+	return yamldoc.AtMost(MaxListed, yamldoc.List(func(node *yaml.Node) error {
 		var name resource.Name
 		err := ReadResource(&name)(node)
 		if !slices.Contains(*into, name) {
 			*into = append(*into, name)
 		}
 		return err
-	})
+	}))
 }
 
 // Resources returns everything that the policy matches, once each.
 func (s *Spec) Resources() []resource.Name {
 	var names []resource.Name
+	seen := map[resource.Name]bool{}
 	for _, match := range s.Match {
 		for _, target := range match.Targets {
-			if !slices.Contains(names, target.Resource) {
+			if !seen[target.Resource] {
+				seen[target.Resource] = true
 				names = append(names, target.Resource)
 			}
 		}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -85,9 +86,13 @@ func readRule(node *yaml.Node) (*ruleSource, error) {
 
 // A compiler holds what is known while one policy is read.
 type compiler struct {
+	ctx    context.Context
 	policy *Policy
 	file   string
 	scope  expr.Scope
+	// resources are those that the policy matches, and writes those that its rules can change.
+	resources []resource.Name
+	writes    map[resource.Name]bool
 	// owners is the walker of the latest earlier lineage rule.
 	owners *lineage.Walker
 	// fits has the rules so far that fit only some resources.
@@ -143,7 +148,7 @@ func (c *compiler) compileEach(text string) error {
 		c.scope.Variables = append(c.scope.Variables, expr.Container)
 		return nil
 	}
-	path, err := parsePath(text, c.shape)
+	path, err := c.compilePath(text)
 	if err != nil {
 		return fmt.Errorf("each takes containers, or the path of a list: %w", err)
 	}
@@ -167,6 +172,13 @@ func (c *compiler) needPod(what string) error {
 		return errors.New(what + " needs a Pod or a pod template, and " + c.resource.String() + " have none")
 	}
 	return nil
+}
+
+func (c *compiler) compilePath(text string) (Path, error) {
+	if err := c.charge(stepSize * (strings.Count(text, ".") + strings.Count(text, "[") + 1)); err != nil {
+		return Path{}, err
+	}
+	return parsePath(text, c.shape)
 }
 
 func (c *compiler) compileExpr(source string) (*expr.Expr, error) {
@@ -204,9 +216,16 @@ func (c *compiler) compileFragment(node *yaml.Node, s *shape.Shape) (*fragment.F
 	return fragment.Compiler{Expr: c.compileExpr}.Compile(node, s)
 }
 
+// maxWarnings is more than anyone reads.
+const maxWarnings = 100
+
 func (c *compiler) warnf(node *yaml.Node, format string, args ...any) {
+	if len(c.policy.Warnings) == maxWarnings {
+		return
+	}
 	warning := yamldoc.InFile(c.file, yamldoc.Errorf(node, format, args...)).Error()
 	if !slices.Contains(c.policy.Warnings, warning) {
 		c.policy.Warnings = append(c.policy.Warnings, warning)
+		c.policy.Size += len(warning)
 	}
 }

@@ -90,8 +90,8 @@ func (c *compiler) warnOfMisfits() {
 // f does not fit, and for none that it does: the policy has one rule for each kind.
 func (c *compiler) hasCounterpart(f fit, name resource.Name) bool {
 	return slices.ContainsFunc(c.fits, func(other fit) bool {
-		shared := slices.ContainsFunc(other.fits, func(n resource.Name) bool { return slices.Contains(f.fits, n) })
-		return other.source.action == f.source.action && slices.Contains(other.fits, name) && !shared
+		return other.source.action == f.source.action && slices.Contains(other.fits, name) &&
+			!slices.ContainsFunc(other.fits, func(n resource.Name) bool { return slices.Contains(f.fits, n) })
 	})
 }
 

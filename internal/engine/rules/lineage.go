@@ -48,7 +48,7 @@ func compileLineage(c *compiler, source *ruleSource) (Action, error) {
 	err := yamldoc.Fields{
 		"through":  policy.ReadResources(&walker.Through),
 		"stopWhen": c.readCondition(&walker.StopWhen),
-		"hops":     yamldoc.List(func(node *yaml.Node) error { return readHop(walker, node) }),
+		"hops":     yamldoc.AtMost(policy.MaxListed, yamldoc.List(func(node *yaml.Node) error { return readHop(walker, node) })),
 		"labels": yamldoc.Map(func(key, value *yaml.Node) error {
 			var label OwnerLabel
 			err := cmp.Or(readLabelKey(&label.Key)(key), c.readText(&label.Value)(value))

@@ -2,8 +2,10 @@ package rules
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -17,44 +19,61 @@ import (
 	"graft.sh/graft/internal/yamldoc"
 )
 
-// Load reads the policies in a file. An error gives file, line and cause.
-func Load(file string, data []byte) ([]*Policy, error) {
-	documents, err := yamldoc.Parse(data)
-	if err == nil && len(documents) == 0 {
-		err = errors.New("the file holds no policy")
-	}
-	if err != nil {
-		return nil, yamldoc.InFile(file, err)
-	}
-	var policies []*Policy
-	for _, document := range documents {
-		p, err := readPolicy(file, document)
-		if err == nil && slices.ContainsFunc(policies, func(other *Policy) bool { return other.Name == p.Name }) {
-			err = yamldoc.Errorf(yamldoc.Get(document, "name"), "an earlier policy is also named %q", p.Name)
+// Load yields the policies in a file, or an error that gives file, line and cause. A caller that
+// cannot take them all may stop.
+func Load(ctx context.Context, file string, data []byte) iter.Seq2[*Policy, error] {
+	return func(yield func(*Policy, error) bool) {
+		documents, err := yamldoc.Parse(data, FileLimits())
+		if err == nil && len(documents) == 0 {
+			err = errors.New("the file holds no policy")
+		}
+		names, size := map[string]bool{}, 0
+		for i := 0; err == nil && i < len(documents); i++ {
+			var p *Policy
+			if p, err = readPolicy(ctx, file, documents[i]); err != nil {
+				break
+			}
+			size += p.Size
+			switch {
+			case names[p.Name]:
+				err = yamldoc.Errorf(yamldoc.Get(documents[i], "name"), "an earlier policy is also named %q", p.Name)
+			case size > maxFileSize:
+				err = fmt.Errorf("%w: its policies would take more than %d MiB of memory; split it", ErrTooLarge, maxFileSize>>20)
+			case !yield(p, nil):
+				return
+			}
+			names[p.Name] = true
 		}
 		if err != nil {
-			return nil, yamldoc.InFile(file, err)
+			yield(nil, yamldoc.InFile(file, err))
 		}
-		policies = append(policies, p)
 	}
-	return policies, nil
 }
 
-func readPolicy(file string, document *yaml.Node) (*Policy, error) {
+func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Policy, err error) {
+	defer func() {
+		// Every replica loads every policy, so a panic would end them all, again after each start.
+		if cause := recover(); cause != nil {
+			err = yamldoc.Errorf(document, "Graft failed on this policy, which is a bug in Graft: %.200v", cause)
+		}
+	}()
 	spec, nodes, err := policy.Read(document)
 	if err != nil {
 		return nil, err
 	}
 	p := &Policy{Spec: spec, Rules: map[resource.Name][]*Rule{}}
-	for _, name := range spec.Resources() {
+	c := &compiler{ctx: ctx, policy: p, file: file, resources: spec.Resources(), writes: matchedWrites(spec.Match)}
+	if err := c.charge(sizeOfSpec(document, &spec)); err != nil {
+		return nil, yamldoc.Errorf(document, "%w", err)
+	}
+	for _, name := range c.resources {
 		p.Rules[name] = nil
 	}
-	c := &compiler{policy: p, file: file}
-	c.scope = expr.Scope{Lookups: spec.Needs.Lookups, Calls: slices.Collect(maps.Keys(spec.Calls))}
-	var names []string
+	c.scope = expr.Scope{Lookups: spec.Needs.Lookups, Calls: slices.Collect(maps.Keys(spec.Calls)), Charge: c.charge}
+	names := map[string]bool{}
 	for _, node := range nodes {
 		source, err := readRule(node)
-		if err == nil && slices.Contains(names, source.name) {
+		if err == nil && names[source.name] {
 			err = yamldoc.Errorf(node, "an earlier rule has the same name")
 		}
 		if err == nil {
@@ -66,7 +85,7 @@ func readPolicy(file string, document *yaml.Node) (*Policy, error) {
 		if err != nil {
 			return nil, err
 		}
-		names = append(names, source.name)
+		names[source.name] = true
 	}
 	c.warnOfDeadMatches(yamldoc.Get(document, "match").Content)
 	c.warnOfMisfits()
@@ -90,14 +109,19 @@ func (c *compiler) addRule(source *ruleSource) error {
 	c.fields = fieldReads{}
 	c.walker = nil
 	f := fit{source: source}
-	for _, name := range c.policy.Resources() {
-		if !source.syntax.validates && !c.policy.matchesWrites(name) {
+	size := sizeOfRule(source.node)
+	for _, name := range c.resources {
+		if !source.syntax.validates && !c.writes[name] {
 			continue
 		}
 		rule, err := c.compileRule(source, name, shape.Of(name))
 		if _, builtin := name.Builtin(); err != nil && !builtin {
 			// What a custom resource calls containers need not be like a Pod's.
 			rule, err = c.compileRule(source, name, shape.Plain())
+		}
+		// An expression that went over the limit is no misfit: this charge then fails too.
+		if err := c.charge(size); err != nil {
+			return yamldoc.Errorf(source.node, "%w", err)
 		}
 		if err != nil {
 			f.misfits = append(f.misfits, misfit{resource: name, cause: err})
@@ -123,9 +147,15 @@ func (c *compiler) addRule(source *ruleSource) error {
 	return nil
 }
 
-// matchesWrites reports whether the policy matches a CREATE or UPDATE of a resource.
-func (p *Policy) matchesWrites(name resource.Name) bool {
-	return slices.ContainsFunc(p.Match, func(m policy.Match) bool {
-		return m.Covers(name, apiserver.Create) || m.Covers(name, apiserver.Update)
-	})
+// matchedWrites returns the resources of which a CREATE or UPDATE is matched.
+func matchedWrites(matches []policy.Match) map[resource.Name]bool {
+	writes := map[resource.Name]bool{}
+	for _, match := range matches {
+		for _, target := range match.Targets {
+			if slices.Contains(target.Operations, apiserver.Create) || slices.Contains(target.Operations, apiserver.Update) {
+				writes[target.Resource] = true
+			}
+		}
+	}
+	return writes
 }

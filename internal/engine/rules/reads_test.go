@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"iter"
 	"reflect"
 	"testing"
 
@@ -9,7 +10,7 @@ import (
 )
 
 func TestEachRuleKnowsWhatItReads(t *testing.T) {
-	policies, err := Load("p.yaml", []byte(`
+	next, stop := iter.Pull2(Load(t.Context(), "p.yaml", []byte(`
 apiVersion: graft.sh/v1
 kind: Policy
 name: p
@@ -21,7 +22,9 @@ rules:
 - {name: hop, lineage: {hops: [{label: app, resource: configmaps}]}}
 - {name: owner, require: "owner.metadata.annotations.team != ''"}
 - {name: message, require: "true", message: "it was ${oldObject}"}
-`))
+`)))
+	defer stop()
+	p, err, _ := next()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +37,7 @@ rules:
 		"message":   {OldObject: true},
 	}
 	got := map[string]Reads{}
-	for _, rule := range policies[0].Rules[resource.Pods] {
+	for _, rule := range p.Rules[resource.Pods] {
 		got[rule.Name] = rule.Reads
 		if q, ok := rule.Action.(*Require); ok && q.Verdict.OldObject {
 			t.Errorf("the message of rule %s counts toward its verdict", rule.Name)
@@ -47,7 +50,7 @@ rules:
 		Namespaces: true, Owners: append(resource.Workloads(), resource.ConfigMaps),
 		OwnerKeys: policy.OwnerKeys{Labels: []string{"app"}, Annotations: []string{"team"}},
 	}
-	if !reflect.DeepEqual(policies[0].Needs, needs) {
-		t.Errorf("the policy needs %+v, want %+v", policies[0].Needs, needs)
+	if !reflect.DeepEqual(p.Needs, needs) {
+		t.Errorf("the policy needs %+v, want %+v", p.Needs, needs)
 	}
 }

@@ -25,7 +25,7 @@ func compileRemove(c *compiler, source *ruleSource) (Action, error) {
 			if text == "." && source.each == nil {
 				return errors.New(`"." removes the item that each has reached, and the rule has no each`)
 			}
-			path, err := parsePath(text, c.shape)
+			path, err := c.compilePath(text)
 			if err != nil {
 				return err
 			}

@@ -24,8 +24,15 @@ const (
 // It is built on first use, so a process that has no expression never pays for it.
 var Environment = sync.OnceValues(func() (*cel.Env, error) {
 	// The version is fixed, so that an expression means the same on every cluster.
-	return environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(
-		cel.Variable(Object, cel.DynType), cel.Variable(OldObject, cel.DynType), cel.Variable(Request, cel.DynType))
+	base := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv()
+	options, err := bounds(base)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{Object, OldObject, Request} {
+		options = append(options, cel.Variable(name, cel.DynType))
+	}
+	return base.Extend(options...)
 })
 
 // A MatchCondition is one of a webhook's matchConditions.
@@ -45,7 +52,7 @@ func CompileMatchCondition(source string) (*MatchCondition, error) {
 	if issues.Err() != nil {
 		return nil, issues.Err()
 	}
-	program, err := env.Program(checked)
+	program, err := Program(env, checked)
 	if err != nil {
 		return nil, err
 	}

@@ -110,6 +110,9 @@ func (object) ConvertToNative(reflect.Type) (any, error) { return nil, ErrNotCon
 
 // AppendJSON appends a result as JSON.
 func AppendJSON(buf []byte, value ref.Val) ([]byte, error) {
+	if len(buf) > MaxValue {
+		return nil, ErrTooLarge
+	}
 	switch v := value.(type) {
 	case object:
 		return v.node.AppendJSON(buf), nil

@@ -1,0 +1,147 @@
+package celtree
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/functions"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+)
+
+// CEL counts the cost of a function after it has run. A few functions can make gigabytes of
+// small arguments, so these are stopped before they run.
+
+// MaxValue bounds the bytes of a computed value. It is well above what the API server would store.
+const MaxValue = 8 << 20
+
+// ErrTooLarge means that a value would pass [MaxValue].
+var ErrTooLarge = fmt.Errorf("the result would be larger than %d MiB", MaxValue>>20)
+
+// itemSize is the least that an item of a list takes up.
+const itemSize = 8
+
+// resultSizes estimate the result of each such function from its arguments.
+var resultSizes = map[string]func(args []ref.Val) int{
+	"replace": func(args []ref.Val) int {
+		text := textOf(args[0])
+		count := strings.Count(text, textOf(args[1]))
+		if most, limited := args[len(args)-1].(types.Int); limited && most >= 0 {
+			count = min(count, int(most))
+		}
+		return len(text) + count*len(textOf(args[2]))
+	},
+	"join":    func(args []ref.Val) int { return weigh(args[0], 0) + length(args[0])*len(textOf(args[len(args)-1])) },
+	"flatten": func(args []ref.Val) int { return weigh(args[0], 0) },
+	"format": func(args []ref.Val) int {
+		size := weigh(args[1], 0)
+		for _, match := range precision.FindAllStringSubmatch(textOf(args[0]), -1) {
+			digits, _ := strconv.Atoi(match[1]) // out of range gives the largest
+			size += min(digits, MaxValue)
+		}
+		return size
+	},
+}
+
+var precision = regexp.MustCompile(`%\.(\d+)`)
+
+// bounds returns the options that put those checks before the functions of an environment.
+func bounds(env *cel.Env) (options []cel.EnvOption, _ error) {
+	for name, resultSize := range resultSizes {
+		declaration := env.Functions()[name]
+		bindings, err := declaration.Bindings()
+		if err != nil {
+			return nil, err
+		}
+		for _, overload := range declaration.OverloadDecls() {
+			original := bindings[slices.IndexFunc(bindings, func(b *functions.Overload) bool { return b.Operator == overload.ID() })]
+			bounded := cel.FunctionBinding(func(args ...ref.Val) ref.Val {
+				switch {
+				case resultSize(args) > MaxValue:
+					return types.WrapErr(fmt.Errorf("%s: %w", name, ErrTooLarge))
+				case original.Unary != nil:
+					return original.Unary(args[0])
+				case original.Binary != nil:
+					return original.Binary(args[0], args[1])
+				default:
+					return original.Function(args...)
+				}
+			})
+			options = append(options, cel.Function(name, cel.MemberOverload(overload.ID(), overload.ArgTypes(), overload.ResultType(), bounded)))
+		}
+	}
+	return options, nil
+}
+
+// weigh adds the bytes of a value to size, counting a shared part each time. It stops past [MaxValue].
+func weigh(value ref.Val, size int) int {
+	size += itemSize
+	switch v := value.(type) {
+	case types.String:
+		size += len(v)
+	case types.Bytes:
+		size += len(v)
+	case object:
+		size += len(v.node.JSON())
+	case traits.Mapper:
+		for keys := v.Iterator(); size <= MaxValue && keys.HasNext() == types.True; {
+			key := keys.Next()
+			size = weigh(v.Get(key), weigh(key, size))
+		}
+	case traits.Lister:
+		for items := v.Iterator(); size <= MaxValue && items.HasNext() == types.True; {
+			size = weigh(items.Next(), size)
+		}
+	}
+	return size
+}
+
+func textOf(value ref.Val) string {
+	text, _ := value.(types.String)
+	return string(text)
+}
+
+func length(value ref.Val) int {
+	list, isList := value.(traits.Lister)
+	if !isList {
+		return 0
+	}
+	size, _ := list.Size().(types.Int)
+	return int(size)
+}
+
+// Program plans a checked expression of [Environment], or of an extension of it.
+func Program(env *cel.Env, checked *cel.Ast) (cel.Program, error) {
+	return env.Program(checked, cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+		if call, ok := step.(interpreter.InterpretableCall); ok && call.Function() == operators.Add {
+			return boundedSum{call}, nil
+		}
+		return step, nil
+	}))
+}
+
+// A boundedSum is a + b. Joining two lists copies nothing and costs next to nothing, so thirty
+// doublings would give a billion items for the next function to copy.
+type boundedSum struct{ interpreter.InterpretableCall }
+
+func (s boundedSum) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	return boundLength(s.InterpretableCall.Exec(frame))
+}
+
+func (s boundedSum) Eval(vars interpreter.Activation) ref.Val {
+	return boundLength(s.InterpretableCall.Eval(vars))
+}
+
+func boundLength(sum ref.Val) ref.Val {
+	if length(sum) > MaxValue/itemSize {
+		return types.WrapErr(ErrTooLarge)
+	}
+	return sum
+}
