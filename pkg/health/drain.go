@@ -14,14 +14,14 @@ const (
 )
 
 func (s *Server) serveWebhook(w http.ResponseWriter, r *http.Request) {
-	s.active.Add(1)
+	active := s.active.Add(1)
 	defer func() {
 		s.finished.Add(1)
 		s.active.Add(-1)
 	}()
 	// For a connection's first request, net/http counts from when it was accepted.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(requestTimeout)) // if it is closed, reading says so
-	if s.draining.Load() {
+	if s.draining.Load() || active > int64(s.options.MaxConnections)/2 {
 		// Unlike closing the connection, this cannot race with the next request.
 		w.Header().Set("Connection", "close")
 	}

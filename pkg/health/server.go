@@ -36,6 +36,8 @@ const (
 	// The API server gives a webhook at most 30 s.
 	requestTimeout  = 35 * time.Second
 	shutdownTimeout = 5 * time.Second
+
+	defaultMaxConnections, maxProbeConnections = 1024, 64
 )
 
 // Options configure a [Server].
@@ -51,6 +53,9 @@ type Options struct {
 	// DrainTimeout is the most. It defaults to 20 seconds. Keep it at least 5
 	// seconds under the Pod's terminationGracePeriodSeconds.
 	DrainTimeout time.Duration
+	// MaxConnections bounds the connections to Addr, each of which takes some 32 KiB. Beyond
+	// it, idle ones are closed in a way that fails no request. It defaults to 1,024.
+	MaxConnections int
 	// ConfigureTLS, if set, may adjust the TLS settings, to demand client
 	// certificates for instance.
 	ConfigureTLS func(*tls.Config)
@@ -101,6 +106,7 @@ func NewServer(options Options) *Server {
 		options.ProbeAddr = cmp.Or(options.ProbeAddr, "0")
 	}
 	options.ProbeAddr = cmp.Or(options.ProbeAddr, ":8081")
+	options.MaxConnections = cmp.Or(max(options.MaxConnections, 0), defaultMaxConnections)
 	options.DrainDelay = cmp.Or(options.DrainDelay, DefaultDrainDelay)
 	options.DrainTimeout = cmp.Or(options.DrainTimeout, max(DefaultDrainTimeout, options.DrainDelay))
 	if options.Logger.IsZero() {
@@ -152,14 +158,14 @@ func (s *Server) Start(ctx context.Context) error {
 		if err != nil {
 			return errors.Join(fmt.Errorf("listening for probes: %w", err), hooks.Close())
 		}
-		group.Go(func() error { return s.serve(running, probes, s.probeHandler()) })
+		group.Go(func() error { return s.serve(running, probes, maxProbeConnections, s.probeHandler()) })
 	}
 	if address, ok := hooks.Addr().(*net.TCPAddr); ok {
 		s.port.Store(int32(address.AddrPort().Port()))
 	}
 	defer s.port.Store(0)
 	group.Go(func() error {
-		return s.serve(running, newTLSListener(hooks, s.tlsConfig(), s.log), http.HandlerFunc(s.serveWebhook))
+		return s.serve(running, newTLSListener(hooks, s.tlsConfig(), s.log), s.options.MaxConnections, http.HandlerFunc(s.serveWebhook))
 	})
 	return group.Wait()
 }
@@ -181,9 +187,11 @@ func (s *Server) tlsConfig() *tls.Config {
 }
 
 // serve does not pass ctx on to requests, which must outlive the start of a shutdown.
-func (s *Server) serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+func (s *Server) serve(ctx context.Context, listener net.Listener, limit int, handler http.Handler) error {
+	bounded := &connections{Listener: listener, limit: limit}
 	server := &http.Server{
 		Handler:           handler,
+		ConnState:         bounded.track,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      requestTimeout,
@@ -192,15 +200,19 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, handler http.
 		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(s.log), slog.LevelError),
 	}
 	stopped := make(chan error, 1)
-	go func() { stopped <- server.Serve(listener) }()
+	go func() { stopped <- server.Serve(bounded) }()
 	select {
 	case err := <-stopped:
 		return err
 	case <-ctx.Done():
 	}
-	// Shutdown would wait seconds for connections that were never used.
-	for deadline := time.Now().Add(shutdownTimeout); s.active.Load() > 0 && time.Now().Before(deadline); {
+	// Shutdown would close idle connections with no farewell.
+	_ = listener.Close() // an error here would not change what is left to do
+	for deadline := time.Now().Add(shutdownTimeout); bounded.dismissIdle() > 0 && time.Now().Before(deadline); {
 		time.Sleep(pollInterval)
 	}
-	return server.Close()
+	if err := server.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,9 +25,15 @@ import (
 type pipeListener struct {
 	net.Listener
 	conns chan net.Conn
+	close func()
 }
 
-func (l pipeListener) Close() error { close(l.conns); return nil }
+func newPipeListener() pipeListener {
+	conns := make(chan net.Conn, 1)
+	return pipeListener{conns: conns, close: sync.OnceFunc(func() { close(conns) })}
+}
+
+func (l pipeListener) Close() error { l.close(); return nil }
 
 func (l pipeListener) Accept() (net.Conn, error) {
 	if conn, open := <-l.conns; open {
@@ -42,14 +49,14 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 	roots.AddCert(donor.Certificate())
 
 	synctest.Test(t, func(t *testing.T) {
-		s, listener := NewServer(Options{Logger: testr.New(t)}), pipeListener{conns: make(chan net.Conn, 1)}
+		s, listener := NewServer(Options{Logger: testr.New(t)}), newPipeListener()
 		s.Register("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if _, err := io.ReadAll(r.Body); err != nil || r.TLS == nil || !r.TLS.HandshakeComplete {
 				w.WriteHeader(http.StatusBadRequest)
 			}
 		}))
 		go func() {
-			_ = s.serve(t.Context(), newTLSListener(listener, donor.TLS, s.log), http.HandlerFunc(s.serveWebhook))
+			_ = s.serve(t.Context(), newTLSListener(listener, donor.TLS, s.log), 1, http.HandlerFunc(s.serveWebhook))
 		}()
 
 		near, far := net.Pipe()
@@ -79,8 +86,8 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 func TestASilentCallerIsDroppedAndLogged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged strings.Builder
-		s, listener := NewServer(Options{Logger: funcr.New(func(_, line string) { logged.WriteString(line) }, funcr.Options{})}), pipeListener{conns: make(chan net.Conn, 1)}
-		go func() { _ = s.serve(t.Context(), newTLSListener(listener, s.tlsConfig(), s.log), s.mux) }()
+		s, listener := NewServer(Options{Logger: funcr.New(func(_, line string) { logged.WriteString(line) }, funcr.Options{})}), newPipeListener()
+		go func() { _ = s.serve(t.Context(), newTLSListener(listener, s.tlsConfig(), s.log), 1, s.mux) }()
 		near, far := net.Pipe()
 		listener.conns <- far
 		start := time.Now()
