@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"time"
 
@@ -14,9 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -115,6 +119,29 @@ func (h *rotatorHost) Add(runnable manager.Runnable) error {
 }
 
 func (h *rotatorHost) GetClient() client.Client { return h.writer }
+
+// GetConfig narrows the rotator's cache to the one Secret that it reads. It would hold every Secret
+// of the namespace, however large, such as the releases that Helm keeps there.
+func (h *rotatorHost) GetConfig() *rest.Config {
+	config := rest.CopyConfig(h.Manager.GetConfig())
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return oneSecret{next, h.writer.api.options.Secret} })
+	return config
+}
+
+type oneSecret struct {
+	next http.RoundTripper
+	name string
+}
+
+func (s oneSecret) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet && path.Base(r.URL.Path) == "secrets" {
+		r = r.Clone(r.Context())
+		query := r.URL.Query()
+		query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", s.name).String())
+		r.URL.RawQuery = query.Encode()
+	}
+	return s.next.RoundTrip(r)
+}
 
 func (h *rotatorHost) run(ctx context.Context, minter *rotator.CertRotator) error {
 	if err := rotator.AddRotator(h, minter); err != nil {
