@@ -29,7 +29,7 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 
 test: ## Run the unit and integration tests
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./examples/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle ./pkg/certs
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle ./pkg/certs ./internal/serve/policystore
 
 facts: ## Ask a real API server anew which fields it fills in, and which cannot change
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"graft.sh/graft/internal/serve"
+	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/registration"
 )
 
@@ -31,8 +32,9 @@ into the two webhook configurations, which the manifests ship empty.`,
 			if err != nil {
 				return err
 			}
-			tuneCollector()
-			return failed(serve.Run(cmd.Context(), config, flags.options(flags.logger(cmd.ErrOrStderr()))))
+			ctx, stop := untilInterrupted(cmd.Context())
+			defer stop()
+			return failed(serve.Run(ctx, config, flags.options(flags.logger(cmd.ErrOrStderr()))))
 		},
 	}
 	flags.bind(cmd.Flags())
@@ -53,6 +55,7 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 		Server:         f.server,
 		Listening:      int32(f.port),
 		MetricsAddr:    f.listenAddress(f.metricsPort),
+		Memory:         divideMemory(log),
 		Version:        version(),
 		Pod:            os.Getenv("POD_NAME"),
 		Host:           host,
@@ -61,11 +64,19 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 	}
 }
 
-// tuneCollector keeps the heap inside the container's limit, which the manifests
-// pass in bytes. Go's own variables, if set, have the last word.
-func tuneCollector() {
-	limit, err := strconv.ParseInt(os.Getenv("MEMORY_LIMIT"), 10, 64)
-	if err == nil && limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit / 10 * 7)
+// divideMemory keeps the heap inside the container's limit, which the manifests
+// pass in bytes. Go's own variable, if set, has the last word on the collector.
+func divideMemory(log logr.Logger) memory.Budget {
+	limit, err := strconv.Atoi(os.Getenv("MEMORY_LIMIT"))
+	if err != nil || limit <= 0 {
+		return memory.Divide(memory.DefaultLimit)
 	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(limit) / 10 * 7)
+	}
+	budget := memory.Divide(limit)
+	if budget.Total() > limit {
+		log.Info("The memory limit is too low to hold every budget at once", "limitMiB", limit>>20, "neededMiB", budget.Total()>>20)
+	}
+	return budget
 }

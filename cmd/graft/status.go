@@ -39,7 +39,9 @@ It also checks an operator that uses Graft's certificates. Give the operator's n
 			if err != nil {
 				return err
 			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			ctx, stop := untilInterrupted(cmd.Context()) // the last report is then printed
+			defer stop()
+			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			find := func() (installation.Installation, error) { return install.find(ctx, client, cmd.Flags()) }
 			report, err := status.Run(ctx, find, wait)

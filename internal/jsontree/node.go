@@ -24,8 +24,8 @@ func (k Kind) String() string {
 }
 
 const (
-	// maxNodes bounds the memory that reading one document can take.
-	maxNodes = 1 << 18
+	// MaxNodes bounds the memory that reading one document can take.
+	MaxNodes = 1 << 18
 	// Objects with more members than this are searched through a map.
 	maxLinearSearch = 48
 )
@@ -127,8 +127,8 @@ func (n *Node) Clone() *Node {
 // Err reports whether n's document was too large to read. If so, some values
 // appeared empty, and whatever was concluded from them is wrong.
 func (n *Node) Err() error {
-	if n != nil && n.doc.nodes > maxNodes {
-		return fmt.Errorf("the rules read more than %d values of the object", maxNodes)
+	if n != nil && n.doc.nodes > MaxNodes {
+		return fmt.Errorf("the rules read more than %d values of the object", MaxNodes)
 	}
 	return nil
 }
@@ -264,7 +264,7 @@ func (n *Node) open() {
 	}
 	var buffer [24]*Node
 	kids, text := buffer[:0], n.raw
-	for i := skipSpace(text, 1); i < len(text)-1 && n.doc.nodes <= maxNodes; {
+	for i := skipSpace(text, 1); i < len(text)-1 && n.doc.nodes <= MaxNodes; {
 		kid := n.doc.newNode()
 		kid.doc = n.doc
 		kid.parent = n

@@ -32,12 +32,12 @@ type Balancer struct {
 	turn      atomic.Int64
 	mu        sync.Mutex
 	replicas  []*Replica
-	open      map[net.Conn]bool
+	open      map[*link]bool
 	published string
 }
 
 func newBalancer(in *Install) *Balancer {
-	b := &Balancer{Port: FreePort(), in: in, open: map[net.Conn]bool{}}
+	b := &Balancer{Port: FreePort(), in: in, open: map[*link]bool{}}
 	listener := Try(Listen(b.Port)).Must(in.T)
 	in.T.Cleanup(func() { _ = listener.Close() })
 	go func() {
@@ -123,7 +123,7 @@ func (b *Balancer) CutConnections() {
 	}
 }
 
-func (b *Balancer) track(conn net.Conn) (done func()) {
+func (b *Balancer) track(conn *link) (done func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.open[conn] = true
@@ -135,7 +135,10 @@ func (b *Balancer) track(conn net.Conn) (done func()) {
 	}
 }
 
-func (b *Balancer) forward(conn net.Conn) {
+func (b *Balancer) forward(accepted net.Conn) {
+	conn := &link{Conn: accepted}
+	conn.spoke, conn.cancel = context.WithCancel(b.in.T.Context())
+	defer conn.cancel()
 	defer b.track(conn)()
 	if b.Firewall.Load() {
 		_, _ = io.Copy(io.Discard, conn)
@@ -158,4 +161,43 @@ func (b *Balancer) forward(conn net.Conn) {
 		_ = backend.Close()
 	}()
 	_, _ = io.Copy(conn, backend)
+	conn.waitIfDelayed()
+}
+
+// Delay keeps what replicas send on the connections that are open now, even the news that they have
+// closed them, from arriving until the caller has sent again. On a real network that is a matter of chance.
+func (b *Balancer) Delay() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for l := range b.open {
+		l.delayed.Store(true)
+	}
+}
+
+// A link is a caller's connection.
+type link struct {
+	net.Conn
+	delayed atomic.Bool
+	// spoke ends when the caller has sent something, or hung up, during a delay.
+	spoke  context.Context
+	cancel func()
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	n, err := l.Conn.Read(p)
+	if err != nil || l.delayed.Load() {
+		l.cancel()
+	}
+	return n, err
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	l.waitIfDelayed()
+	return l.Conn.Write(p)
+}
+
+func (l *link) waitIfDelayed() {
+	if l.delayed.Load() {
+		<-l.spoke.Done()
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -25,7 +24,6 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"graft.sh/graft/internal/control/endpoints"
@@ -35,6 +33,7 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
 	"graft.sh/graft/internal/serve/webhook"
@@ -61,6 +60,7 @@ type Options struct {
 	Listening int32
 	// MetricsAddr is "0" for no metrics.
 	MetricsAddr string
+	Memory      memory.Budget
 
 	Version string
 	// Pod is empty outside a cluster. Host then names the replica to people.
@@ -94,7 +94,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	route := r.addRoute(endpoints.FindSelf(config))
-	cluster, err := caches.New(config, r.manager.GetHTTPClient(), r.Namespace)
+	cluster, err := caches.New(config, r.manager.GetHTTPClient(), r.Namespace, r.Memory.Caches)
 	if err != nil {
 		return err
 	}
@@ -107,10 +107,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
 	options.Server.Logger, options.Server.Clock = options.Log, options.Clock
+	options.Server.MaxConnections = options.Memory.Connections
 	r := &replica{Options: options, server: health.NewServer(options.Server), tasks: map[string]func(context.Context){}}
 	r.manager, err = manager.New(config, manager.Options{
 		WebhookServer: r.server,
-		Metrics:       metricsserver.Options{BindAddress: options.MetricsAddr},
+		Metrics:       metricsserver.Options{BindAddress: "0"}, // it has no bound on connections; see serveMetrics
 	})
 	if err != nil {
 		return nil, err
@@ -143,16 +144,16 @@ func (r *replica) addRoute(self endpoints.Self) *registration.Route {
 
 func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route) *policystore.Store {
 	reviews := webhook.NewMetrics()
-	var room policystore.Room
+	room := policystore.Room{Memory: r.Memory.Policies, Spare: r.Memory.Spare}
 	if !r.InjectOnly {
-		room.Size = func(p *policy.Spec) int { return registration.Size(r.Settings, p) }
+		room.Entries = func(p *policy.Spec) int { return registration.Size(r.Settings, p) }
 	}
+	compiler := policystore.NewCompiler(room)
 	store := policystore.New(policystore.Options{
-		ConfigMaps:  r.client.CoreV1().ConfigMaps(r.Namespace),
-		State:       r.PolicyState,
+		Location:    policystore.Location{Client: r.client.CoreV1(), Namespace: r.Namespace, State: r.PolicyState},
 		Caches:      cluster,
-		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle)},
-		Room:        room,
+		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle), Write: loop.StepTimeout},
+		Compiler:    compiler,
 		OthersReady: route.Endpoints.MayBeReady,
 		Dropped:     reviews.Forget,
 		Events:      r.events,
@@ -161,15 +162,16 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	r.server.AddCheck("policies", store.Ready)
 	r.tasks["policies"] = store.Run
 	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
-	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness))
+	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness),
+		shareGauge("policies", r.Memory.Policies, store.Used), shareGauge("caches", r.Memory.Caches, cluster.Used))
 
 	// Asking the manager for its webhook server is what makes it start one. Register would add
 	// controller-runtime's request metrics, which cost time and say less than Graft's own.
 	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
 		Policies: store,
 		Cluster:  cluster,
-		Room:     room,
-		Advise:   cluster.Advise,
+		Compiler: compiler,
+		Memory:   r.Memory,
 		Replica:  cmp.Or(r.Pod, r.Host),
 		Metrics:  reviews,
 		Log:      r.Log.WithName("webhook"),
@@ -228,10 +230,8 @@ func (r *replica) start(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, collector := range r.collectors {
-		if err := metrics.Registry.Register(collector); err != nil {
-			return fmt.Errorf("registering metrics: %w", err)
-		}
+	if err := r.serveMetrics(ctx); err != nil {
+		return err
 	}
 	return r.manager.Start(r.server.Drain(ctx))
 }

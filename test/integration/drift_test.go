@@ -87,7 +87,7 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	secret := b.create("apiVersion: v1, kind: Secret")
 	httpClient := rig.Try(rest.HTTPClientFor(b.Config)).Must(t)
 	scanner := &drift.Scanner{
-		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(caches.New(b.Config, httpClient, b.Home)).Must(t),
+		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(caches.New(b.Config, httpClient, b.Home, 1<<30)).Must(t),
 		Policies: rig.Try(mutate.Load("p", []byte(b.policy("secrets, pods", driftRules)))).Must(t), Namespace: b.name, Progress: func(string) {},
 	}
 	report := rig.Try(scanner.Scan(t.Context())).Must(t)

@@ -196,7 +196,7 @@ func TestACachedOwnerTakesAtMostOneKiB(t *testing.T) {
 	}
 	rig.Must(t, writers.Wait())
 
-	caches := rig.Try(caches.New(own.Config, rig.Try(rest.HTTPClientFor(own.Config)).Must(t), "default")).Must(t)
+	caches := rig.Try(caches.New(own.Config, rig.Try(rest.HTTPClientFor(own.Config)).Must(t), "default", 1<<30)).Must(t)
 	spec := &policy.Spec{Needs: policy.Needs{Owners: resource.Workloads(), OwnerKeys: policy.OwnerKeys{Labels: []string{"app.kubernetes.io/name"}}}}
 	before := liveHeap()
 	ctx, cancel := context.WithCancel(t.Context())

@@ -46,7 +46,7 @@ spec:
       annotations:
         summary: A policy keeps failing, so writes are refused or pass unchanged.
     - alert: GraftPolicyBroken
-      expr: max by (reason) (graft_policy_errors{namespace="graft-system", reason!="waiting"}) > 0
+      expr: max by (reason) (graft_policy_errors{namespace="graft-system", reason!~"waiting|reads_live"}) > 0
       for: 5m
       labels: {severity: warning}
       annotations:

@@ -19,6 +19,9 @@ import (
 	"graft.sh/graft/internal/serve/policystore"
 )
 
+// cacheBudget is more than a replica has, since a scan reads through the caches as fast as it can.
+const cacheBudget = 256 << 20
+
 // A Target is an installation of Graft, and the way to reach its cluster.
 type Target struct {
 	Config                                 *rest.Config
@@ -38,7 +41,9 @@ func (s *Scanner) Connect(ctx context.Context, target Target) error {
 	if err := s.checkNamespace(ctx, target.Client); err != nil {
 		return err
 	}
-	observed, err := policystore.Observe(ctx, target.Client.CoreV1().ConfigMaps(target.Namespace), target.PolicyState)
+	observed, err := policystore.Observe(ctx, policystore.Location{
+		Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
+	})
 	if err != nil {
 		return err
 	}
@@ -54,7 +59,7 @@ func (s *Scanner) Connect(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	s.Cluster, err = caches.New(&watchConfig, httpClient, target.Namespace)
+	s.Cluster, err = caches.New(&watchConfig, httpClient, target.Namespace, cacheBudget)
 	return err
 }
 

@@ -17,7 +17,9 @@ type dryRunResult struct {
 	err        error
 	took       time.Duration
 	answeredBy string
-	problems   []string
+	// The rest is what the replica has to say of the policies.
+	problems, notes []string
+	unsaved         string
 }
 
 // sendDryRun makes the API server call Graft. It creates, as a dry run, a ConfigMap with a label that
@@ -36,6 +38,10 @@ func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
 			result.answeredBy = replica
 		} else if problem, ok := strings.CutPrefix(warning.Text, policy.ProbeProblem); ok {
 			result.problems = append(result.problems, problem)
+		} else if note, ok := strings.CutPrefix(warning.Text, policy.ProbeNote); ok {
+			result.notes = append(result.notes, note)
+		} else if reason, ok := strings.CutPrefix(warning.Text, policy.ProbeUnsaved); ok {
+			result.unsaved = reason
 		}
 	}
 	return result

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
@@ -12,7 +13,7 @@ import (
 )
 
 func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
-	observed, err := policystore.Observe(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.PolicyState)
+	observed, err := policystore.Observe(ctx, policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState})
 	if err != nil {
 		return err
 	}
@@ -23,11 +24,17 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 			c.failf("PolicyBroken", "%s", problem.Message)
 		}
 	}
-	for _, problem := range in.dryRun.problems {
-		c.failf("PolicyBroken", "%s", problem)
-	}
-	for _, name := range observed.Pending {
-		c.failf("Pending", "%s: no replica has put the latest change in force", name)
+	in.addReplicasProblems(c, observed)
+	switch pending := observed.Pending; {
+	case in.dryRun.unsaved != "":
+		c.failf("Unsaved", "the policies are in force, but a restart may lose their last good versions: %s", in.dryRun.unsaved)
+	case len(pending) > maxListed:
+		c.failf("Pending", "%s and %d more: no replica has put the latest change in force",
+			strings.Join(pending[:maxListed], ", "), len(pending)-maxListed)
+	default:
+		for _, name := range pending {
+			c.failf("Pending", "%s: no replica has put the latest change in force", name)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(observed.InForce)) {
 		version := observed.InForce[name]
@@ -46,6 +53,21 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 		c.notef("none")
 	}
 	return nil
+}
+
+const maxListed = 10
+
+// addReplicasProblems adds what a replica said in the dry run, unless that was observed too.
+func (in *inspection) addReplicasProblems(c *Check, observed *policystore.Observation) {
+	for _, problem := range in.dryRun.problems {
+		start := strings.TrimSuffix(problem, "...") // a long warning is cut short
+		if !slices.ContainsFunc(observed.Problems, func(p policystore.Problem) bool { return strings.HasPrefix(p.Message, start) }) {
+			c.failf("PolicyBroken", "%s", problem)
+		}
+	}
+	for _, note := range in.dryRun.notes {
+		c.notef("%s", note)
+	}
 }
 
 // checkPaths reports the entries whose path names a policy that is not in force.

@@ -103,6 +103,9 @@ func inspect(ctx context.Context, found installation.Installation) *Report {
 		check.OK = check.Reason == ""
 		in.Checks = append(in.Checks, check)
 		in.OK = in.OK && check.OK
+		if check.Reason == namespaceDeleted {
+			break
+		}
 	}
 	return &in.Report
 }
@@ -143,6 +146,9 @@ func (in *inspection) entries() (all []webhookconfig.Entry) {
 func (in *inspection) checkRegistration(ctx context.Context, c *Check) (err error) {
 	if in.targets, err = in.ReadTargets(ctx); err != nil {
 		return err
+	}
+	if in.checkNamespace(ctx, c) {
+		return nil
 	}
 	for _, ref := range in.Targets {
 		switch i := slices.IndexFunc(in.targets, func(t *target.Target) bool { return t.Ref == ref }); {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// stepTimeout ends a step whose API server has gone silent.
-	stepTimeout = 15 * time.Second
+	// StepTimeout ends a step whose API server has gone silent.
+	StepTimeout = 15 * time.Second
 	firstRetry  = 10 * time.Millisecond
 	// lastRetry is short, so that Graft catches up within seconds of an outage.
 	lastRetry = 2 * time.Second
@@ -59,7 +59,7 @@ func (l *Loop) Run(ctx context.Context, tick time.Duration, due func() bool, ste
 		case <-l.poked:
 		case <-retry:
 		}
-		stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+		stepCtx, cancel := context.WithTimeout(ctx, StepTimeout)
 		err := step(stepCtx)
 		cancel()
 		if err == nil {

@@ -103,7 +103,7 @@ func TestAStepThatHangsIsEnded(t *testing.T) {
 			stop()
 			return nil
 		})
-		if took := time.Since(start); took != stepTimeout {
+		if took := time.Since(start); took != StepTimeout {
 			t.Errorf("it ended after %s", took)
 		}
 	})

@@ -22,8 +22,8 @@ import (
 
 // A source is the reflector's client. It sees each failure, where the reflector
 // would retry some in silence.
-type source[V any] struct {
-	*Mirror[V]
+type source struct {
+	*Feed
 	log    logr.Logger
 	report loop.Reporter
 	// justListed is set from a list until the watch that follows it.
@@ -33,14 +33,7 @@ type source[V any] struct {
 // watchLength bounds how long a fault that leaves a watch open and silent can go unnoticed.
 const watchLength = 40 * time.Second
 
-// A listed is an object that was reduced as soon as its page arrived.
-type listed[V any] struct {
-	runtime.Object // nil: the reflector passes items along without looking
-	name           cache.ObjectName
-	value          V
-}
-
-func (s *source[V]) filter(options metav1.ListOptions) metav1.ListOptions {
+func (s *source) filter(options metav1.ListOptions) metav1.ListOptions {
 	options.LabelSelector = s.Labels
 	if s.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.Name).String()
@@ -48,34 +41,42 @@ func (s *source[V]) filter(options metav1.ListOptions) metav1.ListOptions {
 	return options
 }
 
-func (s *source[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	all := &metainternal.List{}
+// ListWithContext hands the objects to the Store as they come, and gives the reflector an empty list.
+func (s *source) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	s.justListed = true
-	for options := s.filter(metav1.ListOptions{Limit: 500}); ; {
-		page, err := s.list(ctx, options)
+	list := s.listAll
+	if s.store == nil {
+		list = s.presentVersion
+	}
+	version, err := list(ctx)
+	if err != nil {
+		s.note(ctx, err)
+		return nil, err
+	}
+	return &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
+}
+
+func (s *source) listAll(ctx context.Context) (version string, _ error) {
+	put, finish := s.store.Relist()
+	for options := s.filter(metav1.ListOptions{Limit: 250}); ; {
+		page, err := s.api.List(ctx, options, put)
 		if err != nil {
-			s.note(ctx, err)
-			return nil, err
+			return "", err
 		}
-		list, err := meta.ListAccessor(page)
-		if err != nil {
-			return nil, err
+		if page.Continue == "" {
+			finish()
+			return page.ResourceVersion, nil
 		}
-		err = meta.EachListItem(page, func(item runtime.Object) error {
-			object, err := meta.Accessor(item)
-			if err == nil {
-				all.Items = append(all.Items, &listed[V]{name: cache.MetaObjectToName(object), value: s.keep(object)})
-			}
-			return err
-		})
-		all.ResourceVersion, options.Continue = list.GetResourceVersion(), list.GetContinue()
-		if err != nil || options.Continue == "" {
-			return all, err
-		}
+		options.Continue = page.Continue
 	}
 }
 
-func (s *source[V]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
+func (s *source) presentVersion(ctx context.Context) (string, error) {
+	page, err := s.api.List(ctx, s.filter(metav1.ListOptions{Limit: 1}), func(metav1.Object) {})
+	return page.ResourceVersion, err
+}
+
+func (s *source) WatchWithContext(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 	if !s.justListed {
 		if err := s.checkResumable(ctx, options.ResourceVersion); err != nil {
 			return nil, err
@@ -83,7 +84,7 @@ func (s *source[V]) WatchWithContext(ctx context.Context, options metav1.ListOpt
 	}
 	s.justListed = false
 	options.TimeoutSeconds = new(int64(watchLength.Seconds()))
-	events, err := s.watch(ctx, s.filter(options))
+	events, err := s.api.Watch(ctx, s.filter(options))
 	// For a timeout or a cut connection, client-go gives an empty watch and no error.
 	if reflect.TypeOf(events) == reflect.TypeOf(apiwatch.NewEmptyWatch()) {
 		events, err = nil, errors.New("the API server does not answer")
@@ -100,86 +101,83 @@ var errListAgain = errors.New("the watch cannot be resumed")
 // After etcd is restored from a backup, the version may lie in the future. The API server accepts
 // such a watch, and sends nothing until it gets there. After an outage there is no telling, since
 // a restored etcd may have passed the version again.
-func (s *source[V]) checkResumable(ctx context.Context, version string) error {
-	if s.err != nil {
+func (s *source) checkResumable(ctx context.Context, version string) error {
+	if s.err != nil || (s.store != nil && s.store.WantsRelist()) {
 		return errListAgain
 	}
 	ctx, cancel := context.WithTimeout(ctx, watchLength/4)
 	defer cancel()
-	page, err := s.list(ctx, s.filter(metav1.ListOptions{Limit: 1}))
+	present, err := s.presentVersion(ctx)
 	if err != nil {
 		s.note(ctx, err)
 		return errListAgain
 	}
-	list, err := meta.ListAccessor(page)
-	if err != nil {
-		return err
-	}
 	// The versions of an aggregated API need not be numbers.
-	if order, err := resourceversion.CompareResourceVersion(list.GetResourceVersion(), version); err == nil && order < 0 {
+	if order, err := resourceversion.CompareResourceVersion(present, version); err == nil && order < 0 {
 		s.log.Info("The API server has gone back in time, as after a restore of etcd; reading everything again")
 		return errListAgain
 	}
 	return nil
 }
 
-func (s *source[V]) note(ctx context.Context, err error) {
+func (s *source) note(ctx context.Context, err error) {
 	s.report.Report(logr.NewContext(ctx, s.log), err)
 	// Only the reflector's goroutine writes err, so it may read without the lock.
 	if (err == nil) == (s.err == nil) && apierrors.ReasonForError(err) == apierrors.ReasonForError(s.err) {
 		return
 	}
-	s.update(func() {
-		s.err = err
-		if err == nil {
-			s.brokenAt = time.Time{}
-		} else if s.brokenAt.IsZero() {
-			s.brokenAt = time.Now()
-		}
-	})
+	s.mu.Lock()
+	s.err = err
+	if err == nil {
+		s.brokenAt = time.Time{}
+	} else if s.brokenAt.IsZero() {
+		s.brokenAt = time.Now()
+	}
+	s.mu.Unlock()
+	s.changed()
 }
 
-func (s *source[V]) List(options metav1.ListOptions) (runtime.Object, error) {
+func (s *source) List(options metav1.ListOptions) (runtime.Object, error) {
 	return s.ListWithContext(context.Background(), options)
 }
 
-func (s *source[V]) Watch(options metav1.ListOptions) (apiwatch.Interface, error) {
+func (s *source) Watch(options metav1.ListOptions) (apiwatch.Interface, error) {
 	return s.WatchWithContext(context.Background(), options)
 }
 
 // IsWatchListSemanticsUnSupported makes the reflector call List, where objects
-// are reduced page by page. A streamed list would hold them all whole.
-func (*source[V]) IsWatchListSemanticsUnSupported() bool { return true }
+// are reduced as they come. A streamed list would hold them all whole.
+func (*source) IsWatchListSemanticsUnSupported() bool { return true }
 
-// A store takes the reflector's results.
-type store[V any] struct{ *Mirror[V] }
+// results takes the reflector's results.
+type results struct{ *Feed }
 
-func (s store[V]) Add(item any) error { return s.Update(item) }
+func (r results) Add(item any) error { return r.Update(item) }
 
-func (s store[V]) Update(item any) error {
+func (r results) Update(item any) error {
 	object, err := meta.Accessor(item)
-	if err == nil {
-		value := s.keep(object)
-		s.update(func() { s.values[cache.MetaObjectToName(object)] = value })
+	if err == nil && r.store != nil {
+		r.store.Put(object)
 	}
+	r.changed()
 	return err
 }
 
-func (s store[V]) Delete(item any) error {
+func (r results) Delete(item any) error {
 	name, err := cache.ObjectToName(item)
-	s.update(func() { delete(s.values, name) })
+	if err == nil && r.store != nil {
+		r.store.Delete(name)
+	}
+	r.changed()
 	return err
 }
 
-func (s store[V]) Replace(items []any, _ string) error {
-	values := make(map[cache.ObjectName]V, len(items))
-	for _, item := range items {
-		if item, ok := item.(*listed[V]); ok {
-			values[item.name] = item.value
-		}
-	}
-	s.update(func() { s.values = values })
+func (r results) Replace([]any, string) error {
+	r.mu.Lock()
+	r.synced = true
+	r.mu.Unlock()
+	r.changed()
 	return nil
 }
 
-func (store[V]) Resync() error { return nil }
+func (results) Resync() error { return nil }

@@ -13,42 +13,80 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// Advise says what a policy that is being applied will find missing. These are
+// maxQuestions bounds what one review of policies asks the API server.
+const maxQuestions = 32
+
+// Advise says what policies that are being applied will find missing. These are
 // warnings, since the CRD or the grant may be next in the same apply.
-func (c *Cluster) Advise(ctx context.Context, spec *policy.Spec) []string {
-	var warnings []string
-	discover := func(name resource.Name, version string) error {
-		_, err := Discover(ctx, c.client.Discovery().RESTClient(), name, version)
-		return err
-	}
-	for _, name := range slices.Concat(spec.Resources(), spec.Needs.Lookups) {
-		// A name that may hold a version is matched in both of its readings. One must be there.
-		if _, _, hasVersion := resource.SplitVersion(name); hasVersion && slices.Contains(spec.Resources(), name) {
-			continue
-		}
-		version := policy.VersionOf(spec, name)
-		err := discover(name, version)
-		if errors.Is(err, ErrNotInstalled) && version != "" {
-			if discover(resource.Name{Group: version + "." + name.Group, Resource: name.Resource}, "") == nil {
+func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []string) {
+	a := adviser{Cluster: c, answers: map[inquiry]error{}}
+	for _, spec := range specs {
+		matched := spec.Resources()
+		for _, name := range slices.Concat(matched, spec.Needs.Lookups) {
+			// A name that may hold a version is matched in both of its readings. One must be there.
+			if _, _, hasVersion := resource.SplitVersion(name); hasVersion && slices.Contains(matched, name) {
 				continue
 			}
-			err = fmt.Errorf("version %s of %w", version, err)
+			if err := a.checkInstalled(ctx, name, policy.VersionOf(spec, name)); errors.Is(err, ErrNotInstalled) {
+				warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
+			}
 		}
-		if errors.Is(err, ErrNotInstalled) {
-			warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
-		}
-	}
-	for _, name := range slices.Concat(spec.Needs.Lookups, spec.Needs.Owners) {
-		review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: name.Group, Resource: name.Resource},
-			},
-		}, metav1.CreateOptions{})
-		if err == nil && !review.Status.Allowed {
-			warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, missingPermission(name)))
+		for _, name := range slices.Concat(spec.Needs.Lookups, spec.Needs.Owners) {
+			if err := a.ask(inquiry{name: name, permission: true}, func() error { return c.checkPermission(ctx, name) }); err != nil {
+				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
+			}
 		}
 	}
 	return warnings
+}
+
+// An adviser asks each question once. Past the limit it assumes that all is well.
+type adviser struct {
+	*Cluster
+	answers map[inquiry]error
+}
+
+type inquiry struct {
+	name       resource.Name
+	version    string
+	permission bool
+}
+
+func (a adviser) ask(q inquiry, find func() error) error {
+	if _, asked := a.answers[q]; !asked && len(a.answers) < maxQuestions {
+		a.answers[q] = find()
+	}
+	return a.answers[q]
+}
+
+func (a adviser) checkInstalled(ctx context.Context, name resource.Name, version string) error {
+	if _, builtin := name.Builtin(); builtin {
+		return nil
+	}
+	return a.ask(inquiry{name: name, version: version}, func() error {
+		client := a.client.Discovery().RESTClient()
+		_, err := Discover(ctx, client, name, version)
+		if !errors.Is(err, ErrNotInstalled) || version == "" {
+			return err
+		}
+		if _, other := Discover(ctx, client, resource.Name{Group: version + "." + name.Group, Resource: name.Resource}, ""); other == nil {
+			return nil
+		}
+		return fmt.Errorf("version %s of %w", version, err)
+	})
+}
+
+// checkPermission returns an error only if the permission is known to be missing.
+func (c *Cluster) checkPermission(ctx context.Context, name resource.Name) error {
+	review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: name.Group, Resource: name.Resource},
+		},
+	}, metav1.CreateOptions{})
+	if err == nil && !review.Status.Allowed {
+		return missingPermission(name)
+	}
+	return nil
 }
 
 func missingPermission(name resource.Name) error {

@@ -17,7 +17,6 @@ import (
 
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/kube/resource"
 )
 
 const (
@@ -34,30 +33,24 @@ type resourceCache struct {
 	cacheKey
 	cluster *Cluster
 	keep    policy.OwnerKeys
-	stop    func()
+	cancel  func()
 	reads   *rate.Limiter
 	missing *utilcache.LRUExpireCache
+
+	// earlier is the cache that this one replaces, which keeps fewer keys of each owner. It serves
+	// the policies that need no more, until this one has loaded.
+	earlier atomic.Pointer[resourceCache]
 
 	bound     atomic.Pointer[binding] // nil until the resource is found
 	unbound   atomic.Pointer[error]   // why not
 	discovery *rate.Limiter
 }
 
-// A binding is a resource in the version that the cluster serves.
-type binding struct {
-	resource.Type
-	mirror *watch.Mirror[cached]
-	get    func(ctx context.Context, namespace, name string) (cached, error)
-}
-
-// cached is what is kept of an object.
-type cached struct{ uid, json string }
-
-// startCache starts a cache. If it replaces one, it takes over what that found.
+// startCache starts a cache. If it replaces one, it takes over what that found, and stops it in time.
 func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.OwnerKeys, replaced *resourceCache) *resourceCache {
-	ctx, stop := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	s := &resourceCache{
-		cacheKey: key, cluster: c, keep: keep, stop: stop,
+		cacheKey: key, cluster: c, keep: keep, cancel: cancel,
 		reads:     newReadLimiter(),
 		missing:   utilcache.NewLRUExpireCache(maxMissing),
 		discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
@@ -70,7 +63,39 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.Owne
 			s.bound.Store(s.bind(b.Type))
 		}
 	}
-	go wait.UntilWithContext(ctx, s.follow, discoveryInterval)
+	if replaced != nil {
+		// If that had yet to load too, the one before it is the warm one.
+		warm := replaced.earlier.Swap(nil)
+		if warm != nil {
+			replaced.stop()
+		}
+		s.earlier.Store(cmp.Or(warm, replaced))
+	}
+	go func() {
+		wait.UntilWithContext(ctx, s.follow, discoveryInterval)
+		if b := s.bound.Load(); b != nil {
+			b.shelf.close()
+		}
+	}()
+	return s
+}
+
+func (s *resourceCache) stop() {
+	s.cancel()
+	s.stopEarlier()
+}
+
+func (s *resourceCache) stopEarlier() {
+	if earlier := s.earlier.Swap(nil); earlier != nil {
+		earlier.stop()
+	}
+}
+
+// withKeys returns the warmest cache that has some keys of each owner.
+func (s *resourceCache) withKeys(keys policy.OwnerKeys) *resourceCache {
+	if earlier := s.earlier.Load(); earlier != nil && earlier.keep.Contains(keys) {
+		return earlier
+	}
 	return s
 }
 
@@ -83,19 +108,23 @@ func (s *resourceCache) follow(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var lastVerdict atomic.Value // only a change of it is worth passing on
-	b.mirror.Changed = func() {
-		err := b.mirror.Err()
+	b.feed.Changed = func() {
+		err := b.feed.Err()
+		if err == nil {
+			s.stopEarlier()
+		}
 		if apierrors.IsNotFound(err) { // the CRD is gone, or has another version now
 			s.unbound.Store(new(fmt.Errorf("%s: %w", s.resource, ErrNotInstalled)))
 			s.bound.Store(nil)
+			b.shelf.close()
 			cancel()
 		}
-		verdict := fmt.Sprint(err)
+		verdict := fmt.Sprint(err, b.shelf.isPartial())
 		if before := lastVerdict.Swap(verdict); before != verdict {
 			s.cluster.changed()
 		}
 	}
-	b.mirror.Run(ctx)
+	b.feed.Run(ctx)
 }
 
 // find returns the binding, asking discovery for it if it has not just done so.
@@ -126,7 +155,7 @@ func (s *resourceCache) err() error {
 	if b == nil {
 		return *s.unbound.Load()
 	}
-	err := b.mirror.Err()
+	err := b.err()
 	if apierrors.IsForbidden(err) {
 		return missingPermission(s.resource)
 	}
@@ -147,8 +176,9 @@ func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (
 	if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
 		return "", nil
 	}
-	if held, ok := b.mirror.Get(namespace, name); ok && (uid == "" || uid == held.uid) {
-		if b.mirror.Err() != nil { // what is no longer watched must not be believed
+	if held, ok := b.shelf.get(namespace, name); ok && (uid == "" || uid == held.uid) {
+		// What is no longer watched must not be believed. What a first list has brought so far is fresh.
+		if err := b.feed.Err(); err != nil && !errors.Is(err, watch.ErrSyncing) {
 			return "", s.err()
 		}
 		return held.json, nil
@@ -162,12 +192,15 @@ func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (
 			return "", errors.New("too many objects are missing from the cache at once")
 		}
 		found, err := b.get(ctx, namespace, name)
-		if apierrors.IsNotFound(err) || (err == nil && uid != "" && uid != found.uid) {
+		if apierrors.IsNotFound(err) || (err == nil && uid != "" && uid != string(found.GetUID())) {
 			if s.view == owners {
 				s.missing.Add(key, nil, missingFor)
 			}
 			return "", nil
 		}
-		return found.json, err
+		if err != nil {
+			return "", err
+		}
+		return b.shelf.keep(found).json, nil
 	})
 }

@@ -27,10 +27,11 @@ const DryRunHeader = "Graft-Dry-Run"
 
 const (
 	maxAnswer = 256 << 10
-	// The cache is shared by all endpoints, and holds at most 16 MiB.
-	maxCached, maxCachedAnswer = 2048, 8 << 10
+	// The cache is shared by all endpoints, and holds at most 4 MiB: many short answers, and fewer long ones.
+	maxShort, shortAnswer = 2048, 768
+	maxLong, longAnswer   = 256, 8 << 10
 	// maxWaiting bounds the bytes of the reviews that one slow endpoint can hold up,
-	// to a third of what the server has for everyday ones. It counts them as the
+	// to half of what the server has for everyday ones. It counts them as the
 	// server does, but lets a few of any size through.
 	maxWaiting, reviewOverhead, maxCharge = 8 << 20, 16 << 10, 1 << 20
 	maxConnections                        = 64
@@ -42,7 +43,8 @@ var ErrNoAnswer = errors.New("no answer")
 // A Caller makes the HTTPS calls that policies define, and caches their answers.
 type Caller struct {
 	token   func(ctx context.Context, secret string) (string, error)
-	answers *cache.LRUExpireCache
+	short   *cache.LRUExpireCache
+	long    *cache.LRUExpireCache
 	flights flightGroup
 
 	mu        sync.Mutex
@@ -56,7 +58,10 @@ type endpoint struct {
 
 // NewCaller returns a Caller that gets the token in a Secret from token.
 func NewCaller(token func(ctx context.Context, secret string) (string, error)) *Caller {
-	return &Caller{token: token, answers: cache.NewLRUExpireCache(maxCached), endpoints: map[policy.Call]*endpoint{}}
+	return &Caller{
+		token: token, endpoints: map[policy.Call]*endpoint{},
+		short: cache.NewLRUExpireCache(maxShort), long: cache.NewLRUExpireCache(maxLong),
+	}
 }
 
 // Keep forgets every endpoint but those in use.
@@ -74,9 +79,11 @@ func (c *Caller) Keep(inUse map[policy.Call]bool) {
 // Call POSTs a question and returns the answer, which is JSON.
 func (c *Caller) Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error) {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%#v %t %s", *call, q.DryRun, q.Body))
-	if cached, ok := c.answers.Get(sum); ok {
-		answer, _ := cached.(string)
-		return answer, nil
+	for _, answers := range []*cache.LRUExpireCache{c.short, c.long} {
+		if cached, ok := answers.Get(sum); ok {
+			answer, _ := cached.(string)
+			return answer, nil
+		}
 	}
 	e, charge := c.endpoint(call), int64(min(q.ReviewSize+reviewOverhead, maxCharge))
 	if !e.waiting.TryAcquire(charge) {
@@ -89,8 +96,12 @@ func (c *Caller) Call(ctx context.Context, call *policy.Call, q policy.Question)
 		if err != nil && ctx.Err() != nil {
 			return "", fmt.Errorf("%w within %s", ErrNoAnswer, call.Timeout)
 		}
-		if err == nil && call.CacheFor > 0 && len(answer) <= maxCachedAnswer {
-			c.answers.Add(sum, answer, call.CacheFor)
+		switch {
+		case err != nil || call.CacheFor == 0:
+		case len(answer) <= shortAnswer:
+			c.short.Add(sum, answer, call.CacheFor)
+		case len(answer) <= longAnswer:
+			c.long.Add(sum, answer, call.CacheFor)
 		}
 		return answer, err
 	})

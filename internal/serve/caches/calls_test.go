@@ -86,7 +86,7 @@ func TestEveryFailureIsAnErrorAndIsNotCached(t *testing.T) {
 		}
 		caller := newCaller()
 		_, err := caller.Call(t.Context(), call, question)
-		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hush") || len(caller.answers.Keys()) > 0 {
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hush") || len(caller.short.Keys()) > 0 {
 			t.Errorf("got %q, want %q with no URL and nothing cached", got, want)
 		}
 	}

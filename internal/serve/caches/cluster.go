@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,11 +27,16 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/pkg/mutate"
 )
+
+// maxCaches bounds the watches, and the searches for resources that are not installed.
+const maxCaches = 100
 
 // A Cluster implements mutate.Cluster.
 type Cluster struct {
 	*Caller
+	pool       *pool
 	namespace  string
 	client     kubernetes.Interface
 	dynamic    dynamic.Interface
@@ -60,9 +66,11 @@ type cacheKey struct {
 var tokensKey = cacheKey{resource.Secrets, tokens}
 
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
-func New(config *rest.Config, httpClient *http.Client, namespace string) (*Cluster, error) {
+// Its caches take up at most budget bytes.
+func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
 	c := &Cluster{namespace: namespace, changed: func() {}, scaleReads: newReadLimiter()}
 	c.Caller = NewCaller(c.token)
+	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
 	c.caches.Store(&map[cacheKey]*resourceCache{})
 	var errs [3]error
 	c.client, errs[0] = kubernetes.NewForConfigAndClient(config, httpClient)
@@ -87,7 +95,7 @@ func keysOf(spec *policy.Spec) []cacheKey {
 		keys = append(keys, cacheKey{name, owners})
 	}
 	for _, call := range spec.Calls {
-		if call.TokenSecret != "" {
+		if call.TokenSecret != "" && !slices.Contains(keys, tokensKey) {
 			keys = append(keys, tokensKey)
 		}
 	}
@@ -95,11 +103,19 @@ func keysOf(spec *policy.Spec) []cacheKey {
 }
 
 // Prepare starts the caches that the policies need, which run until ctx ends,
-// and stops all others.
+// and stops all others. If they need too many, the earlier policies get theirs.
 func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	wanted, endpoints := map[cacheKey]policy.OwnerKeys{}, map[policy.Call]bool{}
 	for _, spec := range specs {
-		for _, key := range keysOf(spec) {
+		keys := keysOf(spec)
+		added := slices.DeleteFunc(slices.Clone(keys), func(key cacheKey) bool {
+			_, present := wanted[key]
+			return present
+		})
+		if len(wanted)+len(added) > maxCaches {
+			continue
+		}
+		for _, key := range keys {
 			keep := wanted[key]
 			if key.view == owners {
 				keep = keep.Union(spec.Needs.OwnerKeys)
@@ -124,7 +140,7 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	}
 	c.caches.Store(&next)
 	for key, stale := range old {
-		if next[key] != stale {
+		if next[key] == nil {
 			stale.stop()
 		}
 	}
@@ -136,10 +152,10 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 	var loading error
 	for _, key := range keysOf(spec) {
 		cache, err := c.cache(key)
-		if err == nil {
-			err = cache.err()
+		if err != nil {
+			return fmt.Errorf("all policies together may read at most %d resources; look up fewer", maxCaches)
 		}
-		switch {
+		switch err := cache.withKeys(spec.Needs.OwnerKeys).err(); {
 		case errors.Is(err, watch.ErrSyncing):
 			loading = err
 		case errors.Is(err, ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
@@ -150,11 +166,27 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 	return loading
 }
 
+// Overflow says which of a policy's resources does not fit in the caches, if any.
+func (c *Cluster) Overflow(spec *policy.Spec) error {
+	for _, key := range keysOf(spec) {
+		if cache, err := c.cache(key); err == nil {
+			if b := cache.bound.Load(); b != nil && b.shelf.isPartial() {
+				return fmt.Errorf("the cluster's %s do not fit in the %d MiB for caches, so some are read from the API server; "+
+					"raise the memory limit", key.resource, c.pool.limit>>20)
+			}
+		}
+	}
+	return nil
+}
+
+// Used returns the bytes that the caches take up.
+func (c *Cluster) Used() int { return c.pool.inUse() }
+
 // Staleness is how long some cache's watch has been broken.
 func (c *Cluster) Staleness() (worst time.Duration) {
 	for cache := range maps.Values(*c.caches.Load()) {
 		if b := cache.bound.Load(); b != nil {
-			worst = max(worst, b.mirror.Staleness())
+			worst = max(worst, b.feed.Staleness())
 		}
 	}
 	return worst
@@ -199,9 +231,34 @@ func (c *Cluster) readScaled(ctx context.Context, of resource.Name, namespace, n
 	return trimObject(object).json, nil
 }
 
-// Owner returns an owner's metadata.
+// Owner returns an owner's metadata, with the keys that any prepared policy reads.
 func (c *Cluster) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
-	owner, err := c.read(ctx, cacheKey{of, owners}, namespace, name, uid)
+	return policyView{c, nil}.Owner(ctx, of, namespace, name, uid)
+}
+
+// For returns the Cluster as one policy sees it. While a cache is loaded anew for the sake of
+// another policy, this one is served from the old cache.
+func (c *Cluster) For(spec *policy.Spec) mutate.Cluster {
+	if spec.Needs.Owners == nil {
+		return c
+	}
+	return policyView{c, &spec.Needs.OwnerKeys}
+}
+
+type policyView struct {
+	*Cluster
+	keys *policy.OwnerKeys // nil for those of all policies
+}
+
+func (v policyView) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
+	cache, err := v.cache(cacheKey{of, owners})
+	if err != nil {
+		return "", err
+	}
+	if v.keys != nil {
+		cache = cache.withKeys(*v.keys)
+	}
+	owner, err := cache.read(ctx, namespace, name, uid)
 	if errors.Is(err, ErrNotInstalled) {
 		return "", nil
 	}

@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
@@ -26,19 +29,29 @@ type fixture struct {
 	namespace string
 	// gets counts the reads of single objects.
 	gets atomic.Int64
-	next http.RoundTripper
+	// requests counts all of them, and lists is held by a test to keep lists waiting.
+	requests atomic.Int64
+	lists    sync.RWMutex
+	next     http.RoundTripper
 }
 
 func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 	if strings.Contains(r.URL.Path, "/namespaces/"+f.namespace+"/") && r.URL.RawQuery == "" {
 		f.gets.Add(1)
 	}
+	f.requests.Add(1)
+	if r.URL.Query().Has("limit") {
+		f.lists.RLock()
+		defer f.lists.RUnlock()
+	}
 	return f.next.RoundTrip(r)
 }
 
+const budget = 1 << 20
+
 func newFixture(t *testing.T, api *rig.Cluster) *fixture {
 	f := &fixture{t: t, api: api, namespace: api.Namespace(t, "caches", nil), next: rig.Try(rest.TransportFor(api.Config)).Must(t)}
-	f.Cluster = rig.Try(New(api.Config, &http.Client{Transport: f}, f.namespace)).Must(t)
+	f.Cluster = rig.Try(New(api.Config, &http.Client{Transport: f}, f.namespace, budget)).Must(t)
 	return f
 }
 
@@ -72,6 +85,9 @@ func TestCaches(t *testing.T) {
 		"a Secret is a token only if it is labelled":                    tokenLabels,
 		"a cache that no policy needs is stopped":                       unneededCaches,
 		"a missing CRD breaks a lookup, and not a walk":                 missingResources,
+		"a warm cache serves until its successor has loaded":            warmCacheStays,
+		"what does not fit is read live, and crowds out nothing else":   overflow,
+		"policies can cause only so many watches and questions":         boundedRequests,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, api)) })
 	}
@@ -137,4 +153,65 @@ func missingResources(f *fixture) {
 	rig.Await(f.t, "the reason", func() error {
 		return rig.Expect(errors.Is(f.Check(lookup), ErrNotInstalled), "it is %v", f.Check(lookup))
 	})
+}
+
+func warmCacheStays(f *fixture) {
+	ctx, uid := f.t.Context(), f.put("ConfigMap", "owner", "labels: {team: red, tier: gold}", "")
+	first, second, third := ownersWith("team"), ownersWith("tier"), ownersWith("other")
+	f.prepare(first)
+	f.lists.Lock()
+	f.Prepare(ctx, []*policy.Spec{&first, &second})
+	f.Prepare(ctx, []*policy.Spec{&first, &second, &third})
+	if warm, cold := f.Check(&first), f.Check(&second); warm != nil || !errors.Is(cold, watch.ErrSyncing) {
+		f.t.Errorf("the first policy gives %v, and the second %v", warm, cold)
+	}
+	f.expect(0, "red", "gold")(f.For(&first).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
+	f.expect(1, "gold", "managedFields")(f.For(&second).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
+	f.lists.Unlock()
+	rig.Await(f.t, "the old caches to go", func() error {
+		f.pool.mu.RLock()
+		defer f.pool.mu.RUnlock()
+		return rig.Expect(len(f.pool.shelves) == 1, "there are %d", len(f.pool.shelves))
+	})
+	f.expect(1, "gold", "managedFields")(f.For(&second).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
+}
+
+func overflow(f *fixture) {
+	ctx, large := f.t.Context(), "data: {a: "+strings.Repeat("x", budget/4)+"}"
+	f.put("ConfigMap", "site", "", "data: {region: north}")
+	for i := range 6 {
+		f.put("ConfigMap", fmt.Sprint("large-", i), "", large)
+	}
+	lookup, bystander := policy.Spec{Needs: policy.Needs{Lookups: []resource.Name{resource.ConfigMaps}}}, policy.Spec{Needs: policy.Needs{Namespaces: true}}
+	f.Prepare(ctx, []*policy.Spec{&lookup, &bystander})
+	configMaps := rig.Try(f.cache(cacheKey{resource.ConfigMaps, wholeObjects})).Must(f.t).bound.Load()
+	rig.Await(f.t, "the lists", func() error { return errors.Join(configMaps.feed.Err(), f.Check(&bystander)) })
+	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Overflow(&lookup)), "configmaps do not fit in the 1 MiB"))
+	rig.Must(f.t, errors.Join(f.Check(&lookup), f.Overflow(&bystander), rig.Expect(f.Used() <= budget, "%d bytes are in use", f.Used())))
+	f.expect(0, `"kind":"ConfigMap"`, "xxx")(f.Get(ctx, resource.ConfigMaps, f.namespace, "site"))
+	for i := range 6 {
+		rig.Must(f.t, rig.ExpectText(rig.Try(f.Get(ctx, resource.ConfigMaps, f.namespace, fmt.Sprint("large-", i))).Must(f.t), "xxx"))
+	}
+	if f.gets.Load() != 3 {
+		f.t.Errorf("%d of the six were read live, where three fit", f.gets.Load())
+	}
+
+	rig.Must(f.t, f.api.CoreV1().ConfigMaps(f.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	rig.Await(f.t, "room", func() error { return rig.Expect(configMaps.shelf.WantsRelist(), "%d bytes are in use", f.Used()) })
+	_, finish := configMaps.shelf.Relist()
+	finish()
+	rig.Must(f.t, f.Overflow(&lookup))
+}
+
+func boundedRequests(f *fixture) {
+	greedy, modest := policy.Spec{Name: "greedy"}, ownersWith()
+	for i := range policy.MaxListed {
+		greedy.Needs.Lookups = append(greedy.Needs.Lookups, resource.Name{Group: "absent.example", Resource: fmt.Sprintf("w%ds", i)})
+	}
+	if warnings := f.Advise(f.t.Context(), []*policy.Spec{&greedy, &greedy}); len(warnings) == 0 || f.requests.Load() != maxQuestions {
+		f.t.Errorf("%d requests gave %d warnings", f.requests.Load(), len(warnings))
+	}
+	f.Prepare(f.t.Context(), []*policy.Spec{&greedy, &modest})
+	rig.Await(f.t, "the modest policy", func() error { return f.Check(&modest) })
+	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Check(&greedy)), "at most 100 resources"))
 }

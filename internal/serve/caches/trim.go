@@ -1,55 +1,18 @@
 package caches
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 )
-
-// bind chooses the client for a resource, and what to keep of its objects.
-func (s *resourceCache) bind(t resource.Type) *binding {
-	b, options := &binding{Type: t}, watch.Options{What: s.resource.String()}
-	if s.view == owners || (s.resource == resource.Secrets && s.view != tokens) {
-		keep := func(object *metav1.PartialObjectMetadata) cached {
-			return cached{strings.Clone(string(object.UID)), s.trimMetadata(t, object)}
-		}
-		client := s.cluster.metadata.Resource(t.GroupVersionResource())
-		b.mirror = watch.New(client, options, keep)
-		b.get = func(ctx context.Context, namespace, name string) (cached, error) {
-			object, err := client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return cached{}, err
-			}
-			return keep(object), nil
-		}
-		return b
-	}
-	keep, namespace := trimObject, metav1.NamespaceAll
-	if s.view == tokens {
-		keep, namespace, options.Labels = trimToken, s.cluster.namespace, policy.TokenLabel+"=true"
-	}
-	client := s.cluster.dynamic.Resource(t.GroupVersionResource())
-	b.mirror = watch.New(client.Namespace(namespace), options, keep)
-	b.get = func(ctx context.Context, namespace, name string) (cached, error) {
-		object, err := client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return cached{}, err
-		}
-		return keep(object), nil
-	}
-	return b
-}
 
 func trimObject(object *unstructured.Unstructured) cached {
 	object.SetManagedFields(nil)

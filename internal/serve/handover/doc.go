@@ -8,7 +8,9 @@
 //  1. An entry may call a policy that this replica has not seen yet. So a replica reads
 //     afresh before it gives up: [Roster.Answer].
 //  2. An entry may call a policy that was deleted. So that is answered for as long as an
-//     entry calls it, and then for as long as an API server may lag: [Rules.Advance].
+//     entry calls it or may yet be written, and then for as long as an API server may lag:
+//     [Rules.Advance]. A replica may never have seen it in force, so it stays in the saved
+//     state for that long, where rule 1 finds it.
 //  3. A write may be mutated by one version and validated by another. So for a few
 //     seconds both may judge it: [Roster.Judges].
 //  4. A requirement may be registered without the mutation that meets it. So the

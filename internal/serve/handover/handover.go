@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -17,15 +18,27 @@ const Overlap = 5 * time.Second
 type Rules struct {
 	// Linger is how long an API server may go on using an entry that was removed.
 	Linger time.Duration
+	// Write is how long after reading the policies a replica may still write entries for them.
+	Write time.Duration
 }
 
 // A View is what one replica knows.
 type View struct {
 	// InForce holds the policies by name.
 	InForce map[string]*mutate.Policy
+	// Deleted holds the policies that some replica had in force, and that entries may still call.
+	Deleted map[string]Deletion
 	// Loading is set if some policy is waiting for its caches.
 	Loading bool
 	Entries Entries
+}
+
+// A Deletion is a policy that has gone out of force.
+type Deletion struct {
+	// Policy is nil if this replica cannot load it.
+	Policy *mutate.Policy
+	// Mark tells this deletion from an earlier one of the same name.
+	Mark string
 }
 
 // Entries says which policies the webhook entries call. The zero value is for a
@@ -34,7 +47,12 @@ type Entries struct {
 	Policies []string
 	// Unreadable is set if they could not be read, and so may call any policy.
 	Unreadable bool
+	// ReadAt is when the reading began.
+	ReadAt time.Time
 }
+
+// asOf is now for a replica that never reads the entries.
+func (e Entries) asOf(now time.Time) time.Time { return cmp.Or(e.ReadAt, now) }
 
 func (e Entries) mayCall(policy string) bool {
 	return e.Unreadable || slices.Contains(e.Policies, policy)
@@ -45,7 +63,7 @@ func (e Entries) mayCall(policy string) bool {
 type Roster struct {
 	inForce map[string]*mutate.Policy
 	// deleted holds the policies that are out of force, and still answered for.
-	deleted map[string]former
+	deleted map[string]deleted
 	// replaced holds what each name meant until a moment ago.
 	replaced map[string][]former
 	started  bool
@@ -58,6 +76,14 @@ type former struct {
 	policy *mutate.Policy
 	// until is zero while no end is in sight.
 	until time.Time
+}
+
+// A deleted is the last version of a policy that is gone.
+type deleted struct {
+	former
+	mark string
+	// settled is when the last write of an entry for it must have landed.
+	settled time.Time
 }
 
 func (f former) isOver(now time.Time) bool { return !f.until.IsZero() && now.After(f.until) }
@@ -88,27 +114,50 @@ func (r Rules) Due(roster *Roster, entries Entries, now time.Time) bool {
 	return !maps.Equal(roster.deleted, r.deleted(roster, View{InForce: roster.inForce, Entries: entries}, now))
 }
 
-func (r Rules) deleted(old *Roster, v View, now time.Time) map[string]former {
-	candidates := map[string]former{}
-	maps.Copy(candidates, old.deleted)
-	for name, version := range old.inForce {
-		candidates[name] = former{policy: version}
-	}
-	deleted := map[string]former{}
-	for name, f := range candidates {
-		switch {
-		case v.InForce[name] != nil:
-			// It is still in force, or has come back.
-		case v.Entries.mayCall(name):
-			deleted[name] = former{policy: f.policy}
-		case f.until.IsZero():
-			// Its last entry has just gone, and an API server may not know yet.
-			deleted[name] = former{f.policy, now.Add(r.Linger)}
-		case !f.isOver(now):
-			deleted[name] = f
+// NeedsEntries reports whether a deleted policy waits for nothing but a new reading of the entries.
+func (r *Roster) NeedsEntries(entries Entries, now time.Time) bool {
+	for _, d := range r.deleted {
+		if entries.asOf(now).Before(d.settled) && !now.Before(d.settled) {
+			return true
 		}
 	}
-	return deleted
+	return false
+}
+
+func (r Rules) deleted(old *Roster, v View, now time.Time) map[string]deleted {
+	all := map[string]deleted{}
+	maps.Copy(all, old.deleted)
+	for name, version := range old.inForce {
+		all[name] = deleted{former: former{policy: version}, settled: now.Add(r.Write)}
+	}
+	for name, deletion := range v.Deleted {
+		if d := all[name]; d.mark != deletion.Mark {
+			all[name] = deleted{former{policy: cmp.Or(deletion.Policy, d.policy)}, deletion.Mark, now.Add(r.Write)}
+		}
+	}
+	for name, d := range all {
+		switch {
+		case v.InForce[name] != nil:
+			delete(all, name) // it is still in force, or has come back
+			continue
+		case v.Entries.mayCall(name) || v.Entries.asOf(now).Before(d.settled):
+			d.until = time.Time{}
+		case d.until.IsZero():
+			// Its last entry is gone for good, and an API server may not know yet.
+			d.until = now.Add(r.Linger)
+		case d.isOver(now):
+			delete(all, name)
+			continue
+		}
+		all[name] = d
+	}
+	return all
+}
+
+// Lingers reports whether a deleted policy is still answered for.
+func (r *Roster) Lingers(name string) bool {
+	_, lingers := r.deleted[name]
+	return lingers
 }
 
 // A Call is what an entry asks of a replica.
@@ -152,10 +201,25 @@ func (r *Roster) Judges(policy string, now time.Time) []*mutate.Policy {
 func (r *Roster) Answered() map[string]*mutate.Policy {
 	all := make(map[string]*mutate.Policy, len(r.inForce)+len(r.deleted))
 	maps.Copy(all, r.inForce)
-	for name, f := range r.deleted {
-		all[name] = f.policy
+	for name, d := range r.deleted {
+		if d.policy != nil {
+			all[name] = d.policy
+		}
 	}
 	return all
+}
+
+// Former returns the versions that the roster holds although they are out of force.
+func (r *Roster) Former() (policies []*mutate.Policy) {
+	for _, d := range r.deleted {
+		policies = append(policies, d.policy)
+	}
+	for _, versions := range r.replaced {
+		for _, f := range versions {
+			policies = append(policies, f.policy)
+		}
+	}
+	return slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == nil })
 }
 
 // Complete reports whether every policy has been loaded at least once. Until then, a

@@ -107,3 +107,21 @@ func TestMutatingEntriesComeFirstAndGoLast(t *testing.T) {
 		t.Error("a requirement could be in force without its mutation")
 	}
 }
+
+func TestADeletedPolicyOutlastsAnyEntryThatMayStillBeWritten(t *testing.T) {
+	rules, p := Rules{Linger: 30 * time.Second, Write: 15 * time.Second}, version(t)
+	view := View{Deleted: map[string]Deletion{"p": {p, "first"}}, Entries: Entries{ReadAt: start}}
+	roster, now := rules.Advance(&Roster{}, view, start), start.Add(time.Hour)
+	if roster = rules.Advance(roster, view, now); roster.Answered()["p"] != p || !roster.NeedsEntries(view.Entries, now) {
+		t.Fatal("it was let go on an old reading of the entries")
+	}
+	view.Entries.ReadAt = now
+	roster, now = rules.Advance(roster, view, now), now.Add(rules.Linger+1)
+	if rules.Advance(roster, view, now).Lingers("p") {
+		t.Error("it was not let go")
+	}
+	view.Deleted["p"] = Deletion{p, "second"}
+	if !rules.Advance(roster, view, now).Lingers("p") {
+		t.Error("it was let go, although it came back and was deleted again meanwhile")
+	}
+}

@@ -13,10 +13,11 @@ func (s *Store) Collectors() []prometheus.Collector {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "graft_policies", Help: "Policies in force."},
 			func() float64 { return float64(len(s.Resolution().InForce)) }),
 	}
-	for _, kind := range []ProblemKind{Invalid, CannotRun, Waiting} {
+	for _, kind := range []ProblemKind{Invalid, CannotRun, Waiting, ReadsLive} {
 		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name:        "graft_policy_errors",
-			Help:        "Policy files that do not load (invalid), lack something (cannot_run), or wait for a name (waiting).",
+			Name: "graft_policy_errors",
+			Help: "Policy files that do not load (invalid), lack something (cannot_run), wait for a name (waiting), " +
+				"or read more than the caches hold (reads_live).",
 			ConstLabels: prometheus.Labels{"reason": string(kind)},
 		}, func() (count float64) {
 			for _, problem := range s.Resolution().Problems {

@@ -1,15 +1,11 @@
 package policystore
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
@@ -17,38 +13,15 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-// A File is one key of one ConfigMap.
-type File struct {
-	ConfigMap string `json:"configMap"`
-	Key       string `json:"key"`
-	// Text is bytes, since a file in binaryData need not be UTF-8.
-	Text []byte `json:"text"`
-}
-
-func (f File) String() string { return f.ConfigMap + "/" + f.Key }
-
-// Files returns the files in some ConfigMaps, the oldest ConfigMap's first.
-func Files(configMaps ...corev1.ConfigMap) []File {
-	var files []File
-	for _, configMap := range slices.SortedFunc(slices.Values(configMaps), func(a, b corev1.ConfigMap) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	}) {
-		for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {
-			files = append(files, File{configMap.Name, key, []byte(configMap.Data[key])})
-		}
-		for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
-			files = append(files, File{configMap.Name, key, configMap.BinaryData[key]})
-		}
-	}
-	return files
-}
-
-// A Version is a policy and the file that it came from.
+// A Version is a policy and what is saved of it.
 type Version struct {
+	// File is the file that the policy came from. Of a large file it holds only the policy's own document.
 	File
 	Policy *mutate.Policy
 	// LastGood is set if the file has a later version that cannot be in force.
 	LastGood bool
+
+	size size
 }
 
 // A Problem is a file that is not, or not wholly, in force.
@@ -65,10 +38,12 @@ type ProblemKind string
 const (
 	// Invalid is a file that does not load.
 	Invalid ProblemKind = "invalid"
-	// CannotRun is a policy that lacks a permission, a resource, or room for its entries.
+	// CannotRun is a policy that lacks a permission, a resource, or room.
 	CannotRun ProblemKind = "cannot_run"
 	// Waiting is a sound policy whose name another has.
 	Waiting ProblemKind = "waiting"
+	// ReadsLive is a policy in force that reads more objects than the caches hold.
+	ReadsLive ProblemKind = "reads_live"
 )
 
 // A Resolution says which policies are in force.
@@ -79,18 +54,29 @@ type Resolution struct {
 	Saved map[string]File
 	// Loading is set if some policy is waiting for its caches.
 	Loading error
+
+	// text is the size of each ConfigMap.
+	text map[string]int
 }
 
-// A loader compiles a file.
-type loader func(File) ([]*mutate.Policy, error)
+// A loaded is what a file came to.
+type loaded struct {
+	versions []Version
+	err      error
+	// mentions are the names that a file with an error seems to define.
+	mentions []string
+}
 
-// find returns a policy of a file, or nil if the file lacks it or does not load.
-func (load loader) find(file File, name string) *mutate.Policy {
-	policies, _ := load(file)
-	if i := slices.IndexFunc(policies, func(p *mutate.Policy) bool { return p.Name == name }); i >= 0 {
-		return policies[i]
+// A loader must give the same policies for the same file each time.
+type loader func(File) *loaded
+
+// find returns a policy of a file. It reports false if the file lacks it or does not load.
+func (load loader) find(file File, name string) (Version, bool) {
+	versions := load(file).versions
+	if i := slices.IndexFunc(versions, func(v Version) bool { return v.Policy.Name == name }); i >= 0 {
+		return versions[i], true
 	}
-	return nil
+	return Version{}, false
 }
 
 // resolve decides what is in force, given the files and the last good versions.
@@ -101,22 +87,30 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 	// files that seem to be meant for that name, but do not load or cannot run yet.
 	claims, unfit := map[string][]Version{}, map[string][]string{}
 	for _, file := range files {
-		policies, err := load(file)
-		if err != nil {
-			r.Problems = append(r.Problems, Problem{file.String(), Invalid, err.Error()})
+		l := load(file)
+		if l.err != nil {
+			r.Problems = append(r.Problems, problemOf(file, l.err))
 			for name, last := range saved {
-				if last.String() == file.String() || mentions(file, name) {
+				if file.covers(last) {
+					unfit[name] = append(unfit[name], last.String())
+				} else if slices.Contains(l.mentions, name) {
 					unfit[name] = append(unfit[name], file.String())
 				}
 			}
 		}
-		for _, p := range policies {
-			if r.admit(file, p, saved[p.Name], check(&p.Spec)) {
-				claims[p.Name] = append(claims[p.Name], Version{File: file, Policy: p})
+		former := formerNames(file, l.versions, saved)
+		for _, v := range l.versions {
+			last, known := saved[v.Policy.Name]
+			if r.admit(v, last, check(&v.Policy.Spec)) {
+				claims[v.Policy.Name] = append(claims[v.Policy.Name], v)
 				continue
 			}
-			for _, name := range append(formerNames(file, policies, p, saved), p.Name) {
-				unfit[name] = append(unfit[name], file.String())
+			unfit[v.Policy.Name] = append(unfit[v.Policy.Name], file.String())
+			if !known { // it may be one of those, renamed
+				for _, name := range former {
+					unfit[name] = append(unfit[name], file.String())
+				}
+				former = nil
 			}
 		}
 	}
@@ -133,15 +127,17 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 	return r
 }
 
-// formerNames returns the names that p may have been renamed from: if its own is
-// new, those that its file used to define and no longer does.
-func formerNames(file File, policies []*mutate.Policy, p *mutate.Policy, saved map[string]File) (names []string) {
-	if _, known := saved[p.Name]; known {
-		return nil
+func problemOf(file File, err error) Problem {
+	if lacksRoom(err) {
+		return Problem{file.String(), CannotRun, err.Error()}
 	}
+	return Problem{file.String(), Invalid, err.Error()}
+}
+
+// formerNames returns the names that a file used to define and no longer does.
+func formerNames(file File, versions []Version, saved map[string]File) (names []string) {
 	for name, last := range saved {
-		stillDefined := slices.ContainsFunc(policies, func(other *mutate.Policy) bool { return other.Name == name })
-		if last.String() == file.String() && !stillDefined {
+		if file.covers(last) && !slices.ContainsFunc(versions, func(v Version) bool { return v.Policy.Name == name }) {
 			names = append(names, name)
 		}
 	}
@@ -150,21 +146,22 @@ func formerNames(file File, policies []*mutate.Policy, p *mutate.Policy, saved m
 
 // admit reports whether a version may be in force. One that already is stays,
 // and answers with faults if it has to.
-func (r *Resolution) admit(file File, p *mutate.Policy, last File, err error) bool {
-	switch {
+func (r *Resolution) admit(v Version, last File, err error) bool {
+	switch name := v.Policy.Name; {
 	case errors.Is(err, watch.ErrSyncing):
-		r.Loading = fmt.Errorf("policy %q: %w", p.Name, err)
+		r.Loading = fmt.Errorf("policy %q: %w", name, err)
 	case err != nil:
-		r.Problems = append(r.Problems, Problem{file.String(), CannotRun, fmt.Sprintf("%s: policy %q cannot run: %v", file, p.Name, err)})
+		r.Problems = append(r.Problems, Problem{v.String(), CannotRun, fmt.Sprintf("%s: policy %q cannot run: %v", v.File, name, err)})
 	}
-	return err == nil || slices.Equal(last.Text, file.Text)
+	return err == nil || last.Text == v.Text
 }
 
 func (r *Resolution) keepLastGood(name string, last File, load loader) {
 	// It stays saved even if it does not load here: a newer release may have saved it.
 	r.Saved[name] = last
-	if p := load.find(last, name); p != nil {
-		r.InForce[name] = Version{File: last, Policy: p, LastGood: true}
+	if v, ok := load.find(last, name); ok {
+		v.LastGood = true
+		r.InForce[name] = v
 	}
 }
 
@@ -187,8 +184,31 @@ func WaitingMessage(file File, name string, holder File) string {
 	return fmt.Sprintf("%s: policy %q is already defined by %s; this one takes over when that is deleted", file, name, holder)
 }
 
-// mentions reports whether a file that does not load seems to define a policy.
-func mentions(file File, name string) bool {
-	text, _ := yamldoc.UTF8(file.Text) // what does not decode mentions nothing
-	return regexp.MustCompile(`(?m)^(name|\s*"name"):\s*["']?` + regexp.QuoteMeta(name) + `["']?,?\s*(#.*)?$`).Match(text)
+var nameField = regexp.MustCompile(`(?m)^(?:name|\s*"name"):\s*["']?([a-z0-9-]{1,63})["']?,?\s*(?:#.*)?$`)
+
+// mentions returns the names of the policies that a file seems to define, although it does not load.
+func mentions(file File) (names []string) {
+	text, _ := yamldoc.UTF8([]byte(file.Text)) // what does not decode mentions nothing
+	for _, match := range nameField.FindAllSubmatch(text, -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
+}
+
+// Policies returns the policies in force, in the order that they run.
+func (r *Resolution) Policies() []*mutate.Policy {
+	var policies []*mutate.Policy
+	for _, name := range slices.Sorted(maps.Keys(r.InForce)) {
+		policies = append(policies, r.InForce[name].Policy)
+	}
+	return policies
+}
+
+// Specs returns the specs of some policies.
+func Specs(policies []*mutate.Policy) []*policy.Spec {
+	specs := make([]*policy.Spec, len(policies))
+	for i, p := range policies {
+		specs[i] = &p.Spec
+	}
+	return specs
 }

@@ -2,68 +2,85 @@ package policystore
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/pkg/mutate"
 )
 
-// maxEntryBytes is what the entries of all policies may take up in one webhook configuration.
-// The rest of what etcd allows is for Graft's own entries, and for what a platform adds.
-const maxEntryBytes = 1_450_000
+const (
+	// maxEntryBytes is what the entries of all policies may take up in one webhook configuration.
+	// The rest of what etcd allows is for Graft's own entries, and for what a platform adds.
+	maxEntryBytes = 1_450_000
+	// maxSavedBytes is what the last good versions may take up of the state's 1 MiB, and
+	// spareSavedBytes what the deleted ones may add.
+	maxSavedBytes, spareSavedBytes = 800_000, 200_000
+)
 
-// A Room keeps the entries of the policies within what etcd can store, with room for a CA rotation.
-// The zero value has no limit.
+// A Room keeps the policies within what a replica and etcd can hold.
 type Room struct {
-	// Size returns the bytes of a policy's entries.
-	Size func(*policy.Spec) int
+	// Entries returns the bytes of a policy's entries. It is nil if Graft writes none.
+	Entries func(*policy.Spec) int
+	// Memory is for the stored policies, compiled, and Spare for versions on their way out.
+	Memory, Spare int
 }
 
-// Check returns an error if some policies would not fit beside those in force. They are to replace
-// the policies of the same names, and whatever else their ConfigMap holds.
-func (r Room) Check(inForce map[string]Version, configMap string, policies []*mutate.Policy) error {
-	before, after := map[string]*mutate.Policy{}, map[string]*mutate.Policy{}
-	for name, version := range inForce {
-		before[name] = version.Policy
-		if version.ConfigMap != configMap {
-			after[name] = version.Policy
-		}
-	}
-	for _, p := range policies {
-		after[p.Name] = p
-	}
-	return checkGrowth(r.size(slices.Collect(maps.Values(before))...), r.size(slices.Collect(maps.Values(after))...))
+// A size is what some policies take up, in bytes, of each thing that is limited.
+type size struct{ entries, saved, memory int }
+
+func (s size) plus(other size) size {
+	return size{s.entries + other.entries, s.saved + other.saved, s.memory + other.memory}
 }
 
-// checkGrowth lets a total that is above the limit stay or shrink. An earlier release had no limit.
-func checkGrowth(before, after int) error {
-	if after <= max(before, maxEntryBytes) {
+func (s size) minus(other size) size {
+	return size{s.entries - other.entries, s.saved - other.saved, s.memory - other.memory}
+}
+
+// growth returns the parts of a change that are above zero.
+func (s size) growth() size { return size{max(s.entries, 0), max(s.saved, 0), max(s.memory, 0)} }
+
+// A noRoom says which limit some sound policies would pass.
+type noRoom string
+
+func (e noRoom) Error() string { return string(e) }
+
+func lacksRoom(err error) bool {
+	_, is := errors.AsType[noRoom](err)
+	return is
+}
+
+const errText noRoom = "the policy ConfigMaps together are larger than 4 MiB; delete or shorten some"
+
+func (r Room) errMemory() error {
+	return noRoom(fmt.Sprintf("the policies together would take more than their %d MiB of memory; "+
+		"raise Graft's memory limit, or use fewer expressions", r.Memory>>20))
+}
+
+// checkStored lets a total that is above its limit stay or shrink. An earlier release had no limits.
+func checkStored(before, after size) error {
+	switch {
+	case after.entries > max(before.entries, maxEntryBytes):
+		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, and at most %d leave room for a CA rotation; "+
+			"put rules with the same match in one policy", after.entries, maxEntryBytes))
+	case after.saved > max(before.saved, maxSavedBytes):
+		return noRoom(fmt.Sprintf("the saved state, a ConfigMap of at most 1 MiB, has %d bytes for policies and they need %d; "+
+			"shorten or delete some", maxSavedBytes, after.saved))
+	default:
 		return nil
 	}
-	return fmt.Errorf("the webhook entries of all policies would take up %d bytes, and at most %d leave room for a CA rotation; "+
-		"put rules with the same match in one policy, or use fewer items in match", after, maxEntryBytes)
 }
 
-func (r Room) size(policies ...*mutate.Policy) (size int) {
-	for _, p := range policies {
-		if r.Size != nil && p != nil {
-			size += r.Size(&p.Spec)
-		}
-	}
-	return size
-}
-
-// resolve is the function resolve, but a new or edited policy that does not fit cannot run.
-// So no policy that is in force ever loses its place to another. Load must give the same
-// policies for the same file each time.
-func (r Room) resolve(files []File, saved map[string]File, load loader, check func(*policy.Spec) error) Resolution {
+// resolveWithin is like resolve, but a new or edited policy that etcd has no room for cannot run.
+// So no policy that is in force ever loses its place to another.
+func resolveWithin(files []File, saved savedState, load loader, check func(*policy.Spec) error) Resolution {
+	// Two files with the same policy share its Spec, and are refused together.
 	refused := map[*policy.Spec]error{}
 	for {
-		resolution := resolve(files, saved, load, func(p *policy.Spec) error { return cmp.Or(refused[p], check(p)) })
+		resolution := resolve(files, saved.policies, load, func(p *policy.Spec) error { return cmp.Or(refused[p], check(p)) })
 		count := len(refused)
-		r.refuse(refused, resolution.InForce, saved, load)
+		refuse(refused, resolution.InForce, saved, load)
 		if len(refused) == count {
 			return resolution
 		}
@@ -71,22 +88,39 @@ func (r Room) resolve(files []File, saved map[string]File, load loader, check fu
 }
 
 // refuse adds the versions that do not fit to refused.
-func (r Room) refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved map[string]File, load loader) {
-	used, growth := 0, map[string]int{}
+func refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved savedState, load loader) {
+	sizeOf := func(file File, name string) size {
+		v, _ := load.find(file, name)
+		return v.size
+	}
+	var used, leaving size
+	growth := map[string]size{}
 	for name, version := range inForce {
-		var before int
-		if last, ok := saved[name]; ok {
-			before = r.size(load.find(last, name))
+		var before size
+		if last, ok := saved.policies[name]; ok {
+			before = sizeOf(last, name)
 		}
-		growth[name] = r.size(version.Policy) - before
-		used += before + min(growth[name], 0)
+		growth[name] = version.size.minus(before).growth()
+		used = used.plus(version.size.minus(growth[name]))
+	}
+	for name, file := range saved.files() {
+		if _, stays := inForce[name]; !stays {
+			leaving = leaving.plus(sizeOf(file, name))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(inForce)) {
-		more := max(growth[name], 0)
-		if err := checkGrowth(used, used+more); err != nil {
+		after := used.plus(growth[name])
+		err := checkStored(used, after)
+		if err == nil && after.saved > used.saved && after.saved+leaving.saved > maxSavedBytes+spareSavedBytes {
+			err = errLeaving
+		}
+		if err != nil {
 			refused[&inForce[name].Policy.Spec] = err
 		} else {
-			used += more
+			used = after
 		}
 	}
 }
+
+const errLeaving noRoom = "there is no room until earlier versions are let go, which takes up to a minute; " +
+	"if this lasts, change fewer policies at a time"

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
@@ -29,17 +28,16 @@ import (
 type Caches interface {
 	Prepare(context.Context, []*policy.Spec)
 	Check(*policy.Spec) error
+	Overflow(*policy.Spec) error
 	OnChange(func())
 }
 
 // Options configure a Store.
 type Options struct {
-	ConfigMaps corev1client.ConfigMapInterface
-	// State names the ConfigMap that holds the last good versions.
-	State    string
+	Location
 	Caches   Caches
 	Handover handover.Rules
-	Room     Room
+	Compiler *Compiler
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
 	// Dropped is called with the name of a policy that is no longer answered for.
@@ -48,7 +46,7 @@ type Options struct {
 	Clock   clock.PassiveClock
 }
 
-// A Store holds the policies. It does the I/O, and package handover decides.
+// A Store holds the policies. It does the I/O, and a decider decides.
 type Store struct {
 	options Options
 	loop    *loop.Loop
@@ -63,20 +61,16 @@ type Store struct {
 	refreshes atomic.Int64
 
 	// These belong to the loop.
-	compiled map[string]compiled
+	decider  decider
+	lastRead snapshot
 	pace     *rate.Limiter
-	unsaved  bool
-}
-
-type compiled struct {
-	policies []*mutate.Policy
-	err      error
 }
 
 // published is what requests see. It never changes once stored.
 type published struct {
-	Resolution
-	roster   *handover.Roster
+	*decision
+	// unsaved says why the decision could not be saved.
+	unsaved  error
 	policies []*mutate.Policy
 	digest   string
 	// refresh is the number of the refresh that made this.
@@ -88,14 +82,15 @@ type published struct {
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
 	s := &Store{options: options, loop: loop.New(), changed: func() {}, pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
-	s.current.Store(&published{roster: &handover.Roster{}, superseded: make(chan struct{})})
+	s.decider = decider{library{compiler: options.Compiler}, options.Handover, options.Caches, options.OthersReady}
+	s.current.Store(&published{decision: &decision{roster: &handover.Roster{}}, superseded: make(chan struct{})})
 	s.entries.Store(&handover.Entries{})
 	s.ready = loop.Latch(s.check)
 	options.Caches.OnChange(s.loop.Poke)
 	saved := watch.Options{What: fmt.Sprintf("ConfigMap %q", options.State), Name: options.State, Changed: s.loop.Poke}
 	s.watches = watch.Group{
-		watch.Signal(options.ConfigMaps, watch.Options{What: "the policies", Labels: selector, Changed: s.loop.Poke}),
-		watch.Signal(options.ConfigMaps, saved),
+		watch.Signal(options.configMaps(), watch.Options{What: "the policies", Labels: selector, Changed: s.loop.Poke}),
+		watch.Signal(options.configMaps(), saved),
 	}
 	return s
 }
@@ -119,7 +114,13 @@ func (s *Store) Run(ctx context.Context) {
 }
 
 func (s *Store) due() bool {
-	return s.options.Handover.Due(s.Roster(), *s.entries.Load(), s.options.Clock.Now())
+	current, entries, now := s.current.Load(), *s.entries.Load(), s.options.Clock.Now()
+	if current.roster.NeedsEntries(entries, now) {
+		s.changed() // the registrar then reads them
+	}
+	waits := current.crowded && len(current.roster.Former()) > 0
+	heldBack := current.Loading != nil && !current.roster.Complete() // it may be by a replica that has gone
+	return waits || heldBack || s.options.Handover.Due(current.roster, entries, now)
 }
 
 // Refresh waits for a reading of the policies that began after the call.
@@ -148,6 +149,12 @@ func (s *Store) Roster() *handover.Roster { return s.current.Load().roster }
 
 // Resolution returns what is in force, and what is not. It must not be changed.
 func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
+
+// Unsaved says why the policies in force are not saved, or gives nil.
+func (s *Store) Unsaved() error { return s.current.Load().unsaved }
+
+// Used returns the bytes that the compiled policies take up.
+func (s *Store) Used() int { return s.current.Load().memory }
 
 // Fresh reads afresh, and returns the policies in force and a digest of the files.
 func (s *Store) Fresh(ctx context.Context) ([]*policy.Spec, string, error) {

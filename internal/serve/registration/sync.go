@@ -21,8 +21,9 @@ import (
 func (r *Registrar) sync(ctx context.Context) error {
 	// The configurations are read first. If another replica then writes from
 	// newer policies or a newer bundle, this one's write fails.
+	readAt := r.options.Clock.Now()
 	configs, err := webhookconfig.Read(ctx, r.options.Client, webhookconfig.Pair(r.options.Name))
-	r.options.Policies.NoteEntries(handover.Entries{Policies: calledBy(configs), Unreadable: err != nil})
+	r.options.Policies.NoteEntries(handover.Entries{Policies: calledBy(configs), Unreadable: err != nil, ReadAt: readAt})
 	if err != nil {
 		return err
 	}

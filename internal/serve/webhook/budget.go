@@ -6,10 +6,14 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sync/semaphore"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/serve/memory"
 )
 
 const (
@@ -17,8 +21,9 @@ const (
 	maxReview = 16 << 20
 	// Small and large reviews have separate budgets, so that a few huge or slow
 	// ones cannot hold up the everyday Pods.
-	maxSmallReview           = 256 << 10
-	smallBudget, largeBudget = 24 << 20, 32 << 20
+	maxSmallReview = 256 << 10
+	// Rules may build a node for each value of a review. Above fewValues that is charged too.
+	fewValues, nodeSize = 2048, 96
 	// overhead is charged on top of each body, and so bounds concurrency.
 	overhead = 16 << 10
 	// bodyTimeout is ample for 16 MiB from an API server.
@@ -26,11 +31,19 @@ const (
 )
 
 // A budget bounds the bytes of the reviews in progress.
-type budget struct{ small, large *semaphore.Weighted }
-
-func newBudget() *budget {
-	return &budget{semaphore.NewWeighted(smallBudget), semaphore.NewWeighted(largeBudget + 2*overhead)}
+type budget struct {
+	small, large, trees *semaphore.Weighted
+	mostForOneTree      int64
 }
+
+func newBudget(b memory.Budget) *budget {
+	return &budget{
+		small: semaphore.NewWeighted(int64(b.SmallReviews)), large: semaphore.NewWeighted(int64(b.LargeReviews) + overhead),
+		trees: semaphore.NewWeighted(int64(b.Trees)), mostForOneTree: min(int64(b.Trees), jsontree.MaxNodes*nodeSize),
+	}
+}
+
+var errBusy = failf(http.StatusServiceUnavailable, "too many reviews are in progress")
 
 // read waits for room, then reads a body. The caller must release the room.
 func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (body string, release func(), err error) {
@@ -45,14 +58,34 @@ func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Reques
 		lane = b.large
 	}
 	if lane.Acquire(ctx, size+overhead) != nil {
-		return "", nil, failf(http.StatusServiceUnavailable, "too many reviews are in progress")
+		return "", nil, errBusy
 	}
-	release = func() { lane.Release(size + overhead) }
 	body, err = readBody(w, r)
-	if err != nil {
-		release()
+	tree := b.sizeOfTree(body)
+	if tree > 0 && b.trees.Acquire(ctx, tree) != nil {
+		err = errBusy
 	}
-	return body, release, err
+	if err != nil {
+		lane.Release(size + overhead)
+		return "", nil, err
+	}
+	return body, func() {
+		lane.Release(size + overhead)
+		if tree > 0 {
+			b.trees.Release(tree)
+		}
+	}, nil
+}
+
+func (b *budget) sizeOfTree(body string) int64 {
+	if len(body) < 2*fewValues {
+		return 0
+	}
+	values := strings.Count(body, ",") + strings.Count(body, "[") + strings.Count(body, "{")
+	if values <= fewValues {
+		return 0
+	}
+	return min(int64(values)*nodeSize, b.mostForOneTree)
 }
 
 var errTooLarge = failf(http.StatusRequestEntityTooLarge, "the review is larger than %d MiB", maxReview>>20)

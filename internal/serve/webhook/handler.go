@@ -17,12 +17,14 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/mutate"
 )
@@ -33,16 +35,26 @@ type Policies interface {
 	// Refresh reads the policies afresh.
 	Refresh(context.Context) error
 	Resolution() *policystore.Resolution
+	// Unsaved says why they are not saved, or gives nil.
+	Unsaved() error
+}
+
+// A Cluster answers what policies ask about the world outside a request.
+type Cluster interface {
+	mutate.Cluster
+	// For returns the Cluster that serves one policy best.
+	For(*policy.Spec) mutate.Cluster
+	// Advise returns warnings about policies that are being applied.
+	Advise(context.Context, []*policy.Spec) []string
 }
 
 // Options configure a Handler.
 type Options struct {
 	Policies Policies
-	Cluster  mutate.Cluster
-	// Room refuses a policy whose entries would not fit.
-	Room policystore.Room
-	// Advise returns warnings about a policy that is being applied.
-	Advise func(context.Context, *policy.Spec) []string
+	Cluster  Cluster
+	// Compiler tries the policies that are being applied.
+	Compiler *policystore.Compiler
+	Memory   memory.Budget
 	// Replica names this process in the answer to the dry run of graft status.
 	Replica string
 	Metrics *Metrics
@@ -54,12 +66,14 @@ type Options struct {
 type Handler struct {
 	Options
 	budget *budget
+	// checks lets one review of policies in at a time, so that the store never queues behind many to compile.
+	checks *semaphore.Weighted
 	logs   *rate.Limiter
 }
 
 // New returns a Handler.
 func New(options Options) *Handler {
-	return &Handler{Options: options, budget: newBudget(), logs: rate.NewLimiter(1, 10)}
+	return &Handler{Options: options, budget: newBudget(options.Memory), checks: semaphore.NewWeighted(1), logs: rate.NewLimiter(1, 10)}
 }
 
 // A call is one request being served.

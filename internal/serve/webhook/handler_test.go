@@ -17,15 +17,19 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/mutate"
 )
 
+var shares = memory.Divide(memory.DefaultLimit)
+
 // fixture has one policy, whose rule looks up the namespace by calling get.
 type fixture struct {
-	mutate.Cluster
+	Cluster
 	policy    *mutate.Policy
 	get       func(namespace string)
 	refreshes atomic.Int64
@@ -41,6 +45,8 @@ func (f *fixture) Roster() *handover.Roster {
 	return handover.Rules{}.Advance(&handover.Roster{}, handover.View{InForce: inForce}, time.Time{})
 }
 
+func (f *fixture) For(*policy.Spec) mutate.Cluster     { return f }
+func (f *fixture) Unsaved() error                      { return nil }
 func (f *fixture) Refresh(context.Context) error       { f.refreshes.Add(1); return nil }
 func (f *fixture) Resolution() *policystore.Resolution { return &policystore.Resolution{} }
 
@@ -59,7 +65,7 @@ func start(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f := &fixture{policy: policies[0], get: func(string) {}, metrics: NewMetrics()}
-	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Metrics: f.metrics}))
+	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics}))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f
@@ -111,6 +117,7 @@ func TestBadRequestsGetAClearHTTPError(t *testing.T) {
 	expect(400, "invalid JSON at byte 1")(f.post(t, path, "{garbage"))
 	expect(400, "expected an AdmissionReview")(f.post(t, path, "[]"))
 	expect(400, "lacks request.object")(f.post(t, path, reviewOf("shop", "7")))
+	expect(400, "lacks request.oldObject")(f.post(t, path, strings.Replace(good, "CREATE", "DELETE", 1)))
 	expect(400, "nested more than")(f.post(t, path, reviewOf("shop", strings.Repeat("[", 1<<20))))
 	expect(413, "larger than 16 MiB")(f.send(t, http.MethodPost, path, "application/json", io.MultiReader(strings.NewReader(strings.Repeat(" ", maxReview+1)))))
 	expect(500, "more than 262144 values")(f.post(t, path, reviewOf("shop", `{"metadata":{"labels":{`+strings.Repeat(`"":0,`, 1<<19)+`"":0}}}`)))
@@ -121,7 +128,7 @@ func TestBadRequestsGetAClearHTTPError(t *testing.T) {
 # HELP graft_reviews_total Reviews answered.
 # TYPE graft_reviews_total counter
 graft_reviews_total{outcome="bad_request",policy="",webhook=""} 1
-graft_reviews_total{outcome="bad_request",policy="",webhook="mutate"} 10
+graft_reviews_total{outcome="bad_request",policy="",webhook="mutate"} 11
 graft_reviews_total{outcome="fault",policy="known",webhook="mutate"} 2
 graft_reviews_total{outcome="patched",policy="known",webhook="mutate"} 1
 graft_reviews_total{outcome="patched",policy="late",webhook="mutate"} 1
@@ -151,7 +158,7 @@ func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
 	for length, want := range map[int]int{maxReview + 1: http.StatusRequestEntityTooLarge, 100: http.StatusRequestTimeout} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
-			server := &http.Server{Handler: New(Options{Metrics: NewMetrics()}), ReadHeaderTimeout: time.Minute}
+			server := &http.Server{Handler: New(Options{Memory: shares, Metrics: NewMetrics()}), ReadHeaderTimeout: time.Minute}
 			_ = server.Serve(&oneConnection{conn: far}) // it ends once it has accepted
 			const request = "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{"
 			_, _ = fmt.Fprintf(near, request, length)
@@ -166,8 +173,18 @@ func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
 }
 
 func TestLargeReviewsWaitTheirTurnAndLeaveRoomForSmallOnes(t *testing.T) {
+	const size = 4 << 20
+	t.Run("many bytes", func(t *testing.T) {
+		fillUp(t, shares.LargeReviews/size, `{"a":"`+strings.Repeat("x", size-2*overhead)+`"}`)
+	})
+	t.Run("many values", func(t *testing.T) {
+		fillUp(t, shares.Trees/size, `{"a":[`+strings.Repeat("0,", size/nodeSize-100)+`0]}`)
+	})
+}
+
+// fillUp expects there to be room for so many reviews of an object, and no more.
+func fillUp(t *testing.T, room int, object string) {
 	f := start(t)
-	const size, room = 4 << 20, largeBudget / (4 << 20)
 	inside, release := make(chan struct{}, 2*room), make(chan struct{})
 	f.get = func(namespace string) {
 		if namespace == "large" {
@@ -175,7 +192,7 @@ func TestLargeReviewsWaitTheirTurnAndLeaveRoomForSmallOnes(t *testing.T) {
 			<-release
 		}
 	}
-	large := reviewOf("large", `{"a":"`+strings.Repeat("x", size-overhead)+`"}`)
+	large := reviewOf("large", object)
 	var senders sync.WaitGroup
 	for range room {
 		senders.Go(func() {

@@ -3,11 +3,13 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
@@ -25,40 +27,63 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 		return mutate.Decision{}, err
 	}
 	before, err := policyFiles(request.OldObject)
-	if err != nil {
+	if err != nil || len(files) == 0 {
 		return mutate.Decision{}, err
 	}
-	var decision mutate.Decision
-	var refusals []string
-	var all []*mutate.Policy
-	for _, file := range files {
-		policies, err := mutate.Load(file.String(), file.Text)
-		unchanged := slices.ContainsFunc(before, func(old policystore.File) bool {
-			return old.Key == file.Key && slices.Equal(old.Text, file.Text)
-		})
-		if err != nil && unchanged {
+	if h.checks.Acquire(ctx, 1) != nil {
+		return mutate.Decision{}, errBusy
+	}
+	defer h.checks.Release(1)
+
+	now := h.Policies.Resolution()
+	c := policyCheck{now: now, trial: h.Compiler.Try(now, files)}
+	unchanged := sets.New(before...)
+	for i := 0; i < len(files) && len(c.refusals) < maxRefusals && !c.trial.Hopeless(); i++ {
+		err := h.Compiler.Each(ctx, files[i], func(v policystore.Version) error { return c.add(ctx, v) })
+		switch {
+		case ctx.Err() != nil:
+			return mutate.Decision{}, fmt.Errorf("checking %s: %w", files[i], ctx.Err())
+		case err == nil || c.trial.Hopeless():
+		case unchanged.Has(files[i]):
 			// A file that was broken already must not block the repair of another in the
 			// same ConfigMap, or the removal of a finalizer.
-			decision.Warnings = append(decision.Warnings, err.Error())
-		} else if err != nil {
-			refusals = append(refusals, err.Error())
-		}
-		all = append(all, policies...)
-		for _, p := range policies {
-			decision.Warnings = slices.Concat(decision.Warnings, p.Warnings, simulate.TryBare(ctx, p), h.Advise(ctx, &p.Spec))
-			holder, taken := h.Policies.Resolution().Saved[p.Name]
-			if taken && holder.ConfigMap != file.ConfigMap {
-				decision.Warnings = append(decision.Warnings, policystore.WaitingMessage(file, p.Name, holder))
-			}
+			c.warnings = append(c.warnings, err.Error())
+		default:
+			c.refusals = append(c.refusals, err.Error())
 		}
 	}
-	if len(files) > 0 && !slices.EqualFunc(files, before, policystore.SameFile) {
-		if err := h.Room.Check(h.Policies.Resolution().InForce, files[0].ConfigMap, all); err != nil {
-			refusals = append(refusals, err.Error())
-		}
+	if err := c.trial.Err(); err != nil && !slices.Equal(files, before) {
+		c.refusals = append(c.refusals, err.Error())
 	}
-	decision.Denial = strings.Join(refusals, "; ")
-	return decision, nil
+	if c.refusals == nil {
+		c.warnings = append(c.warnings, h.Cluster.Advise(ctx, c.specs)...)
+	}
+	return mutate.Decision{Denial: strings.Join(c.refusals, "; "), Warnings: c.warnings}, nil
+}
+
+// maxRefusals is more than one message has room for.
+const maxRefusals = 50
+
+// A policyCheck collects what there is to say about the policies of one ConfigMap. It keeps no rules.
+type policyCheck struct {
+	now                *policystore.Resolution
+	trial              *policystore.Trial
+	specs              []*policy.Spec
+	warnings, refusals []string
+}
+
+func (c *policyCheck) add(ctx context.Context, v policystore.Version) error {
+	if err := c.trial.Add(v); err != nil {
+		return err
+	}
+	p := v.Policy
+	c.specs = append(c.specs, new(p.Spec))
+	c.warnings = append(c.warnings, p.Warnings...)
+	c.warnings = append(c.warnings, simulate.TryBare(ctx, p)...)
+	if holder, taken := c.now.Saved[p.Name]; taken && holder.ConfigMap != v.ConfigMap {
+		c.warnings = append(c.warnings, policystore.WaitingMessage(v.File, p.Name, holder))
+	}
+	return nil
 }
 
 func policyFiles(object *jsontree.Node) ([]policystore.File, error) {
@@ -69,15 +94,25 @@ func policyFiles(object *jsontree.Node) ([]policystore.File, error) {
 	if err := json.Unmarshal(object.AppendJSON(nil), &configMap); err != nil {
 		return nil, failf(http.StatusBadRequest, "the object is not a ConfigMap: %w", err)
 	}
-	return policystore.Files(configMap), nil
+	return policystore.Files(&configMap), nil
 }
 
 // answerDryRun answers graft status.
 func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.Decision, error) {
 	warnings := []string{policy.ProbeAnswer + h.Replica}
-	for _, problem := range h.Policies.Resolution().Problems {
-		if problem.Kind == policystore.CannotRun { // only a replica can know
-			warnings = append(warnings, policy.ProbeProblem+problem.Message)
+	if err := h.Policies.Unsaved(); err != nil {
+		warnings = append(warnings, policy.ProbeUnsaved+err.Error())
+	}
+	// Only a replica can know of these. An answer has room for few, so the graver come first.
+	for _, kind := range []policystore.ProblemKind{policystore.CannotRun, policystore.ReadsLive} {
+		prefix := policy.ProbeProblem
+		if kind == policystore.ReadsLive {
+			prefix = policy.ProbeNote
+		}
+		for _, problem := range h.Policies.Resolution().Problems {
+			if problem.Kind == kind {
+				warnings = append(warnings, prefix+problem.Message)
+			}
 		}
 	}
 	return mutate.Decision{Warnings: warnings}, nil

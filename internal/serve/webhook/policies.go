@@ -36,7 +36,7 @@ func (h *Handler) mutate(ctx context.Context, c *call, request *mutate.Request) 
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	return p.Mutate(ctx, request, h.Cluster)
+	return p.Mutate(ctx, request, h.Cluster.For(&p.Spec))
 }
 
 func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
@@ -44,7 +44,7 @@ func (h *Handler) validate(ctx context.Context, c *call, request *mutate.Request
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	decision, err := p.Validate(ctx, request, h.Cluster)
+	decision, err := p.Validate(ctx, request, h.Cluster.For(&p.Spec))
 	if !allows(decision, err) {
 		if other, ok := h.judgeAcrossVersions(ctx, c, p); ok {
 			return other, nil

@@ -31,7 +31,7 @@ func (h *Handler) judgeAcrossVersions(ctx context.Context, c *call, p *mutate.Po
 			continue
 		}
 		if request, err := mutate.ParseReview(c.body); err == nil {
-			if decision, err := version.Validate(ctx, request, h.Cluster); allows(decision, err) {
+			if decision, err := version.Validate(ctx, request, h.Cluster.For(&version.Spec)); allows(decision, err) {
 				return decision, true
 			}
 		}
@@ -45,8 +45,8 @@ func (h *Handler) wouldMend(ctx context.Context, c *call, p *mutate.Policy) bool
 	if err != nil {
 		return false
 	}
-	decision, err := p.Mutate(ctx, request, h.Cluster)
-	return err == nil && decision.Patch != nil && allows(p.Validate(ctx, request, h.Cluster))
+	decision, err := p.Mutate(ctx, request, h.Cluster.For(&p.Spec))
+	return err == nil && decision.Patch != nil && allows(p.Validate(ctx, request, h.Cluster.For(&p.Spec)))
 }
 
 func allows(decision mutate.Decision, err error) bool { return err == nil && decision.Denial == "" }

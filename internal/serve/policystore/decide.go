@@ -1,0 +1,146 @@
+package policystore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// A decider says what a replica should answer with, and what it should save. It does no I/O.
+type decider struct {
+	library  library
+	handover handover.Rules
+	caches   Caches
+	// othersReady reports whether another replica is ready.
+	othersReady func() bool
+}
+
+// A decision follows from one snapshot. It never changes once made.
+type decision struct {
+	Resolution
+	roster *handover.Roster
+	// state is what should be stored, and stored reports whether it is.
+	state  savedState
+	stored bool
+	// memory is what the compiled policies take up.
+	memory int
+	// crowded is set if a file waits for the roster to let go of earlier versions.
+	crowded bool
+}
+
+// decide compiles until ctx ends. Caches that it starts run until lifetime ends.
+func (d *decider) decide(ctx, lifetime context.Context, old *decision, snap snapshot, entries handover.Entries, now time.Time) (*decision, error) {
+	known := snap.saved
+	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
+		known.policies = merged(known.policies, old.Saved)
+	}
+	held := slices.Concat(old.Policies(), old.roster.Former())
+	if err := d.library.update(ctx, snap.files, known, held); err != nil {
+		return nil, err
+	}
+	load := loader(d.library.load)
+	known = asSavedToday(known, load)
+	d.caches.Prepare(lifetime, specsInPlay(old, known, snap.files, load))
+
+	next := &decision{Resolution: resolveWithin(snap.files, known, load, d.caches.Check), crowded: d.library.awaitsLeavers()}
+	next.text = map[string]int{}
+	for _, source := range snap.sources.all {
+		next.text[source.object.Name] = source.size
+	}
+	d.noteShortages(&next.Resolution, load)
+
+	deleted := deletedAfter(known, next.Saved, now)
+	next.roster = d.handover.Advance(old.roster, viewOf(&next.Resolution, deleted, load, entries), now)
+	maps.DeleteFunc(deleted, func(name string, _ deletion) bool { return !next.roster.Lingers(name) })
+	next.state = savedState{next.Saved, deleted}
+	next.stored = next.state.equal(asSavedToday(snap.saved, load))
+	next.memory = d.library.held().total()
+	return next, nil
+}
+
+func merged(base, over map[string]File) map[string]File {
+	all := map[string]File{}
+	maps.Copy(all, base)
+	maps.Copy(all, over)
+	return all
+}
+
+// asSavedToday gives each policy the form that this release saves. The first release saves the whole
+// file with each. That is no reason to write the state: during a rollout it would be written back.
+func asSavedToday(s savedState, load loader) savedState {
+	s.policies = maps.Clone(s.policies)
+	for name, file := range s.policies {
+		if v, ok := load.find(file, name); ok {
+			s.policies[name] = v.File
+		}
+	}
+	return s
+}
+
+// specsInPlay returns every policy that is answered for or may soon be, those in force first.
+func specsInPlay(old *decision, saved savedState, files []File, load loader) []*policy.Spec {
+	policies := slices.Concat(old.Policies(), old.roster.Former())
+	for name, file := range saved.files() {
+		if v, ok := load.find(file, name); ok {
+			policies = append(policies, v.Policy)
+		}
+	}
+	for _, file := range files {
+		for _, v := range load(file).versions {
+			policies = append(policies, v.Policy)
+		}
+	}
+	return Specs(policies)
+}
+
+// noteShortages adds what a lack of memory does to the policies that are saved.
+func (d *decider) noteShortages(r *Resolution, load loader) {
+	for _, name := range slices.Sorted(maps.Keys(r.Saved)) {
+		if v, inForce := r.InForce[name]; inForce {
+			if err := d.caches.Overflow(&v.Policy.Spec); err != nil {
+				r.Problems = append(r.Problems, Problem{v.String(), ReadsLive, fmt.Sprintf("%s: policy %q: %v", v.File, name, err)})
+			}
+			continue
+		}
+		// A replica with more memory, or of a release with no limits, may have the policy in force.
+		// This one must not take its entries away, or its place.
+		if err := load(r.Saved[name]).err; (lacksRoom(err) || errors.Is(err, rules.ErrTooLarge)) && d.othersReady() {
+			r.Loading = err
+		}
+	}
+}
+
+// deletedAfter returns the policies that were saved, or deleted earlier, and are not to be saved now.
+func deletedAfter(before savedState, saved map[string]File, now time.Time) map[string]deletion {
+	deleted := map[string]deletion{}
+	maps.Copy(deleted, before.deleted)
+	for name, file := range before.policies {
+		deleted[name] = deletion{file, now.UTC().Format(time.RFC3339Nano)}
+	}
+	for name := range saved {
+		delete(deleted, name)
+	}
+	return deleted
+}
+
+func viewOf(r *Resolution, deleted map[string]deletion, load loader, entries handover.Entries) handover.View {
+	view := handover.View{
+		InForce: map[string]*mutate.Policy{}, Deleted: map[string]handover.Deletion{}, Loading: r.Loading != nil, Entries: entries,
+	}
+	for name, version := range r.InForce {
+		view.InForce[name] = version.Policy
+	}
+	for name, d := range deleted {
+		v, _ := load.find(d.File, name)
+		view.Deleted[name] = handover.Deletion{Policy: v.Policy, Mark: d.mark}
+	}
+	return view
+}
