@@ -16,7 +16,7 @@ LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDI
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test facts differential test-long lint e2e e2e-operator soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential test-long lint e2e e2e-operator e2e-limits soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -27,9 +27,10 @@ build: ## Build bin/graft
 demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 	@$(CONTROL_PLANE) $(GO) run ./test/demo
 
+# Simulations and measurements of memory are left out of the first command, and run in the second.
 test: ## Run the unit and integration tests
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./examples/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle ./pkg/certs ./internal/serve/policystore
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle ./pkg/certs ./pkg/mutate ./internal/serve/policystore
 
 facts: ## Ask a real API server anew which fields it fills in, and which cannot change
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update
@@ -48,10 +49,13 @@ lint: ## Build, vet and lint everything, and compare pkg/ with the last release;
 	CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" hack/apidiff.sh
 
 e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
-	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip 'Soak|Operator' ./test/e2e
+	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip 'Soak|Operator|Limits|Nodes' ./test/e2e
 
 e2e-operator: ## Like e2e, for examples/operator; needs widget:dev and widget-test:dev loaded
 	$(GO) test -tags e2e -count 1 -v -timeout 30m -run Operator ./test/e2e
+
+e2e-limits: ## Like e2e, with too many policies, objects and connections; stores 1.2 GB in etcd
+	$(GO) test -tags e2e -count 1 -v -timeout 60m -run Limits ./test/e2e
 
 soak: ## Like e2e, but half an hour of faults under load
 	$(GO) test -tags e2e -count 1 -v -timeout 90m -run Soak ./test/e2e

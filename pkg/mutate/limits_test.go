@@ -1,3 +1,5 @@
+//go:build !race
+
 package mutate_test
 
 import (

@@ -36,6 +36,12 @@ func TestSoak(t *testing.T) {
 	faults["restored"] = func() { s.ReplaceSecret(backup) }
 	faults["eviction"] = s.evictOne
 	faults["rollout"] = s.restart
+	faults["brief policies"] = func() { s.Churn(namespace, 10, 200*time.Millisecond) }
+	faults["excessive files"] = func() {
+		for _, e := range excesses(1) {
+			s.expectRefused(e)
+		}
+	}
 	faults["none"] = func() { time.Sleep(time.Minute) }                                       // certificates expire by themselves
 	names, random := slices.Sorted(maps.Keys(faults)), rand.New(rand.NewPCG(uint64(seed), 0)) //nolint:gosec // any seed will do
 
