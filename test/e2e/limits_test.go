@@ -98,7 +98,7 @@ func excesses(times int) []excess {
 		{"merged", rig.ManyMergedKeys(40_000 * times), "split it"},
 		{"lookups", rig.ManyLookups(1000 * times), "may have at most 500"},
 		{"costly", rig.RealPolicies("costly", 100, 20*times), "32 MiB of memory"},
-		{"noisy", rig.NoisyPolicy("noisy", 1_000_000), "the saved state"},
+		{"noisy", rig.NoisyPolicy("noisy", 1_040_000), "the saved state"},
 	}
 }
 

@@ -32,7 +32,7 @@ func Observe(ctx context.Context, at Location) (*Observation, error) {
 		return nil, err
 	}
 	saved := asSavedToday(s.saved, l.load)
-	o := &Observation{Resolution: resolveWithin(s.files, saved, l.load, func(*policy.Spec) error { return nil }), Digest: s.digest()}
+	o := &Observation{Resolution: resolve(s.files, saved.policies, l.load, func(*policy.Spec) error { return nil }), Digest: s.digest()}
 	for _, name := range slices.Sorted(maps.Keys(merged(saved.policies, o.Saved))) {
 		if saved.policies[name] != o.Saved[name] {
 			o.Pending = append(o.Pending, name)

@@ -98,10 +98,17 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 				}
 			}
 		}
-		former := formerNames(file, l.versions, saved)
+		former, crowded := formerNames(file, l.versions, saved), false
 		for _, v := range l.versions {
 			last, known := saved[v.Policy.Name]
-			if r.admit(v, last, check(&v.Policy.Spec)) {
+			err := check(&v.Policy.Spec)
+			// One lack of room is one problem, however many of the file's policies it stops.
+			if !lacksRoom(err) || !crowded {
+				r.note(v, err)
+			}
+			crowded = crowded || lacksRoom(err)
+			// A version that is in force already stays, and answers with faults if it has to.
+			if err == nil || last.Text == v.Text {
 				claims[v.Policy.Name] = append(claims[v.Policy.Name], v)
 				continue
 			}
@@ -144,16 +151,16 @@ func formerNames(file File, versions []Version, saved map[string]File) (names []
 	return names
 }
 
-// admit reports whether a version may be in force. One that already is stays,
-// and answers with faults if it has to.
-func (r *Resolution) admit(v Version, last File, err error) bool {
+// note records why a version cannot run, if it cannot.
+func (r *Resolution) note(v Version, err error) {
 	switch name := v.Policy.Name; {
 	case errors.Is(err, watch.ErrSyncing):
 		r.Loading = fmt.Errorf("policy %q: %w", name, err)
+	case lacksRoom(err):
+		r.Problems = append(r.Problems, Problem{v.String(), CannotRun, fmt.Sprintf("%s: %v", v.File, err)})
 	case err != nil:
 		r.Problems = append(r.Problems, Problem{v.String(), CannotRun, fmt.Sprintf("%s: policy %q cannot run: %v", v.File, name, err)})
 	}
-	return err == nil || last.Text == v.Text
 }
 
 func (r *Resolution) keepLastGood(name string, last File, load loader) {

@@ -87,37 +87,44 @@ func resolveWithin(files []File, saved savedState, load loader, check func(*poli
 	}
 }
 
-// refuse adds the versions that do not fit to refused.
+// refuse adds the versions that do not fit to refused. A file grows wholly or not at all, as at
+// kubectl apply. Otherwise one that is too much would take all the room that is left.
 func refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved savedState, load loader) {
 	sizeOf := func(file File, name string) size {
 		v, _ := load.find(file, name)
 		return v.size
 	}
 	var used, leaving size
-	growth := map[string]size{}
+	growth, growing := map[string]size{}, map[string][]*policy.Spec{} // by file
 	for name, version := range inForce {
 		var before size
 		if last, ok := saved.policies[name]; ok {
 			before = sizeOf(last, name)
 		}
-		growth[name] = version.size.minus(before).growth()
-		used = used.plus(version.size.minus(growth[name]))
+		more := version.size.minus(before).growth()
+		used = used.plus(version.size.minus(more))
+		if file := version.String(); more.entries > 0 || more.saved > 0 {
+			growth[file] = growth[file].plus(more)
+			growing[file] = append(growing[file], &version.Policy.Spec)
+		}
 	}
 	for name, file := range saved.files() {
 		if _, stays := inForce[name]; !stays {
 			leaving = leaving.plus(sizeOf(file, name))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(inForce)) {
-		after := used.plus(growth[name])
+	for _, file := range slices.Sorted(maps.Keys(growth)) {
+		after := used.plus(growth[file])
 		err := checkStored(used, after)
 		if err == nil && after.saved > used.saved && after.saved+leaving.saved > maxSavedBytes+spareSavedBytes {
 			err = errLeaving
 		}
-		if err != nil {
-			refused[&inForce[name].Policy.Spec] = err
-		} else {
+		if err == nil {
 			used = after
+			continue
+		}
+		for _, spec := range growing[file] {
+			refused[spec] = err
 		}
 	}
 }

@@ -132,7 +132,7 @@ func TestTheSavedStateAlwaysFitsInAConfigMap(t *testing.T) {
 	}
 	a, b, small := noisy("a", 700_000), noisy("b", 700_000), many("c", 1, labelRule)
 	step(b).expect(t, 1, "")
-	step(a, b, small).expect(t, 2, `policy "a-0" cannot run: the saved state, a ConfigMap of at most 1 MiB`)
+	step(a, b, small).expect(t, 2, "a/p: the saved state, a ConfigMap of at most 1 MiB")
 	step(a, small).expect(t, 1, "until earlier versions are let go")
 	for range 3 {
 		r.now = r.now.Add(time.Minute)
@@ -148,5 +148,12 @@ func TestOfTooMuchTextTheLargestConfigMapsAreLeftUnread(t *testing.T) {
 	}
 	if got := fmt.Sprint(s.files()); got != "[0/p 1/p 2/p 3/p 4/* 5/p 6/p]" {
 		t.Errorf("the files are %s", got)
+	}
+}
+
+func TestAFileWithTooManyEntriesTakesNoRoomFromOthers(t *testing.T) {
+	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(*policy.Spec) int { return maxEntryBytes / 10 }})
+	if d := r.mustDecide(t, savedState{}, many("a", 11, labelRule), many("b", 10, labelRule)).expect(t, 10, "a/p: the webhook entries"); len(d.Problems) != 1 {
+		t.Errorf("the problems are %v", d.Problems)
 	}
 }
