@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/control/endpoints"
@@ -19,10 +20,11 @@ import (
 type backend struct {
 	namespace, name string
 	// service is nil if it was not found.
-	service   *corev1.Service
-	slices    []discoveryv1.EndpointSlice
-	ready     []discoveryv1.Endpoint
-	workloads []workload
+	service *corev1.Service
+	slices  []discoveryv1.EndpointSlice
+	// ready are those of the endpoints that are.
+	endpoints, ready []discoveryv1.Endpoint
+	workloads        []workload
 	// templates has one Pod for each workload, and each Pod that belongs to none of them.
 	templates []corev1.PodTemplateSpec
 	// These say why the Service, its endpoints or its Pods are not known.
@@ -72,33 +74,42 @@ func (s *Snapshot) findService(b *backend) {
 	if b.slices == nil {
 		b.noEndpoints = s.whyUnread(endpointSlices, b.namespace)
 	}
-	all := endpoints.Distinct(b.slices)
-	b.ready = slices.DeleteFunc(slices.Clone(all), func(endpoint discoveryv1.Endpoint) bool { return !endpoints.IsReady(endpoint) })
-	s.findPods(b, all)
+	b.endpoints = endpoints.Distinct(b.slices)
+	b.ready = slices.DeleteFunc(slices.Clone(b.endpoints), func(endpoint discoveryv1.Endpoint) bool { return !endpoints.IsReady(endpoint) })
+	s.findPods(b)
+}
+
+func (b *backend) selects(set labels.Set) bool {
+	return len(b.service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(b.service.Spec.Selector).Matches(set)
+}
+
+// has reports whether a Pod is behind the Service.
+func (b *backend) has(pod *metav1.ObjectMeta) bool {
+	isIt := func(endpoint discoveryv1.Endpoint) bool { return endpoints.Name(endpoint) == pod.Name }
+	return b.service != nil && pod.Namespace == b.namespace && (b.selects(pod.Labels) || slices.ContainsFunc(b.endpoints, isIt))
 }
 
 // findPods finds the Pods behind a Service. It reads the workloads' templates as well as the Pods,
 // because in a deadlock no Pod exists.
-func (s *Snapshot) findPods(b *backend, all []discoveryv1.Endpoint) {
-	selects := func(set labels.Set) bool {
-		return len(b.service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(b.service.Spec.Selector).Matches(set)
-	}
+func (s *Snapshot) findPods(b *backend) {
 	for _, w := range s.workloads {
-		if pod := w.firstPod(); w.Namespace == b.namespace && selects(pod.Labels) {
+		if w.Namespace != b.namespace {
+			continue
+		}
+		if pod := w.firstPod(); b.selects(pod.Labels) {
 			b.workloads = append(b.workloads, w)
 			b.templates = append(b.templates, pod)
 		}
 	}
 	for _, pod := range s.pods {
-		isEndpoint := slices.ContainsFunc(all, func(endpoint discoveryv1.Endpoint) bool { return endpoints.Name(endpoint) == pod.Name })
 		ofWorkload := len(pod.OwnerReferences) > 0 && slices.ContainsFunc(b.workloads, func(w workload) bool {
 			return labels.SelectorFromValidatedSet(w.Spec.Template.Labels).Matches(labels.Set(pod.Labels))
 		})
-		if pod.Namespace == b.namespace && !ofWorkload && (isEndpoint || selects(pod.Labels)) {
+		if !ofWorkload && b.has(&pod.ObjectMeta) {
 			b.templates = append(b.templates, corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 		}
 	}
-	if b.templates == nil && (len(b.service.Spec.Selector) > 0 || len(all) == 0) {
+	if b.templates == nil && (len(b.service.Spec.Selector) > 0 || len(b.endpoints) == 0) {
 		b.noPods = cmp.Or(s.whyUnread(deployments, b.namespace), s.whyUnread(pods, b.namespace), "the Service has no Pod or workload")
 	}
 }

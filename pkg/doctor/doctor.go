@@ -8,10 +8,11 @@
 package doctor
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
+
+	"graft.sh/graft/internal/control/webhookconfig"
 )
 
 // Severity is how much a finding matters.
@@ -43,6 +44,17 @@ type Finding struct {
 	Commands []string `json:"commands,omitempty"`
 	// Now is set for a deadlock that is happening.
 	Now bool `json:"now,omitempty"`
+	// Cause is the rule that a conversion webhook or an APIService fails, such as no-endpoints.
+	Cause string `json:"cause,omitempty"`
+	// Also lists the other webhooks that have this same problem with the same backend.
+	Also []Subject `json:"also,omitempty"`
+}
+
+// A Subject is what a finding is about.
+type Subject struct {
+	Kind          string `json:"kind"`
+	Configuration string `json:"configuration"`
+	Webhook       string `json:"webhook"`
 }
 
 // A Gap is a rule that could not be checked for a webhook.
@@ -54,6 +66,7 @@ type Gap struct {
 
 // A Report is the result of an examination. Its JSON is a public format.
 type Report struct {
+	// Webhooks counts the admission webhooks.
 	Webhooks   int       `json:"webhooks"`
 	Findings   []Finding `json:"findings"`
 	NotChecked []Gap     `json:"notChecked"`
@@ -65,7 +78,7 @@ func IDs() []string {
 	for i, r := range rules {
 		ids[i] = r.id
 	}
-	return ids
+	return append(ids, conversionID, apiServiceID, admissionPolicyID)
 }
 
 // Options configure an examination.
@@ -86,47 +99,42 @@ type exam struct {
 	backends map[string]*backend
 	gates    map[gate]answer
 	chains   map[*webhook]*verdict
+
+	results []result
+	gaps    []Gap
 }
 
-// Examine applies every rule to every webhook. The worst findings come first.
+// Examine applies every rule to every webhook. The worst findings come first and, among equals,
+// those of the webhooks that gate the most.
 func Examine(snapshot *Snapshot, options Options) *Report {
-	e := &exam{Snapshot: snapshot, Options: options, backends: map[string]*backend{}, gates: map[gate]answer{}}
-	report := &Report{Webhooks: len(e.webhooks), Findings: []Finding{}, NotChecked: []Gap{}}
-	for _, kind := range []string{mutatingConfigurations, validatingConfigurations} {
-		if reason := e.unread[listing{kind: kind}]; reason != "" {
-			report.NotChecked = append(report.NotChecked, Gap{"all", kind, reason})
+	e := &exam{Snapshot: snapshot, Options: options, backends: map[string]*backend{}, gates: map[gate]answer{}, gaps: []Gap{}}
+	for _, unseen := range []struct{ id, kind string }{
+		{"all", mutatingConfigurations}, {"all", validatingConfigurations},
+		{conversionID, crds}, {apiServiceID, apiServices}, {admissionPolicyID, admissionPolicies},
+	} {
+		if reason := e.unread[listing{kind: unseen.kind}]; reason != "" && !slices.Contains(e.Ignore, unseen.id) {
+			e.gaps = append(e.gaps, Gap{unseen.id, unseen.kind, reason})
 		}
 	}
 	for _, w := range e.webhooks {
-		e.examine(w, report)
+		verdicts := e.judge(w)
+		excludeTogether(w, verdicts)
+		e.record(w, verdicts)
 	}
-	order := IDs()
-	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
-		rank := func(f Finding) Severity {
-			if f.Now {
-				return Error + 1
-			}
-			return f.Severity
-		}
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), strings.Compare(a.Configuration, b.Configuration),
-			cmp.Compare(slices.Index(order, a.ID), slices.Index(order, b.ID)))
-	})
-	return report
-}
-
-func (e *exam) examine(w *webhook, report *Report) {
-	verdicts := e.judge(w)
-	excludeTogether(w, verdicts)
-	for _, v := range verdicts {
-		if v.notChecked != "" {
-			report.NotChecked = append(report.NotChecked, Gap{v.id, w.Name, v.notChecked})
-			continue
-		}
-		report.Findings = append(report.Findings, Finding{
-			ID: v.id, Severity: v.severity, Kind: string(w.config.Kind), Configuration: w.config.Name, Webhook: w.Name,
-			Evidence: v.evidence, Fix: v.fix, Commands: e.commandLines(v), Now: v.now,
-		})
+	for _, w := range e.servers {
+		e.record(w, e.judgeServer(w))
 	}
+	for i := range e.policies {
+		e.record(e.judgePolicy(&e.policies[i]))
+	}
+	for _, config := range e.empty {
+		w := newWebhook(config, webhookconfig.Entry{})
+		if v := registeredAtRunTime(e, w); v != nil && !e.ignores(runTimeID, w) {
+			v.id = runTimeID
+			e.record(w, []*verdict{v})
+		}
+	}
+	return &Report{Webhooks: len(e.webhooks), Findings: e.findings(), NotChecked: e.gaps}
 }
 
 func (e *exam) ignores(id string, w *webhook) bool {
@@ -150,7 +158,7 @@ func (e *exam) judge(w *webhook) (verdicts []*verdict) {
 		}
 		v := r.check(e, w)
 		// A deadlock that is happening now is urgent, so it is never folded.
-		if r.foldable && v != nil && !v.now && root != nil && !e.ignores(catchAllID, w) && (v.uncertain || !root.uncertain) {
+		if r.about == aboutMatch && v != nil && !v.now && root != nil && !e.ignores(catchAllID, w) && (v.uncertain || !root.uncertain) {
 			if rest := r.check(e, narrowed); rest == nil || rest.notChecked != "" {
 				if v.notChecked == "" {
 					folded = append(folded, r.id)
@@ -161,7 +169,7 @@ func (e *exam) judge(w *webhook) (verdicts []*verdict) {
 		if v == nil {
 			continue
 		}
-		v.id = r.id
+		v.id, v.shared = r.id, r.about == aboutBackend
 		if r.id == catchAllID && folded != nil {
 			v.evidence += " That also causes " + strings.Join(folded, ", ") + "."
 		}

@@ -56,13 +56,7 @@ func (v *verdict) fixedBySetting(w *webhook, field, value, more string) *verdict
 
 // fixedByDropping adds the fix of no longer matching what some samples are about.
 func (v *verdict) fixedByDropping(a answer, more string) *verdict {
-	var names []string
-	for _, req := range a.samples {
-		if name := req.resource.Path(); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return v.fixed(fmt.Sprintf("Change its rules so that they do not take in %s%s.", list(names), more))
+	return v.fixed(fmt.Sprintf("Change its rules so that they do not take in %s%s.", a.resources(), more))
 }
 
 // command returns kubectl's arguments for applying a verb to the webhook's configuration.

@@ -60,14 +60,20 @@ type answer struct {
 // askAny returns the worst answer to some samples.
 func (s *Snapshot) askAny(w *webhook, samples []sample) (worst answer) {
 	for _, req := range samples {
-		switch a := s.ask(w, req); {
-		case a.certainty > worst.certainty:
-			worst = answer{a.certainty, a.why, []sample{req}}
-		case a.certainty == worst.certainty && a.certainty != no:
-			worst.samples = append(worst.samples, req)
-		}
+		worst = worst.orWorse(s.ask(w, req), req)
 	}
 	return worst
+}
+
+// orWorse takes in the answer to one more sample.
+func (a answer) orWorse(next answer, req sample) answer {
+	switch {
+	case next.certainty > a.certainty:
+		return answer{next.certainty, next.why, []sample{req}}
+	case next.certainty == a.certainty && next.certainty != no:
+		a.samples = append(a.samples, req)
+	}
+	return a
 }
 
 // ask decides as the API server does: by rules, selectors, and then conditions.

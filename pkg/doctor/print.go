@@ -16,7 +16,7 @@ func (r *Report) Text(colour bool, hidden int) string {
 	t := &textWriter{colour: colour}
 	counts := map[Severity]int{}
 	for rest := r.Findings; len(rest) > 0; {
-		// Webhooks that share a backend share its problems. Print each once, with all their names.
+		// The entries of one configuration often have the same fault. Print it once, with all their names.
 		f := rest[0]
 		same := 1
 		for same < len(rest) && sameProblem(f, rest[same]) {
@@ -49,6 +49,9 @@ type textWriter struct {
 func (t *textWriter) findings(same []Finding) {
 	f := same[0]
 	label := fmt.Sprintf("%-*s%s", gutter, strings.ToUpper(f.Severity.String()), f.ID)
+	if f.Cause != "" {
+		label += ": " + f.Cause
+	}
 	if f.Now {
 		label += ", happening now"
 	}
@@ -56,15 +59,24 @@ func (t *textWriter) findings(same []Finding) {
 		label = "\x1b[1;" + [...]string{"36", "33", "31"}[f.Severity] + "m" + label + "\x1b[0m"
 	}
 	t.WriteString(label + "\n")
-	var webhooks, commands []string
+	var webhooks, objects, commands []string
 	for _, each := range same {
-		webhooks = append(webhooks, each.Webhook)
+		for _, s := range append([]Subject{{each.Kind, each.Configuration, each.Webhook}}, each.Also...) {
+			if strings.HasSuffix(s.Kind, "WebhookConfiguration") && s.Webhook != "" && !slices.Contains(webhooks, s.Webhook) {
+				webhooks = append(webhooks, s.Webhook)
+			}
+			if object := s.Kind + " " + s.Configuration; !slices.Contains(objects, object) {
+				objects = append(objects, object)
+			}
+		}
 		// A command that several share, such as a restart, goes after all their patches.
 		commands = slices.DeleteFunc(commands, func(command string) bool { return slices.Contains(each.Commands, command) })
 		commands = append(commands, each.Commands...)
 	}
-	t.row("webhook", strings.Join(webhooks, ", "))
-	t.row("in", f.Kind+" "+f.Configuration)
+	if webhooks != nil {
+		t.row("webhook", strings.Join(webhooks, ", "))
+	}
+	t.row("in", list(objects))
 	t.row("why", f.Evidence)
 	t.row("fix", f.Fix)
 	for _, command := range commands {

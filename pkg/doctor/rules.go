@@ -10,46 +10,64 @@ type rule struct {
 	id string
 	// check returns nil if the webhook passes.
 	check func(*exam, *webhook) *verdict
-	// foldable is set if a wildcard in the webhook's rules can be the cause of the finding, which is
-	// then reported as part of the catch-all finding. Such rules must come before catch-all in the
-	// table.
-	foldable bool
+	about subject
 }
 
-const catchAllID = "catch-all"
+// A subject says what a rule's findings are about, and so which of them can be folded into one.
+type subject int
+
+const (
+	aboutEntry subject = iota
+	// aboutBackend is for the address, the CA and the Pods. Webhooks that share those share the finding.
+	aboutBackend
+	// aboutMatch is for what a wildcard in the webhook's rules can cause, which is then reported as part
+	// of the catch-all finding. Such rules must come before catch-all in the table.
+	aboutMatch
+)
+
+const (
+	catchAllID = "catch-all"
+	runTimeID  = "registered-at-run-time"
+)
 
 var rules = []rule{
-	{"service-missing", serviceMissing, false},
-	{"no-endpoints", noEndpoints, false},
-	{"url-in-cluster", urlInCluster, false},
-	{"firewall-port", firewallPort, false},
-	{"ca-invalid", caInvalid, false},
-	{"ca-expiring", caExpiring, false},
-	{"self-deadlock", selfDeadlock, true},
-	{"mutual-deadlock", mutualDeadlock, true},
-	{"system-namespace", systemNamespace, true},
-	{"platform-namespace", platformNamespace, true},
-	{"leases", leases, true},
-	{"critical-resource", criticalResource, true},
-	{"system-rbac", systemRBAC, true},
-	{"recovery-path", recoveryPath, true},
-	{catchAllID, catchAll, false},
-	{"secrets-exposed", secretsExposed, false},
-	{"owned-objects", ownedObjects, false},
-	{"side-effects", sideEffects, false},
-	{"long-timeout", longTimeout, false},
-	{"chain-budget", chainBudget, false},
-	{"single-replica", onBackend(singleReplica), false},
-	{"one-node", onBackend(oneNode), false},
-	{"no-disruption-budget", onBackend(noDisruptionBudget), false},
-	{"no-readiness-probe", onBackend(noReadinessProbe), false},
-	{"no-requests", onBackend(noRequests), false},
-	{"no-priority", onBackend(noPriority), false},
+	{"service-missing", serviceMissing, aboutBackend},
+	{"no-endpoints", noEndpoints, aboutBackend},
+	{"url-in-cluster", urlInCluster, aboutBackend},
+	{"firewall-port", firewallPort, aboutBackend},
+	{"ca-invalid", caInvalid, aboutBackend},
+	{"ca-expiring", caExpiring, aboutBackend},
+	{"self-deadlock", selfDeadlock, aboutMatch},
+	{"mutual-deadlock", mutualDeadlock, aboutMatch},
+	{"network-plugin", networkPlugin, aboutMatch},
+	{"system-namespace", systemNamespace, aboutMatch},
+	{"platform-namespace", platformNamespace, aboutMatch},
+	{"leases", leases, aboutMatch},
+	{"critical-resource", criticalResource, aboutMatch},
+	{"system-rbac", systemRBAC, aboutMatch},
+	{"recovery-path", recoveryPath, aboutMatch},
+	{catchAllID, catchAll, aboutEntry},
+	{"secrets-exposed", secretsExposed, aboutEntry},
+	{"owned-objects", ownedObjects, aboutEntry},
+	{"side-effects", sideEffects, aboutEntry},
+	{"long-timeout", longTimeout, aboutEntry},
+	{"chain-budget", chainBudget, aboutEntry},
+	{"single-replica", onBackend(singleReplica), aboutBackend},
+	{"one-node", onBackend(oneNode), aboutBackend},
+	{"no-disruption-budget", onBackend(noDisruptionBudget), aboutBackend},
+	{"budget-blocks-drain", onBackend(budgetBlocksDrain), aboutBackend},
+	{"rollout-outage", onBackend(rolloutOutage), aboutBackend},
+	{"no-readiness-probe", onBackend(noReadinessProbe), aboutBackend},
+	{"no-requests", onBackend(noRequests), aboutBackend},
+	{"no-priority", onBackend(noPriority), aboutBackend},
+	{runTimeID, registeredAtRunTime, aboutEntry},
 }
 
 // A verdict is a rule's result for one webhook: a finding, or the reason why it could not be checked.
 type verdict struct {
-	id             string
+	// cause is the rule that was applied, if the finding goes by another id.
+	id, cause      string
+	shared         bool // by all that have the same backend
 	severity       Severity
 	evidence, fix  string
 	uncertain, now bool

@@ -141,6 +141,10 @@ func caInvalid(e *exam, w *webhook) *verdict {
 	switch {
 	case service == nil || (service.Namespace == corev1.NamespaceDefault && service.Name == "kubernetes"):
 		return nil
+	case w.unverified == skipsVerification:
+		return nil
+	case w.unverified == placeholder:
+		return notChecked("the caBundle is a placeholder")
 	// In a manifest an empty caBundle is normal: something fills it in after it is applied.
 	case len(bytes.TrimSpace(bundle)) == 0 && !e.live:
 		return nil
@@ -165,7 +169,7 @@ func lastToExpire(cas []*x509.Certificate) *x509.Certificate {
 
 func caExpiring(e *exam, w *webhook) *verdict {
 	cas := trust.ParseCertificates(w.ClientConfig.CABundle)
-	if len(cas) == 0 {
+	if len(cas) == 0 || w.unverified != 0 {
 		return nil
 	}
 	last := lastToExpire(cas)

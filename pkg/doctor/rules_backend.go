@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -111,12 +112,24 @@ func noDisruptionBudget(e *exam, w *webhook, b *backend) *verdict {
 }
 
 func noReadinessProbe(_ *exam, w *webhook, b *backend) *verdict {
-	v := found(w.ifFailsClosed(Warning), "The Pods of Service %s have no readiness probe, so they get requests before they can answer.", b).
-		fixed("Add a readinessProbe to the container that serves the webhook.")
-	return b.ifAnyPod(func(t corev1.PodTemplateSpec) bool {
+	if b.noPods != "" {
+		return notChecked(b.noPods)
+	}
+	for _, t := range b.templates {
 		serving := servingContainers(t.Spec.Containers, b.port(w))
-		return !slices.ContainsFunc(serving, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
-	}, v)
+		if slices.ContainsFunc(serving, func(c corev1.Container) bool { return c.ReadinessProbe != nil }) {
+			continue
+		}
+		var names []string
+		for _, c := range serving {
+			names = append(names, c.Name)
+		}
+		container := strings.TrimSpace("container " + strings.Join(names, " or "))
+		return found(w.ifFailsClosed(Warning),
+			"In the Pods of Service %s, %s has no readiness probe, so it gets requests before it can answer.", b, container).
+			fixed("Add a readinessProbe to " + container + ", which serves the webhook.")
+	}
+	return nil
 }
 
 // servingContainers returns the container that declares the target of a Service's port. If none

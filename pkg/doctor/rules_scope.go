@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/kube/resource"
@@ -52,10 +53,59 @@ func leases(e *exam, w *webhook) *verdict {
 }
 
 func criticalResource(e *exam, w *webhook) *verdict {
-	a := e.askAny(w, e.criticalRequests())
+	a, startup := e.askAny(w, e.criticalRequests()), e.askAny(w, startupRequests())
+	if startup.certainty > a.certainty {
+		return startup.finding(w.ifFailsClosed(Error),
+			"It is asked about %s, which a cluster needs in order to start. While it is down they %s.", startup.objects(), w.consequence()).
+			fixedByDropping(startup, `, or add the matchCondition request.userInfo.username != 'system:apiserver' for all but CRDs`)
+	}
 	return a.finding(w.ifFailsClosed(Error),
 		"It is asked about %s, which nodes and authentication depend on. While it is down they %s.", a.resources(), w.consequence()).
 		fixedByDropping(a, "; a namespaceSelector does not apply to them")
+}
+
+func networkPlugin(e *exam, w *webhook) *verdict {
+	if !w.failsClosed() {
+		return nil
+	}
+	var worst answer
+	var plugins []string
+	for _, plugin := range e.workloads {
+		if !plugin.isNodeCritical() {
+			continue
+		}
+		for _, req := range (&backend{namespace: plugin.Namespace, templates: []corev1.PodTemplateSpec{plugin.firstPod()}}).creations() {
+			a := e.ask(w, req)
+			if a.certainty >= maybe {
+				plugins = append(plugins, plugin.Namespace+"/"+plugin.Name)
+			}
+			worst = worst.orWorse(a, req)
+		}
+	}
+	// Manifests of a webhook rarely come with the network plugin, and that is not worth a remark.
+	if reason := e.unread[listing{kind: daemonSets}]; worst.certainty == no && reason != "" {
+		if e.askAny(w, each(anywhere(controller("daemon-set")), creates, "pods")).certainty != no {
+			return notChecked(reason)
+		}
+	}
+	return worst.finding(Error,
+		"It fails closed, and is asked about the Pods of DaemonSet %s, which a node needs before other Pods can run there. "+
+			"Once the nodes are replaced, each waits for the other.", list(plugins)).fixedByExcluding(worst.namespaces()...)
+}
+
+// isNodeCritical reports whether a workload is like a network plugin.
+func (w workload) isNodeCritical() bool {
+	spec := &w.Spec.Template.Spec
+	return w.Kind == daemonSets && spec.HostNetwork && spec.PriorityClassName == "system-node-critical"
+}
+
+func registeredAtRunTime(e *exam, w *webhook) *verdict {
+	hasRules := func(other *webhook) bool { return other.config == w.config && len(other.Rules) > 0 }
+	if e.live || w.index > 0 || slices.ContainsFunc(e.webhooks, hasRules) {
+		return nil
+	}
+	return found(Info, "The configuration has no entries or no rules, so its server probably writes them when it runs. "+
+		"What it will be asked about cannot be told from the manifest.").fixed("Run graft doctor on a cluster where it is installed.")
 }
 
 func systemRBAC(e *exam, w *webhook) *verdict {

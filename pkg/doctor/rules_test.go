@@ -142,6 +142,36 @@ func onGKE(s *Snapshot)   { s.gke = true }
 
 const calico = "{apiVersion: v1, kind: Namespace, metadata: {name: calico-system}}"
 
+const flannel = `{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: kube-flannel, name: flannel},
+	spec: {template: {spec: {hostNetwork: true, priorityClassName: system-node-critical, containers: [{name: c}]}}}}`
+
+func budget(field string) edit {
+	return edit{"spec: {selector: {matchLabels", "spec: {" + field + ", selector: {matchLabels"}
+}
+
+func strategy(replicas int, fields string) edit {
+	return edit{"replicas: 2", fmt.Sprintf("replicas: %d, strategy: {%s}", replicas, fields)}
+}
+
+func conversion(service, bundle string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.hook.example.com},
+		spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {caBundle: %q, service: {namespace: hook, name: %s}}}}}}`, bundle, service)
+}
+
+func apiService(spec string) string {
+	return "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.hook.example.com}, spec: {" + spec + "}}"
+}
+
+const anyGroup = "apiGroups: ['*'], apiVersions: ['*'], operations: ['*']"
+
+func admissionPolicy(resources, more, actions string) string {
+	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: hook},
+		spec: {matchConstraints: {resourceRules: [{%s, resources: [%s]}]}, %s}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: b}, spec: {policyName: hook, validationActions: %s}}`,
+		anyGroup, resources, more, actions)
+}
+
 var (
 	notEachOther    = edit{"[hook, ", "[hook, other0, other1, other2, "}
 	everything      = matching("*", "*").and("Mutating", "Validating")
@@ -178,6 +208,7 @@ var cases = map[string][]doctorCase{
 		{edit: edit{goodBundle, bundle(-9, -1, 5, 400)}, want: "ca-invalid:error"},
 		{edit: edit{goodBundle, bundle(-9, -1, -1, 400)}},
 		{edit: edit{goodBundle, "Cg=="}, prepare: offline},
+		{edit: edit{goodBundle, "${CA_BUNDLE}"}.and(seesItself...), prepare: offline, want: "self-deadlock:error"},
 		{edit: byURL("example.com").and(goodBundle, "")},
 	},
 	"ca-expiring": {
@@ -226,6 +257,66 @@ var cases = map[string][]doctorCase{
 		{edit: seesSystem.and(condition("request.namespace != 'kube-system'")...)},
 		{edit: seesSystem.and(condition("object.metadata.namespace != 'kube-system'")...)},
 	},
+	"network-plugin": {
+		{extra: flannel, want: "network-plugin:error"},
+		{extra: flannel, prepare: offline, want: "network-plugin:error"},
+		{extra: flannel, edit: open},
+		{extra: flannel, edit: edit{"[hook, ", "[hook, kube-flannel, "}},
+		{extra: flannel, edit: condition("!has(object.spec.hostNetwork)")},
+		{extra: strings.Replace(flannel, "hostNetwork: true", "hostNetwork: false", 1)},
+		{extra: strings.Replace(flannel, "system-node", "system-cluster", 1)},
+		{extra: strings.Replace(flannel, "DaemonSet", "Deployment", 1)},
+	},
+	"budget-blocks-drain": {
+		{edit: budget("minAvailable: 2"), want: "budget-blocks-drain:warning"},
+		{edit: budget("minAvailable: 60%"), want: "budget-blocks-drain:warning"},
+		{edit: budget("maxUnavailable: 0").and(open...), prepare: offline, want: "budget-blocks-drain:warning"},
+		{edit: budget("minAvailable: 1")},
+		{edit: budget("maxUnavailable: 1%")},
+		{edit: budget("minAvailable: 2").and("Deployment", "DaemonSet")},
+	},
+	"rollout-outage": {
+		{edit: strategy(2, "type: Recreate"), want: "rollout-outage:warning"},
+		{edit: strategy(1, "rollingUpdate: {maxUnavailable: 1}").and(open...), want: "rollout-outage:info"},
+		{edit: strategy(1, "rollingUpdate: {maxSurge: 0}"), want: "rollout-outage:warning"},
+		{edit: strategy(1, "").and("Deployment", "StatefulSet"), want: "rollout-outage:warning"},
+		{edit: strategy(1, "")},
+		{edit: strategy(2, "rollingUpdate: {maxUnavailable: 1, maxSurge: 0}")},
+	},
+	"registered-at-run-time": {
+		{edit: edit{"  rules: ", "  # "}, prepare: offline, want: "registered-at-run-time:info"},
+		{extra: "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}}", prepare: offline, want: "registered-at-run-time:info"},
+		{edit: edit{"  rules: ", "  # "}},
+		{prepare: offline},
+	},
+	"conversion-webhook": {
+		{extra: conversion("gone", goodBundle), want: "conversion-webhook:error"},
+		{extra: conversion("hook", ""), want: "conversion-webhook:error"},
+		{extra: conversion("hook", bundle(-360, 20)), want: "conversion-webhook:warning"},
+		{extra: conversion("hook", goodBundle), edit: oneReady, want: "single-replica:warning conversion-webhook:warning"},
+		{extra: conversion("hook", goodBundle), edit: oneReady, options: Options{Ignore: []string{"single-replica"}}},
+		{extra: conversion("hook", goodBundle)},
+		{extra: conversion("hook", "${CA}"), prepare: offline},
+		{extra: strings.Replace(conversion("gone", ""), "strategy: Webhook", "strategy: None", 1)},
+	},
+	"api-service": {
+		{extra: apiService("service: {namespace: hook, name: gone}, insecureSkipTLSVerify: true"), want: "api-service:error"},
+		{extra: apiService("service: {namespace: hook, name: hook}"), want: "api-service:error"},
+		{extra: apiService("service: {namespace: hook, name: hook}, insecureSkipTLSVerify: true")},
+		{extra: apiService("service: {namespace: hook, name: hook}, caBundle: " + goodBundle)},
+		{extra: apiService("group: apps")},
+	},
+	"admission-policy": {
+		{extra: admissionPolicy("nodes", "", "[Deny]"), want: "admission-policy:warning"},
+		{extra: admissionPolicy("'*'", "", "[Audit, Deny], matchResources: {}"), want: "admission-policy:warning"},
+		{extra: admissionPolicy("pods", "", "[Deny]"), want: "admission-policy:info"},
+		{extra: admissionPolicy("nodes", "", "[Warn]")},
+		{extra: admissionPolicy("nodes", "failurePolicy: Ignore", "[Deny]")},
+		{extra: admissionPolicy("nodes", `matchConditions: [{name: c, expression: "request.userInfo.username == 'ann'"}]`, "[Deny]")},
+		{extra: admissionPolicy("deployments, tokenreviews", "", "[Deny]")},
+		{extra: admissionPolicy("leases", "", "[Deny], matchResources: {namespaceSelector: {matchLabels: {a: b}}}")},
+		{extra: admissionPolicy("services", "", "[Deny], matchResources: {excludeResourceRules: [{"+anyGroup+", resources: [services], resourceNames: [kubernetes]}]}")},
+	},
 	"platform-namespace": {{extra: calico, want: "platform-namespace:warning"}, {edit: open, extra: calico}, {}},
 	"leases": {
 		{edit: seesSystem.and(matching("coordination.k8s.io", "leases")...), want: "leases:error"},
@@ -246,6 +337,14 @@ var cases = map[string][]doctorCase{
 		{edit: matching("authentication.k8s.io", "tokenreviews"), prepare: func(s *Snapshot) { s.version = version.MajorMinor(1, 37) }},
 		{edit: matching("", "nodes").and(condition("request.name.startsWith('gpu-')")...), want: "critical-resource:warning"},
 		{edit: edit{"[pods]", "[nodes], scope: Namespaced"}},
+		{edit: matching("scheduling.k8s.io", "priorityclasses"), want: "critical-resource:error"},
+		{edit: matching("apiextensions.k8s.io", "customresourcedefinitions"), want: "critical-resource:error"},
+		{edit: matching("apiregistration.k8s.io", "apiservices").and(open...), want: "critical-resource:warning"},
+		{edit: matching("", "namespaces").and(seesSystem...), want: "critical-resource:error"},
+		{edit: matching("", "namespaces")},
+		{edit: matching("", "services"), want: "critical-resource:error"},
+		{edit: matching("", "services").and("[hook, ", "[hook, default, ")},
+		{edit: matching("", "services").and(condition("request.userInfo.username != 'system:apiserver'")...)},
 	},
 	"system-rbac": {
 		{edit: matching("rbac.authorization.k8s.io", "clusterroles"), want: "system-rbac:error"},
@@ -361,7 +460,7 @@ func TestEachRuleHasItsCasesAndItsNearMisses(t *testing.T) {
 		for i, c := range cases[id] {
 			var got []string
 			for _, f := range c.examine(t).Findings {
-				if f.Webhook != "hook.example.com" {
+				if !strings.HasSuffix(f.Webhook, "hook.example.com") && f.Configuration != "hook" {
 					continue
 				}
 				got = append(got, f.ID+":"+f.Severity.String()+map[bool]string{true: ":now"}[f.Now])

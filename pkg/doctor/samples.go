@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,6 +88,21 @@ func (s *Snapshot) criticalRequests() []sample {
 	return samples
 }
 
+// startupRequests returns what an API server writes as it starts, and what installs a network plugin or an API.
+func startupRequests() []sample {
+	own := func(name string, labels map[string]string) sample {
+		return sample{namespace: metav1.NamespaceDefault, name: name, typicalName: true, user: "system:apiserver", labels: labels}
+	}
+	managed := map[string]string{"kube-aggregator.kubernetes.io/automanaged": "onstart"}
+	return slices.Concat(
+		each(own("system-node-critical", nil), creates, "priorityclasses"),
+		each(sample{name: "ippools.crd.projectcalico.org", user: admin}, writes, "customresourcedefinitions"),
+		each(own("v1.apps", managed), writes, "apiservices"),
+		each(own("v1.apps", managed), updates, "apiservices/status"),
+		each(own(system, nil), creates, "namespaces"),
+		each(own("kubernetes", map[string]string{"component": "apiserver", "provider": "kubernetes"}), writes, "services"))
+}
+
 func bootstrapRBAC() (samples []sample) {
 	model := sample{typicalName: true, user: "system:apiserver", labels: map[string]string{"kubernetes.io/bootstrapping": "rbac-defaults"}}
 	for _, plural := range []string{"clusterroles", "clusterrolebindings"} {
@@ -110,9 +126,11 @@ func recoveryRequests() []sample {
 func (a answer) resources() string {
 	var names []string
 	for _, req := range a.samples {
-		names = append(names, req.resource.Path())
+		if name := req.resource.Path(); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
-	return list(slices.Compact(names))
+	return list(names)
 }
 
 // namespaces returns the namespaces of an answer's samples.
@@ -121,4 +139,14 @@ func (a answer) namespaces() (names []string) {
 		names = append(names, req.namespace)
 	}
 	return slices.Compact(names)
+}
+
+// objects is like resources, but names the one Namespace and the one Service that matter.
+func (a answer) objects() string {
+	only := map[string]string{"namespaces": "the Namespace kube-system", "services": "the Service default/kubernetes"}
+	var names []string
+	for _, req := range a.samples {
+		names = append(names, cmp.Or(only[req.resource.Path()], req.resource.Path()))
+	}
+	return list(slices.Compact(names))
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -21,6 +23,11 @@ import (
 const (
 	mutatingConfigurations   = string(webhookconfig.Mutating)
 	validatingConfigurations = string(webhookconfig.Validating)
+
+	crds              = "CustomResourceDefinition"
+	apiServices       = "APIService"
+	admissionPolicies = "ValidatingAdmissionPolicy"
+	policyBindings    = "ValidatingAdmissionPolicyBinding"
 
 	namespaces     = "Namespace"
 	nodes          = "Node"
@@ -43,7 +50,14 @@ type Snapshot struct {
 	// unread says why a listing failed.
 	unread map[listing]string
 
-	webhooks   []*webhook
+	webhooks []*webhook
+	// servers are the conversion webhooks and APIServices.
+	servers []*webhook
+	// empty are the configurations that have no entries.
+	empty    []webhookconfig.Ref
+	policies []admissionregistrationv1.ValidatingAdmissionPolicy
+	bindings []admissionregistrationv1.ValidatingAdmissionPolicyBinding
+
 	namespaces map[string]labels.Set
 	nodes      int
 	services   []corev1.Service
@@ -63,8 +77,13 @@ type workload struct {
 	Kind              string `json:"kind"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas *int32                 `json:"replicas"`
-		Template corev1.PodTemplateSpec `json:"template"`
+		Replicas *int32                    `json:"replicas"`
+		Template corev1.PodTemplateSpec    `json:"template"`
+		Strategy appsv1.DeploymentStrategy `json:"strategy"`
+		// UpdateStrategy is a StatefulSet's.
+		UpdateStrategy struct {
+			Type string `json:"type"`
+		} `json:"updateStrategy"`
 	} `json:"spec"`
 }
 
@@ -79,11 +98,15 @@ func (s *Snapshot) Add(kind schema.GroupVersionKind, object []byte, namespace st
 	var err error
 	switch kind.GroupKind().String() {
 	case mutatingConfigurations + ".admissionregistration.k8s.io", validatingConfigurations + ".admissionregistration.k8s.io":
-		config := &webhookconfig.Config{Kind: webhookconfig.Kind(kind.Kind)}
-		err = json.Unmarshal(object, config)
-		if err == nil {
-			err = s.addConfig(config, kind.Version == "v1beta1")
-		}
+		err = s.addConfig(webhookconfig.Kind(kind.Kind), object, kind.Version == "v1beta1")
+	case crds + ".apiextensions.k8s.io":
+		err = s.addConversion(object)
+	case apiServices + ".apiregistration.k8s.io":
+		err = s.addAPIService(object)
+	case admissionPolicies + ".admissionregistration.k8s.io":
+		err = add(&s.policies, object, "")
+	case policyBindings + ".admissionregistration.k8s.io":
+		err = add(&s.bindings, object, "")
 	case namespaces:
 		var meta metav1.PartialObjectMetadata
 		err = json.Unmarshal(object, &meta)

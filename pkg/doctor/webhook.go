@@ -2,55 +2,104 @@ package doctor
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/celtree"
 )
 
-// A webhook is one entry, with the API server's defaults filled in.
+// A webhook is one entry, with the API server's defaults filled in. Whatever else the doctor
+// examines takes this form too, and config then has its kind.
 type webhook struct {
 	webhookconfig.Entry
 	config webhookconfig.Ref
 	index  int
 	// conditions are the compiled matchConditions. One that only the API server can evaluate is nil.
 	conditions []*celtree.MatchCondition
+	// unverified says why its caBundle cannot be judged, or need not be.
+	unverified bundleState
+}
+
+type bundleState int
+
+const (
+	// placeholder is a caBundle in a manifest that something is to fill in, such as ${CA_BUNDLE}.
+	placeholder bundleState = iota + 1
+	// skipsVerification is an APIService's insecureSkipTLSVerify.
+	skipsVerification
+)
+
+// takePlaceholder removes the caBundle of some client settings if it is not base64.
+func takePlaceholder(settings *jsontree.Node) bundleState {
+	bundle := settings.Get("caBundle")
+	if _, err := base64.StdEncoding.DecodeString(bundle.Str()); err == nil {
+		return 0
+	}
+	bundle.Remove()
+	return placeholder
 }
 
 // addConfig adds a configuration's entries. The beta API had other defaults.
-func (s *Snapshot) addConfig(config *webhookconfig.Config, beta bool) error {
+func (s *Snapshot) addConfig(kind webhookconfig.Kind, object []byte, beta bool) error {
+	tree, err := jsontree.Parse(string(object))
+	if err != nil {
+		return err
+	}
+	bundles := map[int]bundleState{}
+	for i, entry := range tree.Get("webhooks").Items() {
+		bundles[i] = takePlaceholder(entry.Get("clientConfig"))
+	}
+	config := &webhookconfig.Config{Kind: kind}
+	if err := json.Unmarshal(tree.AppendJSON(nil), config); err != nil {
+		return err
+	}
+	config.Kind = kind
+	if len(config.Entries) == 0 {
+		s.empty = append(s.empty, config.Ref())
+	}
 	failure, match, timeout := admissionregistrationv1.Fail, admissionregistrationv1.Equivalent, int32(10)
 	if beta {
 		failure, match, timeout = admissionregistrationv1.Ignore, admissionregistrationv1.Exact, 30
 	}
 	for i, entry := range config.Entries {
-		w := &webhook{Entry: entry, config: config.Ref(), index: i}
-		orDefault(&w.FailurePolicy, failure)
-		orDefault(&w.MatchPolicy, match)
-		orDefault(&w.TimeoutSeconds, timeout)
-		orDefault(&w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
-		orDefault(&w.NamespaceSelector, metav1.LabelSelector{})
-		orDefault(&w.ObjectSelector, metav1.LabelSelector{})
-		if service := w.ClientConfig.Service; service != nil {
-			orDefault(&service.Port, 443)
-		}
+		orDefault(&entry.FailurePolicy, failure)
+		orDefault(&entry.MatchPolicy, match)
+		orDefault(&entry.TimeoutSeconds, timeout)
+		w := newWebhook(config.Ref(), entry)
+		w.index, w.unverified = i, bundles[i]
 		if err := w.validate(); err != nil && !s.live {
 			return fmt.Errorf("webhook %q: %w", w.Name, err)
-		}
-		for _, condition := range w.MatchConditions {
-			// A condition that does not compile here, such as one that uses authorizer, stays nil.
-			compiled, _ := celtree.CompileMatchCondition(condition.Expression)
-			w.conditions = append(w.conditions, compiled)
 		}
 		s.webhooks = append(s.webhooks, w)
 	}
 	return nil
+}
+
+func newWebhook(config webhookconfig.Ref, entry webhookconfig.Entry) *webhook {
+	w := &webhook{Entry: entry, config: config}
+	orDefault(&w.FailurePolicy, admissionregistrationv1.Fail)
+	orDefault(&w.MatchPolicy, admissionregistrationv1.Equivalent)
+	orDefault(&w.SideEffects, admissionregistrationv1.SideEffectClassUnknown)
+	orDefault(&w.NamespaceSelector, metav1.LabelSelector{})
+	orDefault(&w.ObjectSelector, metav1.LabelSelector{})
+	if service := w.ClientConfig.Service; service != nil {
+		orDefault(&service.Port, 443)
+	}
+	for _, condition := range w.MatchConditions {
+		// A condition that does not compile here, such as one that uses authorizer, stays nil.
+		compiled, _ := celtree.CompileMatchCondition(condition.Expression)
+		w.conditions = append(w.conditions, compiled)
+	}
+	return w
 }
 
 // validate finds mistakes in a manifest that the API server would refuse. Without it, such a webhook

@@ -41,7 +41,7 @@ func TestTheDoctorReadsLittleAndSaysWhatItMayNot(t *testing.T) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { seen.RoundTripper = next; return seen })
 	snapshot := rig.Try(doctor.Gather(t.Context(), kubernetes.NewForConfigOrDie(config).Discovery().RESTClient())).Must(t)
 	rig.Must(t, rig.ExpectText(doctor.Examine(snapshot, doctor.Options{Now: time.Now()}).Text(false, 0), "The namespace of Service absent-49/s does not exist"))
-	if all := strings.Join(seen.requests, "\n"); len(seen.requests) > 12 || strings.Count(all, "GET ") != len(seen.requests) || strings.Contains(all, "secrets") {
+	if all := strings.Join(seen.requests, "\n"); len(seen.requests) > 16 || strings.Count(all, "GET ") != len(seen.requests) || strings.Contains(all, "secrets") {
 		t.Errorf("the doctor sent:\n%s", all)
 	}
 
