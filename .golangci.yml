@@ -83,7 +83,6 @@ linters:
           files: ["**/internal/serve/**", "!$test"]
           deny:
           - {pkg: graft.sh/graft/internal/cli, desc: the commands are above the replica}
-          - {pkg: graft.sh/graft/pkg/doctor, desc: a replica does not audit}
         product:
           files: ["**/cmd/**", "**/internal/cli/**", "**/internal/serve/**", "!$test"]
           deny:

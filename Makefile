@@ -16,7 +16,7 @@ LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDI
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test facts differential test-long lint e2e e2e-operator e2e-limits soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -56,6 +56,9 @@ e2e-operator: ## Like e2e, for examples/operator; needs widget:dev and widget-te
 
 e2e-limits: ## Like e2e, with too many policies, objects and connections; stores 1.2 GB in etcd
 	$(GO) test -tags e2e -count 1 -v -timeout 60m -run Limits ./test/e2e
+
+e2e-nodes: ## Like e2e, on three nodes and two API servers; needs a way to cut a node off
+	$(GO) test -tags e2e -count 1 -v -timeout 30m -run Nodes ./test/e2e
 
 soak: ## Like e2e, but half an hour of faults under load
 	$(GO) test -tags e2e -count 1 -v -timeout 90m -run Soak ./test/e2e

@@ -8,6 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 
+	"graft.sh/graft/internal/control/failover"
 	"graft.sh/graft/internal/serve"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/registration"
@@ -32,6 +33,9 @@ into the two webhook configurations, which the manifests ship empty.`,
 			if err != nil {
 				return err
 			}
+			if err := failover.Configure(config); err != nil {
+				return err
+			}
 			ctx, stop := untilInterrupted(cmd.Context())
 			defer stop()
 			return failed(serve.Run(ctx, config, flags.options(flags.logger(cmd.ErrOrStderr()))))
@@ -46,6 +50,7 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 	return serve.Options{
 		Settings: registration.Settings{
 			Namespace: f.namespace, Service: f.service, Port: int32(f.servicePort), URL: f.url, Exclude: f.exclusions(f.namespace),
+			AdmitNodeCritical: f.admitNodeCritical,
 		},
 		Configurations: f.configurations,
 		PolicyState:    f.policyState(),

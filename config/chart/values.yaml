@@ -20,6 +20,8 @@ terminationGracePeriodSeconds: 30
 priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
+# A replica leaves a lost node after 5 seconds, unless this list names the taints
+# node.kubernetes.io/unreachable and node.kubernetes.io/not-ready.
 tolerations:
 - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 # If set, these replace the soft preference for control-plane nodes and the soft
@@ -55,6 +57,9 @@ certificates:
 # Names, or prefixes such as tools-*, beside Graft's own and the system's.
 excludeNamespaces: []
 excludePlatformNamespaces: true
+# While no replica answers, admit the Pods of DaemonSets that have hostNetwork and
+# system-node-critical, so that a network plugin can start.
+admitNodeCriticalPods: true
 
 # Refuses updates that would wipe the caBundle. Needs Kubernetes 1.30.
 guard:
@@ -65,7 +70,8 @@ monitoring:
   labels: {}
 networkPolicy:
   enabled: false
-  # Who may reach the webhook, such as [{ipBlock: {cidr: 10.0.0.0/28}}]. Empty means all.
+  # Who may reach the webhook. Empty means all. Under konnectivity, as on GKE and AKS, calls
+  # come from its agents and not from the control plane: see docs/security.md.
   webhookFrom: []
   metricsFrom:
   - namespaceSelector:

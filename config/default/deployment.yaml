@@ -72,6 +72,9 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
+      # By default a Pod waits five minutes for a lost node, and writes would wait with it.
+      - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
+      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 5}
       - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
       affinity:
         nodeAffinity:
@@ -87,6 +90,8 @@ spec:
           - weight: 100
             podAffinityTerm:
               topologyKey: kubernetes.io/hostname
+              # Only the same rollout's Pods count: the others are about to go.
+              matchLabelKeys: [pod-template-hash]
               labelSelector:
                 matchLabels:
                   app.kubernetes.io/name: graft
@@ -95,6 +100,7 @@ spec:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
             app.kubernetes.io/name: graft
@@ -102,6 +108,7 @@ spec:
       - maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
             app.kubernetes.io/name: graft

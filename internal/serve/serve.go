@@ -32,6 +32,7 @@ import (
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
@@ -168,28 +169,45 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	// Asking the manager for its webhook server is what makes it start one. Register would add
 	// controller-runtime's request metrics, which cost time and say less than Graft's own.
 	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
-		Policies: store,
-		Cluster:  cluster,
-		Compiler: compiler,
-		Memory:   r.Memory,
-		Replica:  cmp.Or(r.Pod, r.Host),
-		Metrics:  reviews,
-		Log:      r.Log.WithName("webhook"),
-		Clock:    r.Clock,
+		Policies:  store,
+		Cluster:   cluster,
+		Compiler:  compiler,
+		Memory:    r.Memory,
+		Deadlocks: r.findDeadlocks,
+		Replica:   cmp.Or(r.Pod, r.Host),
+		Metrics:   reviews,
+		Log:       r.Log.WithName("webhook"),
+		Clock:     r.Clock,
 	}))
 	return store
 }
 
+// findDeadlocks warns of policies that would wait for another webhook which waits for Graft.
+func (r *replica) findDeadlocks(ctx context.Context, policies []*policy.Spec) []string {
+	if r.InjectOnly {
+		return nil
+	}
+	entries := slices.Concat(
+		registration.Entries(r.Settings, webhookconfig.Mutating, policies), registration.Entries(r.Settings, webhookconfig.Validating, policies))
+	warnings, err := deadlock.Find(ctx, r.client, r.Configurations, entries)
+	if err != nil {
+		r.Log.Info("Cannot check a policy for deadlocks with other webhooks", "reason", err.Error())
+	}
+	return warnings
+}
+
 func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper, route *registration.Route) {
 	address := loop.Latch(func() error { return route.CheckAddress(r.Listening) })
+	rollout := registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod)
 	registrar := registration.New(registration.Options{
-		Settings: r.Settings,
-		Client:   r.client,
-		Name:     r.Configurations,
-		Version:  r.Version,
-		Rollout:  registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
-		Policies: store,
-		Bundle:   keeper.Bundle,
+		Settings:     r.Settings,
+		Client:       r.client,
+		Name:         r.Configurations,
+		Version:      r.Version,
+		Rollout:      rollout,
+		OtherRollout: func() bool { return route.LeadsToOthers(rollout) },
+		Policies:     store,
+		Bundle:       keeper.Bundle,
 		Misdirected: func() error {
 			// Only a proven fault counts. A first install need not wait for its endpoints to be listed.
 			if err := address(); errors.Is(err, endpoints.ErrMisdirected) && !r.Server.SkipAddressCheck {

@@ -31,6 +31,9 @@ type Admission struct {
 	UserUnknown bool
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(policy, rule, outcome string)
+	// Ask, if set, gets a policy's decision on the object as it is by then. Otherwise the policy
+	// runs on a review that is made up from the fields above.
+	Ask func(ctx context.Context, p *mutate.Policy, object string) (mutate.Decision, error)
 }
 
 // Review returns the AdmissionReview that the API server would send.
@@ -188,7 +191,10 @@ func (s *simulation) whyNoMatch(p *mutate.Policy) string {
 
 func labelsOf(object string) labels.Set { return pod.Labels(jsontree.Literal(cmp.Or(object, "{}"))) }
 
-func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
+func (s *simulation) ask(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
+	if s.Ask != nil {
+		return s.Ask(ctx, p, s.result.Object)
+	}
 	now := s.Admission
 	now.Object = s.result.Object
 	request, err := mutate.ParseReview(now.Review(s.operation(), true))
@@ -207,7 +213,12 @@ func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool)
 	if validating {
 		return p.Validate(ctx, request, s.cluster)
 	}
-	decision, err := p.Mutate(ctx, request, s.cluster)
+	return p.Mutate(ctx, request, s.cluster)
+}
+
+// run asks a policy, and applies its patch.
+func (s *simulation) run(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
+	decision, err := s.ask(ctx, p, validating)
 	if err != nil || decision.Patch == nil {
 		return decision, err
 	}

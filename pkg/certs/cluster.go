@@ -51,7 +51,7 @@ type endpointPeers struct {
 	self endpoints.Self
 }
 
-func (p endpointPeers) IncludesThis() bool { return !p.self.InPod || p.HasReady(p.self) }
+func (p endpointPeers) IncludesThis() bool { return !p.self.InPod || p.HasReady(p.self.Is) }
 
 func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string) {
 	for _, chain := range p.Served(ctx) {

@@ -46,6 +46,7 @@ func TestAppliance(t *testing.T) {
 		{"applying again changes nothing", applyingAgainChangesNothing},
 		{"a rollout to a port that the Service lacks stops, and fails nothing", wrongPortsFailNothing},
 		{"a flood of large reviews stays within the memory limit", floodStaysWithinLimit},
+		{"a policy that would deadlock with another webhook is warned of", deadlockIsWarnedOf},
 		{"Graft comes back alone from no replicas", comesBackAlone},
 		{"any UID, other ports and the host's network work", otherSettingsWork},
 		{"uninstalling fails nothing", uninstallFailsNothing},

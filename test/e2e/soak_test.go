@@ -74,6 +74,7 @@ func TestSoak(t *testing.T) {
 func startSteadyReplica(s site) string {
 	model := s.replicas()[0]
 	delete(model.Labels, "pod-template-hash")
+	model.Spec.Affinity, model.Spec.TopologySpreadConstraints = nil, nil // those refer to that label
 	rig.Must(s.T, s.Objects.Create(s.T.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.Home, Name: "steady", Labels: model.Labels}, Spec: model.Spec}))
 	s.kubectl("-n", s.Home, "wait", "pod/steady", "--for", "condition=Ready", "--timeout", "3m")
 	return "steady"

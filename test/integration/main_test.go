@@ -63,19 +63,21 @@ func withhold(in *rig.Install, verb, resource string) (grant func()) {
 
 // withholdFrom is withhold for any role. Rules points into it.
 func withholdFrom(in *rig.Install, role client.Object, rules *[]rbacv1.PolicyRule, what authorizationv1.ResourceAttributes) (grant func()) {
-	at := slices.IndexFunc(*rules, func(r rbacv1.PolicyRule) bool {
-		return slices.Contains(r.Resources, what.Resource) && slices.Contains(r.Verbs, what.Verb)
-	})
-	setVerbs := func(verbs []string) {
-		(*rules)[at].Verbs = verbs
+	var whole []rbacv1.PolicyRule
+	for i, r := range *rules {
+		whole = append(whole, *r.DeepCopy())
+		if slices.Contains(r.Resources, what.Resource) && slices.Contains(r.Verbs, what.Verb) {
+			// A rule must keep some verb, and this one means nothing.
+			(*rules)[i].Verbs = append(slices.DeleteFunc(slices.Clone(r.Verbs), func(v string) bool { return v == what.Verb }), "none")
+			what.Group = r.APIGroups[0]
+		}
+	}
+	rig.Must(in.T, in.Objects.Update(in.T.Context(), role))
+	in.AwaitPermission(false, what)
+	return func() {
+		*rules = whole
 		rig.Must(in.T, in.Objects.Update(in.T.Context(), role))
 	}
-	whole := slices.Clone((*rules)[at].Verbs)
-	// A rule must keep some verb, and this one means nothing.
-	setVerbs(append(slices.DeleteFunc(slices.Clone(whole), func(v string) bool { return v == what.Verb }), "none"))
-	what.Group = (*rules)[at].APIGroups[0]
-	in.AwaitPermission(false, what)
-	return func() { setVerbs(whole) }
 }
 
 // sumOf adds up one series over some replicas.

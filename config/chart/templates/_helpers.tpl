@@ -44,6 +44,7 @@ labels:
 {{- end }}
 {{- with .Values.excludeNamespaces }}{{ $args = append $args (printf "--exclude-namespaces=%s" (join "," .)) }}{{ end }}
 {{- if not .Values.excludePlatformNamespaces }}{{ $args = append $args "--exclude-platform-namespaces=false" }}{{ end }}
+{{- if eq (toString .Values.admitNodeCriticalPods) "false" }}{{ $args = append $args "--admit-node-critical-pods=false" }}{{ end }}
 {{- concat $args .Values.extraArgs | toJson }}
 {{- end }}
 
@@ -52,4 +53,21 @@ labels:
 {{- if semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}{{ $wanted }}
 {{- else if and (semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version) (has $wanted (list "PreferClose" "PreferSameZone")) }}PreferClose
 {{- end }}
+{{- end }}
+
+{{/* The user's tolerations, and a short one for each taint of a lost node that those leave out. */}}
+{{- define "graft.tolerations" -}}
+{{- $all := .Values.tolerations | default list }}
+{{- range $key := list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable" }}
+{{- $given := false }}
+{{- range $all }}
+{{- if and (eq (.key | default "") $key) (eq (.effect | default "NoExecute") "NoExecute") }}
+{{- $given = true }}
+{{- end }}
+{{- end }}
+{{- if not $given }}
+{{- $all = prepend $all (dict "key" $key "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 5) }}
+{{- end }}
+{{- end }}
+{{- toYaml $all }}
 {{- end }}

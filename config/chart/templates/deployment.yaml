@@ -94,10 +94,8 @@ spec:
       nodeSelector:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.tolerations }}
       tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- include "graft.tolerations" . | nindent 8 }}
       affinity:
         {{- if .Values.affinity }}
         {{- toYaml .Values.affinity | nindent 8 }}
@@ -115,6 +113,8 @@ spec:
           - weight: 100
             podAffinityTerm:
               topologyKey: kubernetes.io/hostname
+              # Only the same rollout's Pods count: the others are about to go.
+              matchLabelKeys: [pod-template-hash]
               labelSelector:
                 matchLabels:
                   {{- include "graft.labels" . | nindent 18 }}
@@ -126,12 +126,14 @@ spec:
       - maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
             {{- include "graft.labels" . | nindent 12 }}
       - maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
             {{- include "graft.labels" . | nindent 12 }}

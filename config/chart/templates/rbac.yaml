@@ -26,6 +26,13 @@ rules:
 - apiGroups: [batch]
   resources: [cronjobs, jobs]
   verbs: [get, list, watch]
+# To warn of a policy that would deadlock with another webhook.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get]
 {{- with .Values.rbac.extraRules }}
 {{ toYaml . }}
 {{- end }}

@@ -9,6 +9,7 @@ import (
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/policystore"
 )
 
@@ -49,6 +50,7 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 		}
 	}
 	in.checkPaths(c, observed)
+	in.noteDeadlocks(ctx, c)
 	if len(c.Details) == 0 {
 		c.notef("none")
 	}
@@ -67,6 +69,20 @@ func (in *inspection) addReplicasProblems(c *Check, observed *policystore.Observ
 	}
 	for _, note := range in.dryRun.notes {
 		c.notef("%s", note)
+	}
+}
+
+// noteDeadlocks does not fail the check, since everything works for as long as either webhook is up.
+func (in *inspection) noteDeadlocks(ctx context.Context, c *Check) {
+	if len(in.targets) == 0 {
+		return
+	}
+	warnings, err := deadlock.Find(ctx, in.Client, in.targets[0].Name, in.entries())
+	if err != nil {
+		c.notef("not checked for deadlocks with other webhooks: %v", err)
+	}
+	for _, warning := range warnings {
+		c.notef("warning: %s", warning)
 	}
 }
 

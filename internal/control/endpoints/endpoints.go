@@ -71,19 +71,21 @@ func NewWatcher(client kubernetes.Interface, namespace, service string) *Watcher
 
 // AnyReady reports whether some endpoint is ready. To a replica that is not
 // ready itself, that means another one is.
-func (w *Watcher) AnyReady() bool {
+func (w *Watcher) AnyReady() bool { return w.HasReady(anyEndpoint) }
+
+func anyEndpoint(discoveryv1.Endpoint) bool { return true }
+
+// HasReady reports whether some ready endpoint passes a test.
+func (w *Watcher) HasReady(is func(discoveryv1.Endpoint) bool) bool {
 	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool {
-		return slices.ContainsFunc(slice.Endpoints, IsReady)
+		return slices.ContainsFunc(slice.Endpoints, func(endpoint discoveryv1.Endpoint) bool { return IsReady(endpoint) && is(endpoint) })
 	})
 }
 
-// HasReady reports whether this process is a ready endpoint.
-func (w *Watcher) HasReady(self Self) bool {
-	isReadySelf := func(endpoint discoveryv1.Endpoint) bool { return IsReady(endpoint) && self.is(endpoint) }
-	return slices.ContainsFunc(w.Values(), func(slice *discoveryv1.EndpointSlice) bool {
-		return slices.ContainsFunc(slice.Endpoints, isReadySelf)
-	})
+// MayHaveReady is HasReady, but errs toward yes until the endpoints are known.
+func (w *Watcher) MayHaveReady(is func(discoveryv1.Endpoint) bool) bool {
+	return errors.Is(w.Err(), watch.ErrSyncing) || w.HasReady(is)
 }
 
 // MayBeReady is AnyReady, but errs toward yes until the endpoints are known.
-func (w *Watcher) MayBeReady() bool { return errors.Is(w.Err(), watch.ErrSyncing) || w.AnyReady() }
+func (w *Watcher) MayBeReady() bool { return w.MayHaveReady(anyEndpoint) }

@@ -45,7 +45,7 @@ func FindSelf(config *rest.Config) Self {
 	return self
 }
 
-func (s Self) is(endpoint discoveryv1.Endpoint) bool {
+func (s Self) Is(endpoint discoveryv1.Endpoint) bool {
 	return slices.ContainsFunc(s.Names, func(name string) bool {
 		return name == Name(endpoint) || slices.Contains(endpoint.Addresses, name)
 	})
@@ -124,7 +124,7 @@ func (p path) endsAt(listening int32, wanted func(portName string) bool) error {
 	var listed bool
 	var ports []int32
 	for _, slice := range p.slices {
-		if !slices.ContainsFunc(slice.Endpoints, p.self.is) {
+		if !slices.ContainsFunc(slice.Endpoints, p.self.Is) {
 			continue
 		}
 		listed = true

@@ -12,6 +12,9 @@ const (
 	WorkloadsPath = "/workloads/"
 	CheckPath     = "/check-policy"
 	ProbePath     = "/probe"
+	// These run every policy that fails closed, for the Pods that a node needs in order to work.
+	NodeCriticalMutatePath   = "/node-critical/mutate"
+	NodeCriticalValidatePath = "/node-critical/validate"
 )
 
 // A replica answers the dry run of graft status with warnings that start with these.

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/yamldoc"
 )
@@ -146,4 +147,9 @@ func VersionOf(s *Spec, name resource.Name) string {
 		}
 	}
 	return ""
+}
+
+// GatesPods reports whether the policy keeps some Pods from being created while Graft is down.
+func GatesPods(s *Spec) bool {
+	return !s.Warn && slices.ContainsFunc(s.Match, func(m Match) bool { return m.FailsClosed() && m.Covers(resource.Pods, apiserver.Create) })
 }

@@ -36,13 +36,13 @@ const maxCaches = 100
 // A Cluster implements mutate.Cluster.
 type Cluster struct {
 	*Caller
-	pool       *pool
-	namespace  string
-	client     kubernetes.Interface
-	dynamic    dynamic.Interface
-	metadata   metadata.Interface
-	flights    flightGroup
-	scaleReads *rate.Limiter
+	pool      *pool
+	namespace string
+	client    kubernetes.Interface
+	dynamic   dynamic.Interface
+	metadata  metadata.Interface
+	flights   flightGroup
+	rareReads *rate.Limiter
 
 	mu      sync.Mutex // held by those who replace caches
 	caches  atomic.Pointer[map[cacheKey]*resourceCache]
@@ -68,7 +68,7 @@ var tokensKey = cacheKey{resource.Secrets, tokens}
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 // Its caches take up at most budget bytes.
 func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
-	c := &Cluster{namespace: namespace, changed: func() {}, scaleReads: newReadLimiter()}
+	c := &Cluster{namespace: namespace, changed: func() {}, rareReads: newReadLimiter()}
 	c.Caller = NewCaller(c.token)
 	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
 	c.caches.Store(&map[cacheKey]*resourceCache{})
@@ -210,16 +210,17 @@ func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid s
 // Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
 func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
 	key := cacheKey{of, wholeObjects}
-	if _, scalable := resource.ScaleOf(of); scalable && (*c.caches.Load())[key] == nil {
-		return c.readScaled(ctx, of, namespace, name)
+	if _, scalable := resource.ScaleOf(of); (scalable || of == resource.Namespaces) && (*c.caches.Load())[key] == nil {
+		return c.readRare(ctx, of, namespace, name)
 	}
 	return c.read(ctx, key, namespace, name, "")
 }
 
-// readScaled reads a workload that is being scaled. That is too rare to be worth a cache.
-func (c *Cluster) readScaled(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
-	if err := c.scaleReads.Wait(ctx); err != nil {
-		return "", errors.New("too many workloads are being scaled at once")
+// readRare reads a workload that is being scaled, or the namespace of a node-critical Pod. Those
+// are too rare to be worth a cache.
+func (c *Cluster) readRare(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
+	if err := c.rareReads.Wait(ctx); err != nil {
+		return "", fmt.Errorf("too many %s are being read at once", of)
 	}
 	t, _ := of.Builtin()
 	object, err := c.dynamic.Resource(t.GroupVersionResource()).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})

@@ -23,15 +23,22 @@ type Settings struct {
 	URL string
 	// Exclude holds every namespace that policies must not see.
 	Exclude resource.Exclusions
+	// AdmitNodeCritical lets the Pods that a node needs be created while no replica answers.
+	AdmitNodeCritical bool
 }
 
-// entries returns the entries of one configuration, each with its own
+// Entries returns the entries of one configuration, each with its own
 // failurePolicy and no caBundle. The policies are sorted by name.
-func (s Settings) entries(kind webhookconfig.Kind, policies []*policy.Spec) []webhookconfig.Entry {
+func Entries(s Settings, kind webhookconfig.Kind, policies []*policy.Spec) []webhookconfig.Entry {
 	entries := []webhookconfig.Entry{}
 	if kind == webhookconfig.Validating {
 		entries = s.ownEntries()
 	}
+	entries = append(entries, s.policyEntries(kind, policies)...)
+	return append(entries, s.nodeCriticalEntries(kind, policies)...)
+}
+
+func (s Settings) policyEntries(kind webhookconfig.Kind, policies []*policy.Spec) (entries []webhookconfig.Entry) {
 	for _, p := range policies {
 		for i, match := range p.Match {
 			name := policy.EntryName(p.Name, i)
@@ -117,6 +124,7 @@ func (s Settings) policyEntry(name, path string, match policy.Match) webhookconf
 		expression := "!has(request.namespace) || !(" + strings.Join(tests, " || ") + ")"
 		entry.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "not-an-excluded-namespace", Expression: expression}}
 	}
+	entry.MatchConditions = append(entry.MatchConditions, s.recoveryConditions(&match)...)
 	return entry
 }
 

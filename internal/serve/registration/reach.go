@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"graft.sh/graft/internal/control/endpoints"
@@ -42,6 +43,13 @@ func (r *Route) CheckAddress(listening int32) error {
 		return nil
 	}
 	return r.Leads(r.settings.Port, listening)
+}
+
+// LeadsToOthers reports whether a replica of another rollout may be getting new connections.
+func (r *Route) LeadsToOthers(own *Rollout) bool {
+	return own.ReplicaSet != "" && r.Endpoints.MayHaveReady(func(endpoint discoveryv1.Endpoint) bool {
+		return replicaSetOf(endpoints.Name(endpoint)) != own.ReplicaSet
+	})
 }
 
 // Open says which ways are open at this moment, given this replica's readiness.

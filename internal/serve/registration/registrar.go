@@ -50,9 +50,11 @@ type Options struct {
 	// Name is the name of both configurations.
 	Name string
 	// Version is Graft's. Releases may make different entries of one policy.
-	Version  string
-	Rollout  *Rollout
-	Policies Policies
+	Version string
+	Rollout *Rollout
+	// OtherRollout, if set, reports whether a replica of another rollout may be getting new connections.
+	OtherRollout func() bool
+	Policies     Policies
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
 	// Misdirected, if set, says why entries with these Settings would not reach this replica.
@@ -88,6 +90,8 @@ type outcome struct {
 	provisional bool
 	// moving is set if some entry is yet to get this replica's address.
 	moving bool
+	// awaitsRollout is set if the entries may change once the other rollout has gone.
+	awaitsRollout bool
 	// yieldedAt is the time of the sync, if it left the entries to a newer rollout.
 	yieldedAt time.Time
 }
@@ -126,7 +130,9 @@ func (r *Registrar) SetReach(reach Reach) { r.reach.Store(&reach) }
 func (r *Registrar) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { r.watches.Run(ctx) })
-	due := func() bool { return r.last.due(*r.reach.Load(), r.options.Clock.Now()) }
+	due := func() bool {
+		return r.last.due(*r.reach.Load(), r.options.Clock.Now()) || (r.last.awaitsRollout && !r.options.OtherRollout())
+	}
 	r.loop.Run(ctx, Tick, due, func(ctx context.Context) error {
 		err := r.sync(ctx)
 		r.failure.Store(&err)

@@ -21,10 +21,11 @@ type Rollout struct {
 
 // NewRollout describes a process that starts now. The Pod's name is empty outside a cluster.
 func NewRollout(replicaSets appsv1client.ReplicaSetInterface, pod string) *Rollout {
-	// A ReplicaSet names its Pods after itself, with a dash and a random suffix.
-	replicaSet := pod[:max(strings.LastIndexByte(pod, '-'), 0)]
-	return &Rollout{webhookconfig.Identity{ReplicaSet: replicaSet, Started: time.Now().UTC()}, replicaSets}
+	return &Rollout{webhookconfig.Identity{ReplicaSet: replicaSetOf(pod), Started: time.Now().UTC()}, replicaSets}
 }
+
+// A ReplicaSet names its Pods after itself, with a dash and a random suffix.
+func replicaSetOf(pod string) string { return pod[:max(strings.LastIndexByte(pod, '-'), 0)] }
 
 // IsOutrankedBy reports whether other's rollout is newer and still wanted.
 //

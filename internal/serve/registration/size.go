@@ -13,7 +13,7 @@ const reservedBundle = 3 * trust.CASize
 // Size returns how many bytes a policy takes up in the fuller of the two configurations.
 func Size(s Settings, p *policy.Spec) (size int) {
 	for _, kind := range []webhookconfig.Kind{webhookconfig.Mutating, webhookconfig.Validating} {
-		size = max(size, sizeOf(s.entries(kind, []*policy.Spec{p}))-sizeOf(s.entries(kind, nil)))
+		size = max(size, sizeOf(s.policyEntries(kind, []*policy.Spec{p})))
 	}
 	return size
 }

@@ -38,9 +38,15 @@ func (r *Registrar) sync(ctx context.Context) error {
 	}
 	r.last = outcome{moving: r.options.moves(configs)}
 	reachable := r.reach.Load().suffices(r.last.moving)
+	// Replicas of the first release would answer the entries for node-critical Pods with an error,
+	// which lets such a Pod past every policy. So those entries wait until none can be left.
+	settings := r.options.Settings
+	if settings.AdmitNodeCritical && !hasNodeCriticalEntry(configs) && r.options.OtherRollout != nil && r.options.OtherRollout() {
+		settings.AdmitNodeCritical, r.last.awaitsRollout = false, true
+	}
 	var plans []plan
 	for _, config := range configs {
-		plans = append(plans, newPlan(config, r.options.entries(config.Kind, policies), reachable))
+		plans = append(plans, newPlan(config, Entries(settings, config.Kind, policies), reachable))
 	}
 	if len(configs) == 2 && handover.ValidatingFirst(len(configs[0].Entries), len(plans[0].entries)) {
 		slices.Reverse(configs)

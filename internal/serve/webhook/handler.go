@@ -3,6 +3,7 @@
 //
 // An answer is one of three. Allow and deny are HTTP 200. Anything that goes
 // wrong is a fault, an HTTP error, because only that lets failurePolicy decide.
+// The one exception is in critical.go.
 package webhook
 
 import (
@@ -55,6 +56,8 @@ type Options struct {
 	// Compiler tries the policies that are being applied.
 	Compiler *policystore.Compiler
 	Memory   memory.Budget
+	// Deadlocks returns warnings about policies that are being applied, and other webhooks.
+	Deadlocks func(context.Context, []*policy.Spec) []string
 	// Replica names this process in the answer to the dry run of graft status.
 	Replica string
 	Metrics *Metrics
@@ -84,6 +87,8 @@ type call struct {
 	name  string
 	known bool
 	body  string
+	// refusesOnFault is set if the entry fails open only for the time that no replica answers.
+	refusesOnFault bool
 	// decide answers the review.
 	decide func(*Handler, context.Context, *call, *mutate.Request) (mutate.Decision, error)
 }
@@ -103,6 +108,10 @@ func route(path string) call {
 		return call{webhook: "check-policy", decide: (*Handler).checkPolicies}
 	case policy.ProbePath:
 		return call{webhook: "probe", decide: (*Handler).answerDryRun}
+	case policy.NodeCriticalMutatePath:
+		return call{webhook: "node-critical", decide: (*Handler).mutateNodeCritical, refusesOnFault: true}
+	case policy.NodeCriticalValidatePath:
+		return call{webhook: "node-critical", decide: (*Handler).validateNodeCritical, refusesOnFault: true}
 	default:
 		return call{}
 	}
@@ -120,8 +129,17 @@ func failf(status int, format string, args ...any) error {
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start, c := time.Now(), route(r.URL.Path)
+	var uid string
+	if c.refusesOnFault {
+		uid = peekUID(r)
+	}
 	result, err := h.serve(w, r, &c)
-	if err != nil {
+	switch {
+	case err != nil && uid != "":
+		result = fault
+		h.logFault(&c, err, http.StatusOK)
+		writeRefusal(w, r, uid, err)
+	case err != nil:
 		result = h.writeFault(w, &c, err)
 	}
 	h.Metrics.observe(&c, result, time.Since(start))
@@ -187,16 +205,20 @@ func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome 
 			result = badRequest
 		}
 	}
-	// The message can quote the object, so it goes only to the requester.
-	if h.logs.Allow() {
-		h.Log.Info("Review failed", "webhook", c.webhook, "policy", c.policyLabel(), "rule", mutate.FailedRule(err), "status", status)
-	}
+	h.logFault(c, err, status)
 	body, _ := json.Marshal(metav1.Status{ // strings always marshal
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err),
 	})
 	writeJSON(w, status, body)
 	return result
+}
+
+// logFault leaves out the message. That can quote the object, so it goes only to the requester.
+func (h *Handler) logFault(c *call, err error, status int) {
+	if h.logs.Allow() {
+		h.Log.Info("Review failed", "webhook", c.webhook, "policy", c.policyLabel(), "rule", mutate.FailedRule(err), "status", status)
+	}
 }
 
 var jsonContentType = []string{"application/json"}

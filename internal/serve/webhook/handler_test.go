@@ -225,3 +225,16 @@ func TestARequestEndsBeforeTheAPIServerGivesUp(t *testing.T) {
 		}
 	}
 }
+
+func TestAFaultRefusesANodeCriticalPod(t *testing.T) {
+	f := start(t)
+	for want, object := range map[string]string{
+		"nested more than":   strings.Repeat("[", 1<<20),
+		"larger than 16 MiB": strings.Repeat(" ", maxReview) + "{}",
+	} {
+		status, answer := f.post(t, policy.NodeCriticalValidatePath, reviewOf("shop", object))
+		if status != http.StatusOK || !strings.Contains(answer, `"uid":"1","allowed":false`) || !strings.Contains(answer, want) {
+			t.Errorf("got %d %s, want a refusal with %q", status, answer, want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -56,7 +57,10 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 		c.refusals = append(c.refusals, err.Error())
 	}
 	if c.refusals == nil {
-		c.warnings = append(c.warnings, h.Cluster.Advise(ctx, c.specs)...)
+		// A replica that is slow to ask must not lose the other warnings by it.
+		patience, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		c.warnings = slices.Concat(h.Deadlocks(patience, c.specs), c.warnings, h.Cluster.Advise(ctx, c.specs))
 	}
 	return mutate.Decision{Denial: strings.Join(c.refusals, "; "), Warnings: c.warnings}, nil
 }

@@ -1,0 +1,143 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/serve/deadlock"
+	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/internal/serve/registration"
+	"graft.sh/graft/pkg/mutate"
+)
+
+const daemonSetController = "system:serviceaccount:kube-system:daemon-set-controller"
+
+func as(in *rig.Install, user string) kubernetes.Interface {
+	config := rest.CopyConfig(in.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: []string{"system:masters"}}
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+// createPluginPod creates what a DaemonSet's controller would for a network plugin, after an edit.
+func createPluginPod(in *rig.Install, user string, edit func(*corev1.Pod)) (*corev1.Pod, error) {
+	pod := rig.NewPod()
+	pod.Labels = map[string]string{appsv1.ControllerRevisionHashLabelKey: "1", "owner": "net"}
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "net", UID: "1", Controller: new(true)}}
+	pod.Spec.HostNetwork, pod.Spec.PriorityClassName = true, "system-node-critical"
+	edit(pod)
+	return as(in, user).CoreV1().Pods(in.Workloads).Create(in.T.Context(), pod, rig.DryRun)
+}
+
+func asItIs(*corev1.Pod) {}
+
+func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
+	in := install(t)
+	policy := func(name, rule string) string {
+		return "---\n" + strings.Replace(rig.LabelPolicy(name, in.Workloads, "yes"), "rules:", "rules:\n- "+rule, 1)
+	}
+	rig.Must(t, in.PutPolicy(t.Context(), "all",
+		// The first reads what the second adds, with the API server's defaults, so it must run again.
+		policy("a", `{name: pull, set: {metadata: {annotations: {pull: "${(object.spec.containers + object.spec.?initContainers.orValue([])).map(c, c.imagePullPolicy).join(' ')}"}}}}`)+
+			policy("b", `{name: sidecar, sidecar: {container: {name: side, image: side}}}`)+
+			policy("c", `{name: owner, require: "object.metadata.labels.owner != 'nobody' && 'system:masters' in request.userInfo.groups"}`)+
+			"---\n"+strings.Replace(rig.LabelPolicy("elsewhere", "elsewhere", "yes"), "grafted", "stray", 1)))
+	replica := in.Up(1)[0]
+	in.AwaitStatus()
+
+	critical := rig.Try(createPluginPod(in, daemonSetController, asItIs)).Must(t)
+	ordinary := rig.Try(createPluginPod(in, "ann", asItIs)).Must(t)
+	describe := func(pod *corev1.Pod) string {
+		return fmt.Sprint(pod.Labels, pod.Annotations, len(pod.Spec.InitContainers))
+	}
+	if describe(critical) != describe(ordinary) || critical.Annotations["pull"] != "IfNotPresent Always" {
+		t.Errorf("the plugin's Pod has %s, and another %s", describe(critical), describe(ordinary))
+	}
+	rig.Must(t, rig.ExpectText(replica.Metrics(), `outcome="patched",policy="",webhook="node-critical"`))
+	_, err := createPluginPod(in, daemonSetController, func(pod *corev1.Pod) { pod.Labels["owner"] = "nobody" })
+	expectError(t, err, "denied the request", `policy "c", rule "owner"`)
+	_, err = createPluginPod(in, daemonSetController, func(pod *corev1.Pod) { delete(pod.Labels, "owner") })
+	expectError(t, err, "denied the request", "no such key: owner")
+
+	replica.Kill()
+	for _, user := range []string{daemonSetController, "system:kube-controller-manager"} {
+		rig.Try(createPluginPod(in, user, asItIs)).Must(t)
+		for _, edit := range []func(*corev1.Pod){
+			func(pod *corev1.Pod) { pod.Spec.HostNetwork = false },
+			func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "system-cluster-critical" },
+			func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "" },
+			func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "ReplicaSet" },
+			func(pod *corev1.Pod) { pod.OwnerReferences = nil },
+			func(pod *corev1.Pod) { pod.Labels = nil },
+		} {
+			_, err = createPluginPod(in, user, edit)
+			expectError(t, err, "failed calling webhook")
+		}
+	}
+	_, err = createPluginPod(in, "ann", asItIs)
+	expectError(t, err, "failed calling webhook")
+
+	replica = in.Up(1, "--admit-node-critical-pods=false")[0]
+	replica.Kill()
+	rig.Await(t, "the flag to close the way", func() error {
+		_, err := createPluginPod(in, daemonSetController, asItIs)
+		return rig.ExpectText(fmt.Sprint(err), "failed calling webhook")
+	})
+}
+
+func TestAnAPIServersOwnWritesNeverWaitForGraft(t *testing.T) {
+	in := install(t)
+	rig.Must(t, in.PutPolicy(t.Context(), "label", strings.Replace(rig.LabelPolicy("label", in.Workloads, "yes"), "[pods]", "[services]", 1)))
+	replica := in.Up(1)[0]
+	in.AwaitStatus()
+	replica.Kill()
+	create := func(user string) error {
+		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "s"}, Spec: corev1.ServiceSpec{ClusterIP: "None"}}
+		_, err := as(in, user).CoreV1().Services(in.Workloads).Create(t.Context(), service, rig.DryRun)
+		return err
+	}
+	rig.Must(t, create("system:apiserver"))
+	expectError(t, create("ann"), "failed calling webhook")
+}
+
+func TestAPolicyThatWouldDeadlockWithAnotherWebhookIsWarnedOf(t *testing.T) {
+	in := install(t)
+	other := in.Namespace(t, "other", map[string]string{"gated-by": in.Home})
+	// The other's selector takes in only this test's namespace. Its server is down.
+	gate := func(namespace string) string {
+		return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s},
+  webhooks: [{name: gate.other.example, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: %[1]s, name: gate}},
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]}`,
+			other, namespace)
+	}
+	in.MustApply(t, gate(in.Home)+fmt.Sprintf(`
+---
+{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: gate}, spec: {selector: {app: gate}, ports: [{port: 443}]}}`, other))
+	config := func(selector string) []webhookconfig.Entry {
+		text := strings.Replace(rig.LabelPolicy("wide", "", "yes"), "matchLabels: {kubernetes.io/metadata.name: }", selector, 1)
+		settings := registration.Settings{Namespace: in.Home, Service: "real", Port: 443, Exclude: []string{in.Home}, AdmitNodeCritical: true}
+		return registration.Entries(settings, webhookconfig.Mutating, policystore.Specs(rig.Try(mutate.Load("p", []byte(text))).Must(t)))
+	}
+	// The rig's own Service leads out of the cluster, where no Pod can be gated.
+	in.MustApply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: real},
+  spec: {selector: {app.kubernetes.io/name: graft}, ports: [{port: 443}]}}`, in.Home))
+	find := func(selector string) string {
+		return strings.Join(rig.Try(deadlock.Find(t.Context(), in.Cluster, in.Configurations, config(selector))).Must(t), "\n")
+	}
+	rig.Must(t, rig.ExpectText(find("matchLabels: {gated-by: "+in.Home+"}"), `policy "wide" can deadlock`, "gate.other.example", "NotIn, values: ["+other+"]"))
+	if warnings := find("matchLabels: {gated-by: nobody}"); warnings != "" {
+		t.Errorf("a policy that leaves the other's Pods alone got: %s", warnings)
+	}
+	in.MustApply(t, gate("elsewhere"))
+	if warnings := find("matchLabels: {gated-by: " + in.Home + "}"); warnings != "" {
+		t.Errorf("with Graft's Pods left alone, it got: %s", warnings)
+	}
+}
