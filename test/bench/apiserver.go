@@ -18,6 +18,14 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 	byLabel := strings.NewReplacer("kubernetes.io/metadata.name: shop", "way: labelled", "name: shop", "name: labelled")
 	rig.Must(t, in.PutPolicy(t.Context(), "labelled", byLabel.Replace(testdata(t, "policy.yaml"))))
 	defer in.DeleteConfigMap("labelled")
+	// A second installation shows what the way out for node-critical Pods costs all others.
+	strict := cluster.Install(t, "--admit-node-critical-pods=false")
+	defer strict.DeleteConfigs()
+	for name, selector := range map[string]string{"strict-named": "kubernetes.io/metadata.name", "strict-labelled": "way"} {
+		renamed := strings.NewReplacer("kubernetes.io/metadata.name: shop", selector+": "+name, "name: shop", "name: "+name)
+		rig.Must(t, strict.PutPolicy(t.Context(), name, renamed.Replace(testdata(t, "policy.yaml"))))
+	}
+	defer startDirect(strict).Kill()
 	pod := jsontree.Literal(review).At("request", "object").Clone()
 	pod.At("metadata", "namespace").Remove()
 	pod.At("metadata", "managedFields").Remove()
@@ -32,6 +40,7 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 	}{
 		{name: "no webhook", namespace: "plain"}, {name: "MutatingAdmissionPolicy", namespace: "builtin"},
 		{name: "graft", namespace: "shop"}, {name: "graft, selecting by label", namespace: "labelled"},
+		{name: "strict, by name", namespace: "strict-named"}, {name: "strict, by label", namespace: "strict-labelled"},
 	}
 	for i, way := range ways {
 		if cluster.EnsureNamespace(t, way.namespace, map[string]string{"way": way.namespace}); i > 0 {

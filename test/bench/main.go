@@ -66,16 +66,20 @@ func bench(t rig.T) {
 	scaling(t)
 }
 
-// startGraft starts a replica that the API server reaches with nothing in between.
 func startGraft(t rig.T, cluster *rig.Cluster, policy string) (*rig.Install, *rig.Replica) {
 	in := cluster.Install(t)
 	rig.Must(t, in.PutPolicy(t.Context(), "bench", testdata(t, policy)))
+	return in, startDirect(in)
+}
+
+// startDirect starts a replica that the API server reaches with nothing in between.
+func startDirect(in *rig.Install) *rig.Replica {
 	replica := in.StartProgram(in.Binary, func(r *rig.Replica) []string {
 		return append(in.ServeArgs(r), "--service-port", strconv.Itoa(r.Port))
 	})
 	in.AwaitStatus()
 	in.Balancer.Leisurely.Store(true)
-	return in, replica
+	return replica
 }
 
 func graftTarget(name string, in *rig.Install, r *rig.Replica, path, review string, check func(string) error) *target {

@@ -86,16 +86,16 @@ func findFleet(t *testing.T) fleet {
 	return f
 }
 
-// cut loses a node until the test ends.
-func (f fleet) cut(node string) {
+// cut loses a node until it is mended.
+func (f fleet) cut(node string) (mend func()) {
 	rig.Try(rig.Run(f.T, f.tool, "cut", node)).Must(f.T)
-	f.T.Cleanup(func() {
+	return func() {
 		rig.Try(rig.Run(f.T, f.tool, "mend", node)).Must(f.T)
 		rig.Await(f.T, "the node to be back", func() error {
 			state := f.kubectl("get", "node", node, "-o", `jsonpath={.spec.taints}{.status.conditions[?(@.type=="Ready")].status}`)
 			return rig.Expect(state == "True", "it is %s", state)
 		})
-	})
+	}
 }
 
 // avoid moves the replicas off a node, and leaves it free.
@@ -161,7 +161,7 @@ func oneNodeIsLost(f fleet) {
 	load := f.load(f.workloads, "grafted")
 	load.AwaitMore(100)
 	victim := f.replicaInUse()
-	f.cut(victim.Spec.NodeName)
+	defer f.cut(victim.Spec.NodeName)()
 	rig.Await(f.T, "a replacement", func() error {
 		return rig.Expect(!slices.ContainsFunc(f.replicas(), func(p corev1.Pod) bool { return p.Name == victim.Name }), "none is due yet")
 	})
@@ -177,7 +177,7 @@ func anAPIServerIsLost(f fleet) {
 	defer f.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "2")
 	f.avoid(f.second)
 	replicas, start := f.replicas(), time.Now()
-	f.cut(f.second)
+	defer f.cut(f.second)()
 	rig.Must(f.T, f.PutPolicy(f.T.Context(), "later", rig.LabelPolicy("later", "elsewhere", "yes")))
 	defer f.DeleteConfigMap("later")
 	var took []time.Duration
@@ -234,8 +234,8 @@ func everyNodeIsLost(f fleet) {
 	load := rig.StartLoad(f.T, 100*time.Millisecond, admit, admit, admit)
 	load.AwaitMore(30)
 	start := time.Now()
-	f.cut(f.second)
-	f.cut(f.third)
+	defer f.cut(f.second)()
+	defer f.cut(f.third)()
 
 	f.MustApply(f.T, f.plugin("meanwhile")+"\n---\n"+workload("DaemonSet", f.workloads, "ordinary"))
 	pod := f.awaitPod("meanwhile")
