@@ -27,7 +27,7 @@ func TestAFileThatIsTooMuchIsRefusedByEveryCommand(t *testing.T) {
 		{[]string{"preview", "-p", "-"}, strings.NewReader(rig.ManyAliases(5000)), "aliases expand too far"},
 		{[]string{"rbac", "-p", "-"}, strings.NewReader(rig.ManyMergedKeys(60_000)), "more than 100000 fields"},
 		{[]string{"preview", "-p", policy, "-"}, strings.NewReader(manifest), "aliases expand too far"},
-		{[]string{"doctor", "-f", "-"}, endless{}, "stdin: the file is larger than 64 MiB"},
+		{[]string{"doctor", "-f", "-"}, endless{}, "stdin: too large: the file has more than 64 MiB"},
 	} {
 		var complaint strings.Builder
 		if code := run(t.Context(), c.args, c.input, io.Discard, &complaint); code != exitUsage || !strings.Contains(complaint.String(), c.want) {

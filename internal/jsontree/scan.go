@@ -18,6 +18,33 @@ const (
 	maxSpans = 1 << 15
 )
 
+// CountValues returns at least the number of nodes that reading all of a text would make.
+func CountValues(text string) (count int) {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case ',', '[', '{':
+			count++
+		case '"':
+			i = closingQuote(text, i)
+		}
+	}
+	return count
+}
+
+// closingQuote takes text that has not been checked, and gives its length if there is none.
+func closingQuote(text string, opening int) int {
+	for i := opening + 1; ; i++ {
+		next := strings.IndexByte(text[i:], '"')
+		if next < 0 {
+			return len(text)
+		}
+		i += next
+		if backslashes := i - len(strings.TrimRight(text[:i], `\`)); backslashes%2 == 0 {
+			return i
+		}
+	}
+}
+
 // A span is the extent of one large value.
 type span struct{ start, end int }
 

@@ -196,3 +196,11 @@ func TestEditsThatCancelOutGiveNoPatch(t *testing.T) {
 		t.Fatalf("got %s", patch)
 	}
 }
+
+func TestMarksInsideStringsAreNoValues(t *testing.T) {
+	for text, want := range map[string]int{`{"a":[1,2],"b":"[,{\",\\","c":3}`: 5, `["a,`: 1, `"`: 0} {
+		if got := jsontree.CountValues(text); got != want {
+			t.Errorf("%s has %d, want %d", text, got, want)
+		}
+	}
+}

@@ -40,7 +40,8 @@ func RealPolicies(prefix string, count, expressions int) string {
 
 // ManyAliases repeats a string of 100 KB.
 func ManyAliases(count int) string {
-	return idlePolicy("aliases", "- {name: r, each: containers, set: {args: [&a "+strings.Repeat("x", 100_000)+strings.Repeat(",*a", count)+"]}}")
+	args := "&a " + strings.Repeat("x", 100_000) + strings.Repeat(",*a", count)
+	return idlePolicy("aliases", "- {name: r, each: containers, set: {args: ["+args+"]}}")
 }
 
 // ManyMergedKeys has them all under one "<<".

@@ -156,6 +156,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle), Write: loop.StepTimeout},
 		Compiler:    compiler,
 		OthersReady: route.Endpoints.MayBeReady,
+		CheckAlone:  func() error { return route.CheckAlone(r.Pod) },
 		Dropped:     reviews.Forget,
 		Events:      r.events,
 		Clock:       r.Clock,
@@ -188,7 +189,9 @@ func (r *replica) findDeadlocks(ctx context.Context, policies []*policy.Spec) []
 		return nil
 	}
 	entries := slices.Concat(
-		registration.Entries(r.Settings, webhookconfig.Mutating, policies), registration.Entries(r.Settings, webhookconfig.Validating, policies))
+		registration.Entries(r.Settings, webhookconfig.Mutating, policies),
+		registration.Entries(r.Settings, webhookconfig.Validating, policies),
+	)
 	warnings, err := deadlock.Find(ctx, r.client, r.Configurations, entries)
 	if err != nil {
 		r.Log.Info("Cannot check a policy for deadlocks with other webhooks", "reason", err.Error())
@@ -198,14 +201,13 @@ func (r *replica) findDeadlocks(ctx context.Context, policies []*policy.Spec) []
 
 func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper, route *registration.Route) {
 	address := loop.Latch(func() error { return route.CheckAddress(r.Listening) })
-	rollout := registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod)
 	registrar := registration.New(registration.Options{
 		Settings:     r.Settings,
 		Client:       r.client,
 		Name:         r.Configurations,
 		Version:      r.Version,
-		Rollout:      rollout,
-		OtherRollout: func() bool { return route.LeadsToOthers(rollout) },
+		Rollout:      registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
+		OtherRollout: func() bool { return route.CheckAlone(r.Pod) != nil },
 		Policies:     store,
 		Bundle:       keeper.Bundle,
 		Misdirected: func() error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/labels"
@@ -71,7 +72,7 @@ type Defaulting struct{ Before, After string }
 
 // Admit mutates and then validates. The policies are sorted by name.
 func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
-	s := &simulation{a, cluster, Mutate(ctx, policies, cluster, a)}
+	s := &simulation{Admission: a, cluster: cluster, result: Mutate(ctx, policies, cluster, a)}
 	if s.result.Refusals == nil {
 		s.validate(ctx, policies)
 	}
@@ -80,7 +81,7 @@ func Admit(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluste
 
 // Mutate runs only the mutating phase.
 func Mutate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
-	s := &simulation{a, cluster, Result{Object: a.Object}}
+	s := &simulation{Admission: a, cluster: cluster, result: Result{Object: a.Object}}
 	lastChange := 0
 	for i, p := range policies {
 		if s.call(ctx, p, false) {
@@ -101,7 +102,7 @@ func Mutate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Clust
 
 // Validate runs only the validating phase.
 func Validate(ctx context.Context, policies []*mutate.Policy, cluster mutate.Cluster, a Admission) Result {
-	s := &simulation{a, cluster, Result{Object: a.Object}}
+	s := &simulation{Admission: a, cluster: cluster, result: Result{Object: a.Object}}
 	s.validate(ctx, policies)
 	return s.result
 }
@@ -110,6 +111,8 @@ type simulation struct {
 	Admission
 	cluster mutate.Cluster
 	result  Result
+	// namespace reads the namespace once. It is nil until that is needed.
+	namespace func() (string, error)
 }
 
 func (s *simulation) validate(ctx context.Context, policies []*mutate.Policy) {
@@ -168,18 +171,21 @@ func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, fail
 		if s.Resource == resource.Namespaces {
 			selected = apiserver.Selects(&m.NamespaceSelector, object)
 		} else if s.Namespace != "" && m.NamespaceSelector.Size() > 0 {
-			namespace, err := s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace)
-			if err != nil {
-				return false, m.FailsClosed() && !p.Warn, fmt.Errorf("policy %q: %w", p.Name, err)
+			if s.namespace == nil {
+				s.namespace = sync.OnceValues(func() (string, error) { return s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace) })
 			}
-			selected = apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
+			namespace, unread := s.namespace()
+			if unread != nil { // the match may apply, so its failurePolicy counts
+				err = fmt.Errorf("policy %q: %w", p.Name, unread)
+			}
+			selected = unread != nil || apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
 		}
 		if selected {
 			matched = true
 			failsClosed = failsClosed || (m.FailsClosed() && !p.Warn)
 		}
 	}
-	return matched, failsClosed, nil
+	return matched, failsClosed, err
 }
 
 func (s *simulation) whyNoMatch(p *mutate.Policy) string {

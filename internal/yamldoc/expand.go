@@ -50,7 +50,7 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
 	e.nodes--
 	e.bytes -= len(node.Value)
 	if e.nodes < 0 || e.bytes < 0 || depth > maxDepth {
-		return nil, Errorf(node, "the document is nested too deeply, or its aliases expand too far")
+		return nil, Errorf(node, "%w: the document is nested too deeply, or its aliases expand too far", ErrTooLarge)
 	}
 	if node.Kind == yaml.AliasNode {
 		named, err := e.expand(node.Alias, depth+1)
@@ -106,7 +106,7 @@ func (e *expander) mergeKeys(mapping *yaml.Node) error {
 		}
 	}
 	if e.nodes < 0 {
-		return Errorf(mapping, "the document's merge keys (<<) expand too far")
+		return Errorf(mapping, "%w: the document's merge keys (<<) expand too far", ErrTooLarge)
 	}
 	mapping.Content = pairs
 	return nil

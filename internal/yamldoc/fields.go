@@ -99,7 +99,7 @@ func List(read Reader) Reader {
 func AtMost(items int, read Reader) Reader {
 	return func(node *yaml.Node) error {
 		if node.Kind == yaml.SequenceNode && len(node.Content) > items {
-			return Errorf(node, "the list has %d items, and may have at most %d", len(node.Content), items)
+			return Errorf(node, "%w: the list has %d items, and may have at most %d", ErrTooLarge, len(node.Content), items)
 		}
 		return read(node)
 	}

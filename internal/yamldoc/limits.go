@@ -1,11 +1,16 @@
 package yamldoc
 
+import "errors"
+
 // Limits bound the memory and time that a file takes to read.
 type Limits struct {
 	Bytes int
 	// Values is the number of fields and list items.
 	Values int
 }
+
+// ErrTooLarge means that a file may well be sound, but is beyond a limit.
+var ErrTooLarge = errors.New("too large")
 
 // aliasBytes is how much text aliases may add to a file.
 const aliasBytes = 4 << 20

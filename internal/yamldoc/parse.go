@@ -86,14 +86,14 @@ func UTF8(data []byte) ([]byte, error) {
 // keys are expanded. The nodes may be shared, and must not be changed.
 func Parse(data []byte, limits Limits) ([]*yaml.Node, error) {
 	if len(data) > limits.Bytes {
-		return nil, fmt.Errorf("the file is larger than %d MiB; split it", limits.Bytes>>20)
+		return nil, fmt.Errorf("%w: the file has more than %d MiB; split it", ErrTooLarge, limits.Bytes>>20)
 	}
 	text, err := UTF8(data)
 	if err != nil {
 		return nil, err
 	}
 	if countValues(text) > limits.Values {
-		return nil, fmt.Errorf("the file has more than %d fields and list items; split it", limits.Values)
+		return nil, fmt.Errorf("%w: the file has more than %d fields and list items; split it", ErrTooLarge, limits.Values)
 	}
 	var documents []*yaml.Node
 	expander := newExpander(text, limits)

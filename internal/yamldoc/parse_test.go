@@ -33,7 +33,7 @@ func TestAFileThatIsTooMuchIsRefused(t *testing.T) {
 		"merges within merges":     {strings.Repeat("{<<: ", 150) + "{" + numbered(9000, "k%d: 1,") + strings.Repeat("}", 151), "merge keys (<<) expand too far"},
 		"many items":               {"[" + strings.Repeat("1,", 100_001) + "]", "more than 100000 fields and list items"},
 		"many documents":           {strings.Repeat("---\n", 100_001), "more than 100000 fields and list items"},
-		"many bytes":               {strings.Repeat("#", 4<<20+1), "larger than 4 MiB"},
+		"many bytes":               {strings.Repeat("#", 4<<20+1), "more than 4 MiB"},
 	} {
 		if _, err := Parse([]byte(c.text), limits); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
@@ -42,7 +42,7 @@ func TestAFileThatIsTooMuchIsRefused(t *testing.T) {
 }
 
 func TestMergingTakesWorkInProportionToTheKeys(t *testing.T) {
-	allocated := func(keys int) int64 {
+	allocated := func(keys int) uint64 {
 		text := []byte("k0: own\n<<:\n" + numbered(keys, "  k%d: merged\n"))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -51,7 +51,7 @@ func TestMergingTakesWorkInProportionToTheKeys(t *testing.T) {
 		if err != nil || len(documents[0].Content) != 2*keys || Get(documents[0], "k0").Value != "own" {
 			t.Fatalf("%d keys were not merged: %v", keys, err)
 		}
-		return int64(after.TotalAlloc - before.TotalAlloc)
+		return after.TotalAlloc - before.TotalAlloc
 	}
 	if few, many := allocated(4000), allocated(40_000); many > 15*few {
 		t.Errorf("4,000 keys take %d bytes, and 40,000 take %d", few, many)

@@ -98,7 +98,8 @@ func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing
 	}
 	var err error
 	for more := true; more && err == nil; {
-		request := client.Get().AbsPath(root, t.Group, t.Version).NamespaceIfScoped(what.namespace, what.namespace != "").Resource(t.Resource)
+		request := client.Get().AbsPath(root, t.Group, t.Version).NamespaceIfScoped(what.namespace, what.namespace != "").
+			Resource(t.Resource)
 		var page metav1.ListMeta
 		page, err = lists.Each(ctx, request, lists.Whole, options, func(object *json.RawMessage) error {
 			if !matters(*object) {

@@ -66,7 +66,8 @@ func (e *exam) findings() []Finding {
 	}
 	slices.SortStableFunc(e.results, func(a, b result) int {
 		return cmp.Or(cmp.Compare(urgency(b), urgency(a)), cmp.Compare(b.reach, a.reach),
-			strings.Compare(a.webhook.config.Name, b.webhook.config.Name), cmp.Compare(slices.Index(order, a.id), slices.Index(order, b.id)))
+			strings.Compare(a.webhook.config.Name, b.webhook.config.Name),
+			cmp.Compare(slices.Index(order, a.id), slices.Index(order, b.id)))
 	})
 	type problem struct {
 		id, host, evidence, fix string

@@ -21,7 +21,8 @@ func budgetBlocksDrain(e *exam, _ *webhook, b *backend) *verdict {
 	for _, budget := range e.budgets {
 		// It may cover more workloads than the webhook's. A drain leaves a DaemonSet's Pods alone.
 		covers := func(w workload) bool {
-			return w.Namespace == budget.Namespace && w.Kind != daemonSets && apiserver.Selects(budget.Spec.Selector, labels.Set(w.Spec.Template.Labels))
+			return w.Namespace == budget.Namespace && w.Kind != daemonSets &&
+				apiserver.Selects(budget.Spec.Selector, labels.Set(w.Spec.Template.Labels))
 		}
 		replicas := 0
 		for _, w := range e.workloads {
@@ -32,7 +33,8 @@ func budgetBlocksDrain(e *exam, _ *webhook, b *backend) *verdict {
 		least, most := budget.Spec.MinAvailable, budget.Spec.MaxUnavailable
 		blocks := (least != nil && scaled(least, replicas, true) >= replicas) || (most != nil && scaled(most, replicas, true) == 0)
 		if blocks && replicas > 0 && slices.ContainsFunc(b.workloads, covers) {
-			return found(Warning, "PodDisruptionBudget %s lets none of the Pods of Service %s be evicted, so a drain of their node never ends.",
+			return found(Warning,
+				"PodDisruptionBudget %s lets none of the Pods of Service %s be evicted, so a drain of their node never ends.",
 				budget.Name, b).fixed("Run at least 2 replicas, and give the budget maxUnavailable: 1.")
 		}
 	}

@@ -42,6 +42,7 @@ type connections struct {
 type conn struct {
 	net.Conn
 	from      netip.Addr
+	accepted  time.Time
 	busy      bool // guarded by the listener's mutex
 	dismissed atomic.Bool
 }
@@ -51,7 +52,7 @@ func (l *connections) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: accepted}
+	c := &conn{Conn: accepted, accepted: time.Now()}
 	if address, ok := accepted.RemoteAddr().(*net.TCPAddr); ok {
 		c.from = address.AddrPort().Addr()
 	}
@@ -81,11 +82,18 @@ func (l *connections) admit(c *conn) bool {
 }
 
 func (l *connections) mostDispensable() (choice *conn) {
-	held := map[netip.Addr]int{}
+	held, busy := map[netip.Addr]int{}, 0
 	for _, c := range l.open {
 		held[c.from]++
+		if c.busy {
+			busy++
+		}
 	}
 	for _, c := range l.open {
+		// Under real overload a new connection is about to carry a request, which may not be sent again.
+		if busy > l.limit/2 && time.Since(c.accepted) < farewellTimeout {
+			continue
+		}
 		if !c.busy && (choice == nil || held[c.from] > held[choice.from]) {
 			choice = c
 		}
@@ -143,7 +151,7 @@ func (c *conn) abort() {
 	if secured, ok := c.Conn.(*patientConn); ok {
 		_ = secured.secured.NetConn().Close()
 	} else {
-		_ = c.Conn.Close()
+		_ = c.Close()
 	}
 }
 

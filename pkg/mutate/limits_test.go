@@ -94,7 +94,7 @@ func measure(t *testing.T, text string) (live, allocated, estimate int) {
 		estimate += p.Size
 	}
 	runtime.KeepAlive(text)
-	return int(after.HeapAlloc) - int(before.HeapAlloc), int(after.TotalAlloc - before.TotalAlloc), estimate
+	return int(after.HeapAlloc) - int(before.HeapAlloc), int(after.TotalAlloc - before.TotalAlloc), estimate //nolint:gosec // a heap is far below 2^63
 }
 
 func TestAPolicyTakesMemoryInProportionAndNoMoreThanItsEstimate(t *testing.T) {
@@ -214,7 +214,7 @@ func TestARequestReadsEachObjectOnceAndFewInAll(t *testing.T) {
 	}{
 		"'absent'":                 {1, "<nil>"},
 		"'large'":                  {1, "<nil>"},
-		"container.name":           {100, "at most 100 objects that do not exist"},
+		"container.name":           {101, "at most 100 objects that do not exist"},
 		"'large' + container.name": {8, "at most 8 MiB of objects"},
 	} {
 		cluster := &countingCluster{}

@@ -14,19 +14,22 @@ func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, 
 	if known {
 		return answer.object, answer.err
 	}
-	switch {
-	case seen.missing == maxMissing:
-		return nil, hostError{fmt.Errorf("one request may look up at most %d objects that do not exist", maxMissing)}
-	case seen.bytes > maxLookedUp:
+	if seen.missing > maxMissing {
+		return nil, errTooManyMissing
+	}
+	if seen.bytes > maxLookedUp {
 		return nil, hostError{fmt.Errorf("one request may look up at most %d MiB of objects", maxLookedUp>>20)}
 	}
 	text, err := r.cluster.Get(r.ctx, of, namespace, name)
 	answer.object, answer.err = parseAnswer(text, err)
-	seen.answers[key] = answer
 	seen.bytes += len(text)
 	if text == "" {
 		seen.missing++
 	}
+	if seen.missing > maxMissing {
+		answer.err = errTooManyMissing
+	}
+	seen.answers[key] = answer
 	return answer.object, answer.err
 }
 
@@ -35,6 +38,8 @@ const (
 	maxMissing  = 100
 	maxLookedUp = 8 << 20
 )
+
+var errTooManyMissing = hostError{fmt.Errorf("one request may look up at most %d objects that do not exist", maxMissing)}
 
 // lookups are what one request has looked up.
 type lookups struct {

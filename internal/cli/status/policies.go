@@ -14,7 +14,8 @@ import (
 )
 
 func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
-	observed, err := policystore.Observe(ctx, policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState})
+	location := policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState}
+	observed, err := policystore.Observe(ctx, location)
 	if err != nil {
 		return err
 	}

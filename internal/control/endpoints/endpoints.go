@@ -71,9 +71,7 @@ func NewWatcher(client kubernetes.Interface, namespace, service string) *Watcher
 
 // AnyReady reports whether some endpoint is ready. To a replica that is not
 // ready itself, that means another one is.
-func (w *Watcher) AnyReady() bool { return w.HasReady(anyEndpoint) }
-
-func anyEndpoint(discoveryv1.Endpoint) bool { return true }
+func (w *Watcher) AnyReady() bool { return w.HasReady(func(discoveryv1.Endpoint) bool { return true }) }
 
 // HasReady reports whether some ready endpoint passes a test.
 func (w *Watcher) HasReady(is func(discoveryv1.Endpoint) bool) bool {
@@ -82,10 +80,5 @@ func (w *Watcher) HasReady(is func(discoveryv1.Endpoint) bool) bool {
 	})
 }
 
-// MayHaveReady is HasReady, but errs toward yes until the endpoints are known.
-func (w *Watcher) MayHaveReady(is func(discoveryv1.Endpoint) bool) bool {
-	return errors.Is(w.Err(), watch.ErrSyncing) || w.HasReady(is)
-}
-
 // MayBeReady is AnyReady, but errs toward yes until the endpoints are known.
-func (w *Watcher) MayBeReady() bool { return w.MayHaveReady(anyEndpoint) }
+func (w *Watcher) MayBeReady() bool { return errors.Is(w.Err(), watch.ErrSyncing) || w.AnyReady() }

@@ -45,6 +45,7 @@ func FindSelf(config *rest.Config) Self {
 	return self
 }
 
+// Is reports whether an endpoint is this process.
 func (s Self) Is(endpoint discoveryv1.Endpoint) bool {
 	return slices.ContainsFunc(s.Names, func(name string) bool {
 		return name == Name(endpoint) || slices.Contains(endpoint.Addresses, name)

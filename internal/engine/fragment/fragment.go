@@ -134,7 +134,8 @@ func (c Compiler) compileList(f *Fragment, node *yaml.Node) error {
 		}
 		if f.shape.Keys != nil && kid.constant != nil {
 			key := firstKey(f.shape, kid.constant)
-			if slices.ContainsFunc(constants[key], func(other *jsontree.Node) bool { return apiserver.SameItem(f.shape, other, kid.constant) }) {
+			isSame := func(other *jsontree.Node) bool { return apiserver.SameItem(f.shape, other, kid.constant) }
+			if slices.ContainsFunc(constants[key], isSame) {
 				return yamldoc.Errorf(item, "%s: an earlier item has the same %s", f.path, f.shape.Keys[0])
 			}
 			constants[key] = append(constants[key], kid.constant)

@@ -151,5 +151,6 @@ func VersionOf(s *Spec, name resource.Name) string {
 
 // GatesPods reports whether the policy keeps some Pods from being created while Graft is down.
 func GatesPods(s *Spec) bool {
-	return !s.Warn && slices.ContainsFunc(s.Match, func(m Match) bool { return m.FailsClosed() && m.Covers(resource.Pods, apiserver.Create) })
+	gates := func(m Match) bool { return m.FailsClosed() && m.Covers(resource.Pods, apiserver.Create) }
+	return !s.Warn && slices.ContainsFunc(s.Match, gates)
 }

@@ -38,7 +38,7 @@ func Load(ctx context.Context, file string, data []byte) iter.Seq2[*Policy, erro
 			case names[p.Name]:
 				err = yamldoc.Errorf(yamldoc.Get(documents[i], "name"), "an earlier policy is also named %q", p.Name)
 			case size > maxFileSize:
-				err = fmt.Errorf("%w: its policies would take more than %d MiB of memory; split it", ErrTooLarge, maxFileSize>>20)
+				err = fmt.Errorf("%w: its policies would take more than %d MiB of memory; split it", yamldoc.ErrTooLarge, maxFileSize>>20)
 			case !yield(p, nil):
 				return
 			}

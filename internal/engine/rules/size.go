@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"errors"
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
@@ -30,15 +29,12 @@ const (
 // FileLimits returns the limits on the text of a policy file.
 func FileLimits() yamldoc.Limits { return yamldoc.Limits{Bytes: 4 << 20, Values: 100_000} }
 
-// ErrTooLarge means that a policy may well be sound, but would take too much memory.
-var ErrTooLarge = errors.New("too large")
-
 // charge adds to the policy's size. Once it has failed, it always does.
 func (c *compiler) charge(bytes int) error {
 	c.policy.Size += bytes
 	if c.policy.Size > MaxPolicySize {
 		return fmt.Errorf("%w: the policy would take more than %d MiB of memory; split it, or match fewer resources",
-			ErrTooLarge, MaxPolicySize>>20)
+			yamldoc.ErrTooLarge, MaxPolicySize>>20)
 	}
 	return c.ctx.Err()
 }

@@ -74,7 +74,8 @@ func bounds(env *cel.Env) (options []cel.EnvOption, _ error) {
 					return original.Function(args...)
 				}
 			})
-			options = append(options, cel.Function(name, cel.MemberOverload(overload.ID(), overload.ArgTypes(), overload.ResultType(), bounded)))
+			rebound := cel.MemberOverload(overload.ID(), overload.ArgTypes(), overload.ResultType(), bounded)
+			options = append(options, cel.Function(name, rebound))
 		}
 	}
 	return options, nil

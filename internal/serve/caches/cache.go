@@ -178,10 +178,12 @@ func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (
 	}
 	if held, ok := b.shelf.get(namespace, name); ok && (uid == "" || uid == held.uid) {
 		// What is no longer watched must not be believed. What a first list has brought so far is fresh.
-		if err := b.feed.Err(); err != nil && !errors.Is(err, watch.ErrSyncing) {
+		switch err := b.feed.Err(); {
+		case err == nil || errors.Is(err, watch.ErrSyncing):
+			return held.json, nil
+		case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
 			return "", s.err()
 		}
-		return held.json, nil
 	}
 	key := strings.Join([]string{fmt.Sprintf("%p", s), namespace, name, uid}, "/")
 	if _, missing := s.missing.Get(key); missing {

@@ -30,6 +30,8 @@ type shelf struct {
 	// list counts the lists that have begun, and partialSince is the latest of them during or after
 	// which an object was left out. It is zero if the shelf has them all.
 	list, partialSince int
+	// leftOut counts the bytes that were dropped since the latest list began.
+	leftOut int
 }
 
 // cached is what is kept of an object.
@@ -73,6 +75,7 @@ func (p *pool) makeRoom() (overflowed bool) {
 		average := largest.used / len(largest.objects)
 		for name, object := range largest.objects {
 			if object.size(name) >= average {
+				largest.leftOut += object.size(name)
 				largest.remove(name)
 				break
 			}
@@ -123,6 +126,7 @@ func (s *shelf) Relist() (put func(metav1.Object), finish func()) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	s.list++
+	s.leftOut = 0
 	return s.Put, func() {
 		s.pool.mu.Lock()
 		defer s.pool.mu.Unlock()
@@ -138,7 +142,11 @@ func (s *shelf) Relist() (put func(metav1.Object), finish func()) {
 }
 
 // WantsRelist reports whether what was left out may fit by now.
-func (s *shelf) WantsRelist() bool { return s.isPartial() && s.pool.inUse() < s.pool.limit/2 }
+func (s *shelf) WantsRelist() bool {
+	s.pool.mu.RLock()
+	defer s.pool.mu.RUnlock()
+	return s.partialSince > 0 && s.pool.limit-s.pool.used >= min(s.leftOut, s.pool.limit/2)
+}
 
 func (s *shelf) close() {
 	s.pool.mu.Lock()

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	"graft.sh/graft/internal/control/list"
@@ -99,7 +100,7 @@ func (s *search) addEntries(ref webhookconfig.Ref, entries []webhookconfig.Entry
 }
 
 func namesPods(rule admissionregistrationv1.RuleWithOperations) bool {
-	return slices.ContainsFunc(rule.Resources, func(name string) bool { return slices.Contains([]string{"pods", "pods/*", "*", "*/*"}, name) })
+	return sets.New(rule.Resources...).HasAny("pods", "pods/*", "*", "*/*")
 }
 
 // A workload is what the doctor needs of a Deployment, StatefulSet or DaemonSet.

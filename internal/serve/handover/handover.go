@@ -54,7 +54,8 @@ type Entries struct {
 // asOf is now for a replica that never reads the entries.
 func (e Entries) asOf(now time.Time) time.Time { return cmp.Or(e.ReadAt, now) }
 
-func (e Entries) mayCall(policy string) bool {
+// MayCall reports whether some entry may call a policy.
+func (e Entries) MayCall(policy string) bool {
 	return e.Unreadable || slices.Contains(e.Policies, policy)
 }
 
@@ -140,7 +141,7 @@ func (r Rules) deleted(old *Roster, v View, now time.Time) map[string]deleted {
 		case v.InForce[name] != nil:
 			delete(all, name) // it is still in force, or has come back
 			continue
-		case v.Entries.mayCall(name) || v.Entries.asOf(now).Before(d.settled):
+		case v.Entries.MayCall(name) || v.Entries.asOf(now).Before(d.settled):
 			d.until = time.Time{}
 		case d.until.IsZero():
 			// Its last entry is gone for good, and an API server may not know yet.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/yamldoc"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -21,6 +21,10 @@ type decider struct {
 	caches   Caches
 	// othersReady reports whether another replica is ready.
 	othersReady func() bool
+	// checkAlone fails while a replica of another rollout may be getting requests.
+	checkAlone func() error
+	// inherited holds the versions that were stored, but not in force, when this replica started.
+	inherited map[*policy.Spec]bool
 }
 
 // A decision follows from one snapshot. It never changes once made.
@@ -34,10 +38,14 @@ type decision struct {
 	memory int
 	// crowded is set if a file waits for the roster to let go of earlier versions.
 	crowded bool
+	// awaitsRollout is set if one waits for the replicas of another rollout to go.
+	awaitsRollout bool
 }
 
 // decide compiles until ctx ends. Caches that it starts run until lifetime ends.
-func (d *decider) decide(ctx, lifetime context.Context, old *decision, snap snapshot, entries handover.Entries, now time.Time) (*decision, error) {
+func (d *decider) decide(
+	ctx, lifetime context.Context, old *decision, snap snapshot, entries handover.Entries, now time.Time,
+) (*decision, error) {
 	known := snap.saved
 	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
 		known.policies = merged(known.policies, old.Saved)
@@ -49,13 +57,22 @@ func (d *decider) decide(ctx, lifetime context.Context, old *decision, snap snap
 	load := loader(d.library.load)
 	known = asSavedToday(known, load)
 	d.caches.Prepare(lifetime, specsInPlay(old, known, snap.files, load))
+	d.noteInherited(snap.files, known, load)
 
-	next := &decision{Resolution: resolveWithin(snap.files, known, load, d.caches.Check), crowded: d.library.awaitsLeavers()}
+	next := &decision{crowded: d.library.awaitsLeavers()}
+	next.Resolution = resolveWithin(snap.files, known, load, func(p *policy.Spec) error {
+		// The earlier rollout may have less memory, or be an older release. It could not answer for the policy.
+		if err := d.checkAlone(); err != nil && d.inherited[p] {
+			next.awaitsRollout = true
+			return err
+		}
+		return d.caches.Check(p)
+	})
 	next.text = map[string]int{}
 	for _, source := range snap.sources.all {
 		next.text[source.object.Name] = source.size
 	}
-	d.noteShortages(&next.Resolution, load)
+	d.noteShortages(&next.Resolution, load, entries)
 
 	deleted := deletedAfter(known, next.Saved, now)
 	next.roster = d.handover.Advance(old.roster, viewOf(&next.Resolution, deleted, load, entries), now)
@@ -64,6 +81,18 @@ func (d *decider) decide(ctx, lifetime context.Context, old *decision, snap snap
 	next.stored = next.state.equal(asSavedToday(snap.saved, load))
 	next.memory = d.library.held().total()
 	return next, nil
+}
+
+func (d *decider) noteInherited(files []File, saved savedState, load loader) {
+	inherited := map[*policy.Spec]bool{}
+	for _, file := range files {
+		for _, v := range load(file).versions {
+			if p := &v.Policy.Spec; (d.inherited == nil || d.inherited[p]) && saved.policies[p.Name].Text != v.Text {
+				inherited[p] = true
+			}
+		}
+	}
+	d.inherited = inherited
 }
 
 func merged(base, over map[string]File) map[string]File {
@@ -102,7 +131,7 @@ func specsInPlay(old *decision, saved savedState, files []File, load loader) []*
 }
 
 // noteShortages adds what a lack of memory does to the policies that are saved.
-func (d *decider) noteShortages(r *Resolution, load loader) {
+func (d *decider) noteShortages(r *Resolution, load loader, entries handover.Entries) {
 	for _, name := range slices.Sorted(maps.Keys(r.Saved)) {
 		if v, inForce := r.InForce[name]; inForce {
 			if err := d.caches.Overflow(&v.Policy.Spec); err != nil {
@@ -112,7 +141,9 @@ func (d *decider) noteShortages(r *Resolution, load loader) {
 		}
 		// A replica with more memory, or of a release with no limits, may have the policy in force.
 		// This one must not take its entries away, or its place.
-		if err := load(r.Saved[name]).err; (lacksRoom(err) || errors.Is(err, rules.ErrTooLarge)) && d.othersReady() {
+		err := load(r.Saved[name]).err
+		mayBeServed := d.othersReady() && (entries.ReadAt.IsZero() || entries.MayCall(name))
+		if mayBeServed && (lacksRoom(err) || errors.Is(err, yamldoc.ErrTooLarge)) {
 			r.Loading = err
 		}
 	}

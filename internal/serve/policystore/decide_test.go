@@ -20,9 +20,12 @@ type testReplica struct {
 
 func newTestReplica(room Room) *testReplica {
 	return &testReplica{
-		decider: decider{library{compiler: NewCompiler(room)}, testRules, warmCaches{}, func() bool { return false }},
-		last:    &decision{roster: &handover.Roster{}},
-		now:     time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		decider: decider{
+			library: library{compiler: NewCompiler(room)}, handover: testRules, caches: warmCaches{},
+			othersReady: func() bool { return false }, checkAlone: func() error { return nil },
+		},
+		last: &decision{roster: &handover.Roster{}},
+		now:  time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
 }
 

@@ -61,33 +61,37 @@ func (l *library) update(ctx context.Context, files []File, saved savedState, fo
 			l.shelve(file, s)
 		}
 	}
+	var current *stock // nil when it must be taken anew
+	edited := saved.places()
 	for i, file := range wanted {
 		s := l.files[file]
 		if s != nil && s.needs == nil {
 			continue
 		}
-		stock := l.takeStock(files, saved, former, file)
+		if current == nil || edited[file.String()] {
+			current = new(l.takeStock(files, saved, former, file))
+		}
+		stock := *current
 		if i < savedCount {
 			stock.room.lasting = l.compiler.room.Memory + l.compiler.room.Spare
 		}
-		if s != nil && !stock.room.covers(*s.needs) {
-			continue
+		if s == nil || stock.room.covers(*s.needs) {
+			s = l.compile(ctx, file, stock)
 		}
-		s = l.compile(ctx, file, stock)
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("compiling %s: %w", file, err)
 		}
 		l.shelve(file, s)
+		if s.versions != nil || edited[file.String()] {
+			current = nil
+		}
 	}
 	return nil
 }
 
 // byPrecedence puts first the edits of what is in force, and last the files that have been refused before.
 func (l *library) byPrecedence(files []File, saved savedState) []File {
-	inForce := map[string]bool{}
-	for _, file := range saved.policies {
-		inForce[file.String()] = true
-	}
+	inForce := saved.places()
 	var edits, fresh, refused []File
 	for _, file := range files {
 		switch {

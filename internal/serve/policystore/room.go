@@ -62,8 +62,8 @@ func (r Room) errMemory() error {
 func checkStored(before, after size) error {
 	switch {
 	case after.entries > max(before.entries, maxEntryBytes):
-		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, and at most %d leave room for a CA rotation; "+
-			"put rules with the same match in one policy", after.entries, maxEntryBytes))
+		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, "+
+			"and at most %d leave room for a CA rotation; put rules with the same match in one policy", after.entries, maxEntryBytes))
 	case after.saved > max(before.saved, maxSavedBytes):
 		return noRoom(fmt.Sprintf("the saved state, a ConfigMap of at most 1 MiB, has %d bytes for policies and they need %d; "+
 			"shorten or delete some", maxSavedBytes, after.saved))
@@ -130,4 +130,4 @@ func refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved sa
 }
 
 const errLeaving noRoom = "there is no room until earlier versions are let go, which takes up to a minute; " +
-	"if this lasts, change fewer policies at a time"
+	"if this lasts, change fewer policies at a time, or raise the memory limit"

@@ -5,6 +5,7 @@ package policystore
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -156,4 +157,29 @@ func TestAFileWithTooManyEntriesTakesNoRoomFromOthers(t *testing.T) {
 	if d := r.mustDecide(t, savedState{}, many("a", 11, labelRule), many("b", 10, labelRule)).expect(t, 10, "a/p: the webhook entries"); len(d.Problems) != 1 {
 		t.Errorf("the problems are %v", d.Problems)
 	}
+}
+
+func TestAnEditThatCouldNeverBeTakenIsRefusedAtApply(t *testing.T) {
+	r := newTestReplica(Room{Memory: 3 << 20, Spare: 1 << 20})
+	now := &r.mustDecide(t, savedState{}, many("a", 100, costly(1))).Resolution
+	for file, want := range map[File]string{many("a", 101, costly(1)): "<nil>", many("a", 100, costly(2)): "change fewer policies at a time"} {
+		trial := r.library.compiler.Try(now, []File{file})
+		if err := errors.Join(r.library.compiler.Each(t.Context(), file, trial.Add), trial.Err()); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestWhatAnEarlierRolloutCouldNotRunWaitsUntilThatHasGone(t *testing.T) {
+	small, large := many("a", 1, costly(1)), many("b", 100, costly(1))
+	saved := newTestReplica(Room{Memory: 1 << 20}).mustDecide(t, savedState{}, small, large).expect(t, 1, "b/p").state
+	r, others := newTestReplica(roomy), error(noRoom("another rollout"))
+	r.checkAlone = func() error { return others }
+	if d := r.mustDecide(t, saved, small, large).expect(t, 1, "another rollout"); !d.awaitsRollout || !d.roster.Complete() {
+		t.Fatal("it would never try again, or never get ready")
+	}
+	later := many("c", 1, costly(1))
+	r.mustDecide(t, r.last.state, small, large, later).expect(t, 2, "another rollout")
+	others = nil
+	r.mustDecide(t, r.last.state, small, large, later).expect(t, 102, "")
 }

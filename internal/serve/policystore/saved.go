@@ -64,10 +64,20 @@ func (s savedState) files() iter.Seq2[string, File] {
 	return maps.All(all)
 }
 
+// places returns the names of the files that the last good versions came from.
+func (s savedState) places() map[string]bool {
+	places := map[string]bool{}
+	for _, file := range s.policies {
+		places[file.String()] = true
+	}
+	return places
+}
+
 // readSaved does not report damage. The state is rebuilt from what is in force.
 func readSaved(configMap *corev1.ConfigMap) (savedState, error) {
 	if version, _ := strconv.Atoi(configMap.Data[versionKey]); version > formatVersion {
-		return savedState{}, fmt.Errorf("ConfigMap %q has format %d, from a newer release; run that release, or delete it", configMap.Name, version)
+		return savedState{}, fmt.Errorf("ConfigMap %q has format %d, from a newer release; run that release, or delete it",
+			configMap.Name, version)
 	}
 	var s savedState
 	if records, err := readRecords(configMap.BinaryData[policiesKey]); err == nil {

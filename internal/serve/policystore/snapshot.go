@@ -46,7 +46,8 @@ func (l Location) read(ctx context.Context, last snapshot) (s snapshot, err erro
 	if s.state, err = state.Read(ctx, l.configMaps(), l.State); err != nil {
 		return s, err
 	}
-	if last.state != nil && maps.Equal(s.state.Data, last.state.Data) && maps.EqualFunc(s.state.BinaryData, last.state.BinaryData, bytes.Equal) {
+	if last.state != nil && maps.Equal(s.state.Data, last.state.Data) &&
+		maps.EqualFunc(s.state.BinaryData, last.state.BinaryData, bytes.Equal) {
 		s.saved = last.saved
 	} else if s.saved, err = readSaved(s.state); err != nil {
 		return s, err

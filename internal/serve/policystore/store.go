@@ -40,6 +40,8 @@ type Options struct {
 	Compiler *Compiler
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
+	// CheckAlone fails while a replica of another rollout may be getting requests.
+	CheckAlone func() error
 	// Dropped is called with the name of a policy that is no longer answered for.
 	Dropped func(name string)
 	Events  events.EventRecorder
@@ -82,7 +84,10 @@ type published struct {
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
 	s := &Store{options: options, loop: loop.New(), changed: func() {}, pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
-	s.decider = decider{library{compiler: options.Compiler}, options.Handover, options.Caches, options.OthersReady}
+	s.decider = decider{
+		library: library{compiler: options.Compiler}, handover: options.Handover, caches: options.Caches,
+		othersReady: options.OthersReady, checkAlone: options.CheckAlone,
+	}
 	s.current.Store(&published{decision: &decision{roster: &handover.Roster{}}, superseded: make(chan struct{})})
 	s.entries.Store(&handover.Entries{})
 	s.ready = loop.Latch(s.check)
@@ -118,7 +123,7 @@ func (s *Store) due() bool {
 	if current.roster.NeedsEntries(entries, now) {
 		s.changed() // the registrar then reads them
 	}
-	waits := current.crowded && len(current.roster.Former()) > 0
+	waits := (current.crowded && len(current.roster.Former()) > 0) || (current.awaitsRollout && s.options.CheckAlone() == nil)
 	heldBack := current.Loading != nil && !current.roster.Complete() // it may be by a replica that has gone
 	return waits || heldBack || s.options.Handover.Due(current.roster, entries, now)
 }

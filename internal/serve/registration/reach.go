@@ -2,6 +2,7 @@ package registration
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -45,11 +46,20 @@ func (r *Route) CheckAddress(listening int32) error {
 	return r.Leads(r.settings.Port, listening)
 }
 
-// LeadsToOthers reports whether a replica of another rollout may be getting new connections.
-func (r *Route) LeadsToOthers(own *Rollout) bool {
-	return own.ReplicaSet != "" && r.Endpoints.MayHaveReady(func(endpoint discoveryv1.Endpoint) bool {
-		return replicaSetOf(endpoints.Name(endpoint)) != own.ReplicaSet
-	})
+// CheckAlone fails while a replica of another rollout than a Pod's may be getting new connections.
+// Until the endpoints are known, the error is [watch.ErrSyncing].
+func (r *Route) CheckAlone(pod string) error {
+	own := replicaSetOf(pod)
+	if own == "" {
+		return nil
+	}
+	if err := r.Endpoints.Err(); errors.Is(err, watch.ErrSyncing) {
+		return err
+	}
+	if r.Endpoints.HasReady(func(endpoint discoveryv1.Endpoint) bool { return replicaSetOf(endpoints.Name(endpoint)) != own }) {
+		return errors.New("the replicas of the earlier rollout have not put it in force, so it waits until they are gone")
+	}
+	return nil
 }
 
 // Open says which ways are open at this moment, given this replica's readiness.

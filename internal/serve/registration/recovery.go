@@ -40,7 +40,9 @@ var ownedByAPIServer = []string{
 // recoveryConditions leave out of a match what a cluster needs in order to come back.
 func (s Settings) recoveryConditions(match *policy.Match) (conditions []admissionregistrationv1.MatchCondition) {
 	if s.AdmitNodeCritical && match.FailsClosed() && match.Covers(resource.Pods, apiserver.Create) {
-		conditions = append(conditions, admissionregistrationv1.MatchCondition{Name: "not-node-critical", Expression: "!(" + isNodeCritical + ")"})
+		conditions = append(conditions, admissionregistrationv1.MatchCondition{
+			Name: "not-node-critical", Expression: "!(" + isNodeCritical + ")",
+		})
 	}
 	if slices.ContainsFunc(match.Targets, func(t policy.Target) bool {
 		return slices.Contains(ownedByAPIServer, t.Resource.GroupResource().String())
@@ -76,7 +78,9 @@ func (s Settings) nodeCriticalEntries(kind webhookconfig.Kind, policies []*polic
 		entry.ClientConfig = s.address(policy.NodeCriticalMutatePath)
 		entry.ReinvocationPolicy = new(admissionregistrationv1.IfNeededReinvocationPolicy)
 	}
-	entry.MatchConditions = append(entry.MatchConditions, admissionregistrationv1.MatchCondition{Name: "node-critical", Expression: isNodeCritical})
+	entry.MatchConditions = append(entry.MatchConditions, admissionregistrationv1.MatchCondition{
+		Name: "node-critical", Expression: isNodeCritical,
+	})
 	return []webhookconfig.Entry{entry}
 }
 

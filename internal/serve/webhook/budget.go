@@ -78,10 +78,10 @@ func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Reques
 }
 
 func (b *budget) sizeOfTree(body string) int64 {
-	if len(body) < 2*fewValues {
-		return 0
+	if strings.Count(body, ",")+strings.Count(body, "[")+strings.Count(body, "{") <= fewValues {
+		return 0 // this is quicker to tell
 	}
-	values := strings.Count(body, ",") + strings.Count(body, "[") + strings.Count(body, "{")
+	values := jsontree.CountValues(body)
 	if values <= fewValues {
 		return 0
 	}

@@ -36,10 +36,7 @@ func (h *Handler) validateNodeCritical(ctx context.Context, c *call, request *mu
 type phase func(context.Context, []*mutate.Policy, mutate.Cluster, simulate.Admission) simulate.Result
 
 func (h *Handler) runGatingPolicies(ctx context.Context, c *call, request *mutate.Request, path string, run phase) mutate.Decision {
-	// An answer that comes too late lets the Pod through, so this leaves a wider margin than other reviews do.
 	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)*4/5)
-	defer cancel()
 	// No path names the policy here, so nothing else would show that this replica has yet to see one.
 	patience, stop := context.WithTimeout(ctx, time.Until(deadline)/4)
 	defer stop()

@@ -162,7 +162,11 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 	case !strings.EqualFold(strings.TrimSpace(mediaType), "application/json"):
 		return "", failf(http.StatusUnsupportedMediaType, "a review must have Content-Type application/json")
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), timeLeft(r.URL.RawQuery))
+	left := timeLeft(r.URL.RawQuery)
+	if c.refusesOnFault { // an answer that comes too late lets the Pod through
+		left = left * 4 / 5
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), left)
 	defer cancel()
 	body, release, err := h.budget.read(ctx, w, r)
 	if err != nil {

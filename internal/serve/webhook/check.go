@@ -19,8 +19,6 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-// These are the webhooks that look into Graft's own namespace.
-
 // checkPolicies refuses a ConfigMap with a broken policy in it, or one that there is no room for.
 func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Request) (mutate.Decision, error) {
 	files, err := policyFiles(request.Object)
@@ -57,7 +55,7 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 		c.refusals = append(c.refusals, err.Error())
 	}
 	if c.refusals == nil {
-		// A replica that is slow to ask must not lose the other warnings by it.
+		// A slow search for deadlocks must not cost the other warnings.
 		patience, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		c.warnings = slices.Concat(h.Deadlocks(patience, c.specs), c.warnings, h.Cluster.Advise(ctx, c.specs))
@@ -99,25 +97,4 @@ func policyFiles(object *jsontree.Node) ([]policystore.File, error) {
 		return nil, failf(http.StatusBadRequest, "the object is not a ConfigMap: %w", err)
 	}
 	return policystore.Files(&configMap), nil
-}
-
-// answerDryRun answers graft status.
-func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.Decision, error) {
-	warnings := []string{policy.ProbeAnswer + h.Replica}
-	if err := h.Policies.Unsaved(); err != nil {
-		warnings = append(warnings, policy.ProbeUnsaved+err.Error())
-	}
-	// Only a replica can know of these. An answer has room for few, so the graver come first.
-	for _, kind := range []policystore.ProblemKind{policystore.CannotRun, policystore.ReadsLive} {
-		prefix := policy.ProbeProblem
-		if kind == policystore.ReadsLive {
-			prefix = policy.ProbeNote
-		}
-		for _, problem := range h.Policies.Resolution().Problems {
-			if problem.Kind == kind {
-				warnings = append(warnings, prefix+problem.Message)
-			}
-		}
-	}
-	return mutate.Decision{Warnings: warnings}, nil
 }
