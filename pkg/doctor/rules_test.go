@@ -208,6 +208,7 @@ var cases = map[string][]doctorCase{
 		{edit: edit{goodBundle, bundle(-9, -1, 5, 400)}, want: "ca-invalid:error"},
 		{edit: edit{goodBundle, bundle(-9, -1, -1, 400)}},
 		{edit: edit{goodBundle, "Cg=="}, prepare: offline},
+		{edit: edit{`"` + goodBundle + `"`, "{{ .CA }}"}, prepare: offline},
 		{edit: edit{goodBundle, "${CA_BUNDLE}"}.and(seesItself...), prepare: offline, want: "self-deadlock:error"},
 		{edit: byURL("example.com").and(goodBundle, "")},
 	},
@@ -291,6 +292,7 @@ var cases = map[string][]doctorCase{
 	},
 	"conversion-webhook": {
 		{extra: conversion("gone", goodBundle), want: "conversion-webhook:error"},
+		{extra: strings.Replace(conversion("gone", goodBundle), "strategy: Webhook", "strategy: webhook", 1), want: "conversion-webhook:error"},
 		{extra: conversion("hook", ""), want: "conversion-webhook:error"},
 		{extra: conversion("hook", bundle(-360, 20)), want: "conversion-webhook:warning"},
 		{extra: conversion("hook", goodBundle), edit: oneReady, want: "single-replica:warning conversion-webhook:warning"},

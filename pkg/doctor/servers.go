@@ -22,7 +22,7 @@ const (
 
 func (s *Snapshot) addConversion(object []byte) error {
 	crd, err := jsontree.Parse(string(object))
-	if err != nil || crd.At("spec", "conversion", "strategy").Str() != "Webhook" {
+	if err != nil || crd.At("spec", "conversion", "strategy").Str() == "None" {
 		return err
 	}
 	conversion := crd.At("spec", "conversion")
@@ -39,7 +39,7 @@ func (s *Snapshot) addAPIService(object []byte) error {
 
 func (s *Snapshot) addServer(kind string, object, settings *jsontree.Node) error {
 	if !settings.Exists() {
-		return nil // a kustomize patch
+		return nil // it has no webhook, or is a kustomize patch
 	}
 	unverified := takePlaceholder(settings)
 	if settings.Get("insecureSkipTLSVerify").True() {

@@ -166,6 +166,10 @@ func (c *converter) appendJSON(buf []byte, node *yaml.Node, s *shape.Shape, fiel
 	if node.Kind == yaml.ScalarNode {
 		return c.appendScalar(buf, node, s, field)
 	}
+	// Manifests are often published with {{ .CA }} here, for the installer to fill in. YAML takes that for a map.
+	if field == "caBundle" && node.Kind == yaml.MappingNode && len(node.Content) == 2 && node.Content[0].Kind == yaml.MappingNode {
+		return jsontree.AppendQuoted(buf, "{{...}}"), nil
+	}
 	kind, brackets := jsontree.Object, "{}"
 	if node.Kind == yaml.SequenceNode {
 		kind, brackets = jsontree.Array, "[]"
