@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/go-logr/logr/testr"
 )
@@ -53,7 +52,7 @@ func (c caller) expect(t *testing.T, status int) {
 func TestAFloodOfConnectionsCostsOnlyTheOneWhoOpensThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit, apiServer, stranger = 16, 1, 2
-		listener, release := newPipeListener(), make(chan struct{})
+		listener, release := newPipeListener(t), make(chan struct{})
 		ctx, stop := context.WithCancel(t.Context())
 		go func() {
 			_ = NewServer(Options{Logger: testr.New(t)}).serve(ctx, listener, limit, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -90,6 +89,5 @@ func TestAFloodOfConnectionsCostsOnlyTheOneWhoOpensThem(t *testing.T) {
 		busy.expect(t, http.StatusOK)
 		stop()
 		oldest.expect(t, http.StatusTooManyRequests)
-		time.Sleep(shutdownTimeout) // of the test's own clock
 	})
 }

@@ -28,7 +28,8 @@ type pipeListener struct {
 	close func()
 }
 
-func newPipeListener() pipeListener {
+func newPipeListener(t *testing.T) pipeListener {
+	t.Cleanup(func() { time.Sleep(2 * shutdownTimeout) }) // the test's clock must run until the server has stopped
 	conns := make(chan net.Conn, 1)
 	return pipeListener{conns: conns, close: sync.OnceFunc(func() { close(conns) })}
 }
@@ -49,7 +50,7 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 	roots.AddCert(donor.Certificate())
 
 	synctest.Test(t, func(t *testing.T) {
-		s, listener := NewServer(Options{Logger: testr.New(t)}), newPipeListener()
+		s, listener := NewServer(Options{Logger: testr.New(t)}), newPipeListener(t)
 		s.Register("/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if _, err := io.ReadAll(r.Body); err != nil || r.TLS == nil || !r.TLS.HandshakeComplete {
 				w.WriteHeader(http.StatusBadRequest)
@@ -86,7 +87,7 @@ func TestASpareConnectionWorksForAsLongAsTheAPIServerKeepsIt(t *testing.T) {
 func TestASilentCallerIsDroppedAndLogged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged strings.Builder
-		s, listener := NewServer(Options{Logger: funcr.New(func(_, line string) { logged.WriteString(line) }, funcr.Options{})}), newPipeListener()
+		s, listener := NewServer(Options{Logger: funcr.New(func(_, line string) { logged.WriteString(line) }, funcr.Options{})}), newPipeListener(t)
 		go func() { _ = s.serve(t.Context(), newTLSListener(listener, s.tlsConfig(), s.log), 1, s.mux) }()
 		near, far := net.Pipe()
 		listener.conns <- far
