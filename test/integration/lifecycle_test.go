@@ -105,6 +105,9 @@ func TestEntriesNeverFlapWhileAReplicaLags(t *testing.T) {
 	in.AwaitStatus()
 	expectUnharmed(in, load)
 	want := []string{"label/5", "label/5 second/5", "label/5 second/7", "second/7", "renamed/5"}
+	for i := range want {
+		want[i] += " node-critical.graft.sh/10"
+	}
 	if got := history(); !slices.Equal(got, want) {
 		t.Errorf("the entries were %q, want %q", got, want)
 	}
@@ -119,7 +122,7 @@ func TestTheNewerRolloutsFlagsWin(t *testing.T) {
 	in.AwaitConverged()
 	rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", in.Workloads, "still")))
 	in.AwaitConverged()
-	if got := history(); !slices.Equal(got, []string{"false", "true"}) {
+	if got := history(); !slices.Equal(got, []string{"false false", "true true"}) {
 		t.Errorf("whether the new exclusion was there went %q", got)
 	}
 

@@ -43,6 +43,9 @@ func Find(ctx context.Context, client kubernetes.Interface, name string, own []w
 	if s.services == nil {
 		return nil, s.err
 	}
+	if hasPods, err := s.addBackend(ctx, s.services[0]); !hasPods {
+		return nil, err // Graft runs outside the cluster, where no webhook can gate it
+	}
 	s.entries = 0
 	for _, kind := range []webhookconfig.Kind{webhookconfig.Mutating, webhookconfig.Validating} {
 		request := client.AdmissionregistrationV1().RESTClient().Get().Resource(kind.Resource())
@@ -54,12 +57,9 @@ func Find(ctx context.Context, client kubernetes.Interface, name string, own []w
 			return nil, fmt.Errorf("listing the other webhooks: %w", err)
 		}
 	}
-	if len(s.services) == 1 {
-		return nil, s.err
-	}
-	for _, service := range s.services {
-		if err := s.addBackend(ctx, service); err != nil && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("reading what is behind Service %s: %w", service, err)
+	for _, service := range s.services[1:] {
+		if _, err := s.addBackend(ctx, service); err != nil {
+			return nil, err
 		}
 	}
 	return s.warnings(name, own), s.err
@@ -114,20 +114,31 @@ type workload struct {
 	} `json:"spec"`
 }
 
-func (s *search) addBackend(ctx context.Context, name types.NamespacedName) error {
-	namespace, err := s.client.CoreV1().Namespaces().Get(ctx, name.Namespace, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
+// addBackend adds a Service with its namespace and Pods, and reports whether it has any.
+func (s *search) addBackend(ctx context.Context, name types.NamespacedName) (hasPods bool, _ error) {
 	service, err := s.client.CoreV1().Services(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if err != nil || len(service.Spec.Selector) == 0 {
+	if apierrors.IsNotFound(err) || (err == nil && len(service.Spec.Selector) == 0) {
+		return false, nil
+	}
+	if err == nil {
+		err = s.addPods(ctx, service)
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading what is behind Service %s: %w", name, err)
+	}
+	return true, nil
+}
+
+func (s *search) addPods(ctx context.Context, service *corev1.Service) error {
+	namespace, err := s.client.CoreV1().Namespaces().Get(ctx, service.Namespace, metav1.GetOptions{})
+	if err != nil {
 		return err
 	}
 	add(s, corev1.SchemeGroupVersion.WithKind("Namespace"), namespace)
 	add(s, corev1.SchemeGroupVersion.WithKind("Service"), service)
 	found := 0
 	for kind, resource := range map[string]string{"Deployment": "deployments", "StatefulSet": "statefulsets", "DaemonSet": "daemonsets"} {
-		request := s.client.AppsV1().RESTClient().Get().Namespace(name.Namespace).Resource(resource)
+		request := s.client.AppsV1().RESTClient().Get().Namespace(service.Namespace).Resource(resource)
 		if _, err := list.Each(ctx, request, list.Whole, metav1.ListOptions{}, func(w *workload) error {
 			if found < maxWorkloads && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(w.Spec.Template.Labels)) {
 				found++
@@ -139,7 +150,7 @@ func (s *search) addBackend(ctx context.Context, name types.NamespacedName) erro
 		}
 	}
 	if found == 0 { // whatever makes its Pods gives them these labels
-		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, Labels: service.Spec.Selector}}
+		pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name, Labels: service.Spec.Selector}}
 		add(s, corev1.SchemeGroupVersion.WithKind("Pod"), pod)
 	}
 	return nil
