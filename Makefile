@@ -13,7 +13,7 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 # under the other's path, where the exclusions of .golangci.yml do not match.
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 # Under the race detector these take minutes, and run no concurrent code that the other tests do not.
-HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging
+HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test facts differential test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean

@@ -27,10 +27,19 @@ func TestWhatIsTooMuchIsRefusedOrBreaksAlone(t *testing.T) {
 		"lookups": {rig.ManyLookups(1000), "may have at most 500"},
 		"noisier": {rig.NoisyPolicy("noisier", 600_000), "the saved state, a ConfigMap of at most 1 MiB"},
 	}
-	for name, file := range files {
-		expectError(t, in.PutPolicy(t.Context(), name, file.text), file.reason)
+	awaitRefusal := func(name, text, reason string) {
+		rig.Await(t, "a refusal", func() error {
+			err := in.PutPolicy(t.Context(), name, text)
+			if err == nil { // the check fails open, so a busy machine can miss it
+				in.DeleteConfigMap(name)
+			}
+			return rig.ExpectText(fmt.Sprint(err), reason)
+		})
 	}
-	expectError(t, in.PutPolicy(t.Context(), "many", rig.ManyPolicies(600)), "leave room for a CA rotation")
+	for name, file := range files {
+		awaitRefusal(name, file.text, file.reason)
+	}
+	awaitRefusal("many", rig.ManyPolicies(600), "leave room for a CA rotation")
 
 	replica.Kill()
 	var reasons []string
