@@ -40,6 +40,6 @@ func TestAnOverlayWithANamePrefixWorks(t *testing.T) {
 	s.kubectl("apply", "-k", overlay)
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	report := rig.Try(s.Graft(t, "status", "--wait")).Must(t) // with no flag for the names
-	rig.Must(t, rig.ExpectText(report, `MutatingWebhookConfiguration "corp-graft" has 1 entry`, "label: in force"))
+	rig.Must(t, rig.ExpectText(report, `MutatingWebhookConfiguration "corp-graft" has 2 entries`, "label: in force"))
 	s.awaitLabel(namespace, "grafted")
 }
