@@ -123,7 +123,7 @@ func rolloutSpreads(f fleet) {
 		f.kubectl("label", "node", f.first, role+"=")
 		defer f.kubectl("label", "node", f.first, role+"-")
 	}
-	for range 4 {
+	for range setting(f.T, "E2E_RESTARTS", 8) {
 		f.restart()
 		f.expectSpread()
 	}

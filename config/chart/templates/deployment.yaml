@@ -106,6 +106,12 @@ spec:
             preference:
               matchExpressions:
               - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+          # Every node meets this. The scheduler scales each kind of score to its best node, so
+          # the preference above would otherwise weigh as much as the one below.
+          - weight: 2
+            preference:
+              matchExpressions:
+              - {key: kubernetes.io/hostname, operator: Exists}
         # This counters the preference above, so that a lone control-plane node
         # does not draw both replicas.
         podAntiAffinity:
