@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +58,7 @@ func TestNodes(t *testing.T) {
 }
 
 func findFleet(t *testing.T) fleet {
-	f := fleet{site: at(t), tool: cmp.Or(os.Getenv("E2E_NODE_TOOL"), rig.Path(t, "../shared/tools/cluster"))}
+	f := fleet{site: at(t), tool: os.Getenv("E2E_NODE_TOOL")}
 	if _, err := exec.LookPath(f.tool); err != nil {
 		t.Skip("nothing can cut a node off: set E2E_NODE_TOOL to a program that takes `cut NODE` and `mend NODE`")
 	}
