@@ -85,10 +85,7 @@ const pageSize = 500
 
 func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing) {
 	t := typeOf(what.kind)
-	root, options := "/apis", metav1.ListOptions{Limit: pageSize}
-	if t.Group == "" {
-		root = "/api"
-	}
+	options := metav1.ListOptions{Limit: pageSize}
 	if what.kind == nodes {
 		options.Limit = 2 // the rules need to know only whether there is more than one
 	}
@@ -98,7 +95,7 @@ func (s *Snapshot) list(ctx context.Context, client rest.Interface, what listing
 	}
 	var err error
 	for more := true; more && err == nil; {
-		request := client.Get().AbsPath(root, t.Group, t.Version).NamespaceIfScoped(what.namespace, what.namespace != "").
+		request := client.Get().AbsPath(resource.APIPath(t)).NamespaceIfScoped(what.namespace, what.namespace != "").
 			Resource(t.Resource)
 		var page metav1.ListMeta
 		page, err = lists.Each(ctx, request, lists.Whole, options, func(object *json.RawMessage) error {

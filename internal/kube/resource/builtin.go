@@ -92,3 +92,11 @@ func Workloads() []Name {
 		{Group: "batch", Resource: "jobs"},
 	}
 }
+
+// APIPath returns the path under which the API server serves a type's group and version.
+func APIPath(t Type) string {
+	if t.Group == "" {
+		return "/api/" + t.Version
+	}
+	return "/apis/" + t.Group + "/" + t.Version
+}

@@ -79,11 +79,7 @@ func keeping[T metav1.Object](trim func(T) cached) func(metav1.Object) cached {
 }
 
 func (c *Cluster) listRequest(t resource.Type, namespace string) *rest.Request {
-	root := "/apis"
-	if t.Group == "" {
-		root = "/api"
-	}
-	return c.client.CoreV1().RESTClient().Get().AbsPath(root, t.Group, t.Version).Namespace(namespace).Resource(t.Resource)
+	return c.client.CoreV1().RESTClient().Get().AbsPath(resource.APIPath(t)).Namespace(namespace).Resource(t.Resource)
 }
 
 // err says why the binding cannot be relied on. One that is partial need not finish its first list,

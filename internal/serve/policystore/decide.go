@@ -56,15 +56,17 @@ func (d *decider) decide(
 	}
 	load := loader(d.library.load)
 	known = asSavedToday(known, load)
-	d.caches.Prepare(lifetime, specsInPlay(old, known, snap.files, load))
+	d.caches.Prepare(lifetime, specsInPlay(held, known, snap.files, load))
 	d.noteInherited(snap.files, known, load)
 
 	next := &decision{crowded: d.library.awaitsLeavers()}
 	next.Resolution = resolveWithin(snap.files, known, load, func(p *policy.Spec) error {
 		// The earlier rollout may have less memory, or be an older release. It could not answer for the policy.
-		if err := d.checkAlone(); err != nil && d.inherited[p] {
-			next.awaitsRollout = true
-			return err
+		if d.inherited[p] {
+			if err := d.checkAlone(); err != nil {
+				next.awaitsRollout = true
+				return err
+			}
 		}
 		return d.caches.Check(p)
 	})
@@ -115,8 +117,8 @@ func asSavedToday(s savedState, load loader) savedState {
 }
 
 // specsInPlay returns every policy that is answered for or may soon be, those in force first.
-func specsInPlay(old *decision, saved savedState, files []File, load loader) []*policy.Spec {
-	policies := slices.Concat(old.Policies(), old.roster.Former())
+func specsInPlay(held []*mutate.Policy, saved savedState, files []File, load loader) []*policy.Spec {
+	policies := slices.Clone(held)
 	for name, file := range saved.files() {
 		if v, ok := load.find(file, name); ok {
 			policies = append(policies, v.Policy)

@@ -72,8 +72,9 @@ func (s *sources) add(configMap *corev1.ConfigMap) {
 	}
 	object.Namespace, object.Name, object.UID = configMap.Namespace, configMap.Name, configMap.UID
 	object.CreationTimestamp = configMap.CreationTimestamp
-	s.all = append(s.all, source{object, files, textSize(files)})
-	s.size += textSize(files)
+	size := textSize(files)
+	s.all = append(s.all, source{object, files, size})
+	s.size += size
 	for s.size > maxText {
 		largest := &s.all[0]
 		for i := range s.all {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"strconv"
 	"sync"
@@ -54,14 +53,14 @@ func (s savedState) equal(other savedState) bool {
 	return maps.Equal(s.policies, other.policies) && maps.Equal(s.deleted, other.deleted)
 }
 
-// files yields each policy's name and file, deleted or not.
-func (s savedState) files() iter.Seq2[string, File] {
+// files returns each policy's file by name, deleted or not.
+func (s savedState) files() map[string]File {
 	all := map[string]File{}
 	for name, d := range s.deleted {
 		all[name] = d.File
 	}
 	maps.Copy(all, s.policies)
-	return maps.All(all)
+	return all
 }
 
 // places returns the names of the files that the last good versions came from.

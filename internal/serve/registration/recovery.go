@@ -17,7 +17,7 @@ import (
 //
 // The plugin's Pods are taken out of each entry that fails closed, and sent to one further entry that fails
 // open. There a replica runs the policies for them, and turns a fault into a refusal. So only silence lets
-// one through. A second entry for each policy would halve the number of policies that etcd has room for.
+// one through. A second entry for each policy would leave room in etcd for far fewer policies.
 
 // isNodeCritical never gives an error, which would refuse the request. The user comes first, since that
 // settles it for nearly all. A controller manager that has no account for each controller also creates the
