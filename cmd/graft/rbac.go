@@ -14,8 +14,8 @@ func newRBACCommand() *cobra.Command {
 	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind}
 	cmd := &cobra.Command{
 		Use:   "rbac -p POLICY",
-		Short: "Print the ClusterRole and binding that policies need",
-		Long: `Print the least ClusterRole, and its binding, for what each policy reads beyond
+		Short: "Print the roles and bindings that policies need",
+		Long: `Print the least roles, and their bindings, for what each policy reads beyond
 namespaces and the built-in workloads, which every install may read already.`,
 		Example: "  graft rbac -p policy.yaml | kubectl apply -f -",
 		Args:    cobra.NoArgs,

@@ -124,6 +124,15 @@ func (n *Node) Clone() *Node {
 	return Literal(n.JSON())
 }
 
+// Snapshot returns n's present value, which later edits of n leave as it is. It must not be edited
+// itself. Unlike a clone, it counts toward the limit of n's document.
+func Snapshot(n *Node) *Node {
+	if n == nil {
+		return nil
+	}
+	return &Node{doc: n.doc, raw: n.JSON(), offset: n.offset, added: n.added || n.dirty}
+}
+
 // Err reports whether n's document was too large to read. If so, some values
 // appeared empty, and whatever was concluded from them is wrong.
 func (n *Node) Err() error {
@@ -298,29 +307,5 @@ func (n *Node) indexKeys() {
 	n.extra.byKey = make(map[string]*Node, len(n.kids))
 	for _, kid := range n.kids {
 		n.extra.byKey[kid.key] = kid
-	}
-}
-
-// Equal reports whether two values are the same, whatever the order of members
-// and the spelling of strings.
-func Equal(a, b *Node) bool {
-	if a.Kind() != b.Kind() {
-		return false
-	}
-	if a.Kind() == Null || (!a.dirty && !b.dirty && a.raw == b.raw) {
-		return true
-	}
-	switch a.Kind() {
-	case String:
-		return a.Str() == b.Str()
-	case Array:
-		return slices.EqualFunc(a.Children(), b.Children(), Equal)
-	case Object:
-		return len(a.Children()) == len(b.Children()) && !slices.ContainsFunc(a.Children(), func(kid *Node) bool {
-			other := b.Get(kid.key)
-			return other == nil || !Equal(kid, other)
-		})
-	default:
-		return false
 	}
 }

@@ -8,26 +8,32 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
-	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/pkg/mutate"
 )
 
-// An Admission is a write to be simulated, as a dry run.
+// An Admission is a request to be simulated.
 type Admission struct {
 	Resource  resource.Name
 	Namespace string
-	// Object is JSON. So is OldObject, which makes this an UPDATE.
+	// Object is JSON. So is OldObject, which makes this an UPDATE or, alone, a DELETE.
 	Object, OldObject string
-	User              string
+	// Name is needed only if the object does not have it.
+	Name, User string
+	Groups     []string
+	// Stores is set unless rules are to see a dry run.
+	Stores bool
+	// Now is zero for the present.
+	Now time.Time
+	// Recorded, if set, is the AdmissionReview that rules see, but for its object.
+	Recorded string
 	// UserUnknown skips the rules that read who made the request.
 	UserUnknown bool
 	// Explain, if set, is told why each rule did or did not fire.
@@ -39,9 +45,14 @@ type Admission struct {
 
 // Review returns the AdmissionReview that the API server would send.
 func (a *Admission) Review(operation apiserver.Operation, dryRun bool) string {
+	if a.Recorded != "" {
+		review := jsontree.Literal(a.Recorded)
+		review.Get("request").Set("object", jsontree.Literal(cmp.Or(a.Object, "null")))
+		return review.JSON()
+	}
 	return apiserver.Request{
 		Resource: a.Resource, Operation: operation, Namespace: a.Namespace,
-		Object: a.Object, OldObject: a.OldObject, User: a.User, DryRun: dryRun,
+		Object: a.Object, OldObject: a.OldObject, Name: a.Name, User: a.User, Groups: a.Groups, DryRun: dryRun,
 	}.Review()
 }
 
@@ -52,6 +63,10 @@ type Result struct {
 	Warnings []string
 	// ChangedBy names the rules that changed the object, as policy/rule.
 	ChangedBy []string
+	// Reached names the rules whose action ran, in the same way.
+	Reached []string
+	// Matched is set if some policy was asked.
+	Matched bool
 	// Refusals has the denials, and the faults of policies that fail closed.
 	Refusals []string
 	// Faults has every policy's failure, whether it refused the request or was ignored by
@@ -126,7 +141,7 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	if (validating && !p.Validates) || (!validating && (!p.Mutates || s.result.Refusals != nil)) {
 		return false
 	}
-	matched, failsClosed, err := s.match(ctx, p)
+	matched, failsClosed, err := s.match(ctx, p, validating)
 	var decision mutate.Decision
 	if matched && err == nil {
 		decision, err = s.run(ctx, p, validating)
@@ -134,7 +149,16 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 		s.Explain(p.Name, "", "no match: "+s.whyNoMatch(p))
 	}
 	r := &s.result
+	r.Matched = r.Matched || matched
 	r.Warnings = appendNew(r.Warnings, decision.Warnings...)
+	for _, result := range decision.Results {
+		if result.Outcome != mutate.Exempt {
+			r.Reached = appendNew(r.Reached, p.Name+"/"+result.Rule)
+		}
+	}
+	if rule := mutate.FailedRule(err); rule != "" {
+		r.Reached = appendNew(r.Reached, p.Name+"/"+rule)
+	}
 	switch {
 	case err != nil && failsClosed:
 		r.Faults = append(r.Faults, Fault{p, err})
@@ -152,50 +176,17 @@ func (s *simulation) call(ctx context.Context, p *mutate.Policy, validating bool
 	return err == nil && decision.Patch != nil
 }
 
-func (s *simulation) operation() apiserver.Operation {
-	if s.OldObject != "" {
+// Operation returns what the request does.
+func (a *Admission) Operation() apiserver.Operation {
+	switch {
+	case a.Object == "":
+		return apiserver.Delete
+	case a.OldObject != "":
 		return apiserver.Update
+	default:
+		return apiserver.OperationsOn(a.Resource)[0] // CREATE, but for such as pods/exec
 	}
-	return apiserver.Create
 }
-
-// match reports whether any of a policy's matches applies, and whether one that
-// applies fails closed.
-func (s *simulation) match(ctx context.Context, p *mutate.Policy) (matched, failsClosed bool, err error) {
-	object := labelsOf(s.result.Object)
-	for _, m := range p.Match {
-		if !m.Covers(s.Resource, s.operation()) || !apiserver.Selects(&m.ObjectSelector, object) {
-			continue
-		}
-		selected := true
-		if s.Resource == resource.Namespaces {
-			selected = apiserver.Selects(&m.NamespaceSelector, object)
-		} else if s.Namespace != "" && m.NamespaceSelector.Size() > 0 {
-			if s.namespace == nil {
-				s.namespace = sync.OnceValues(func() (string, error) { return s.cluster.Get(ctx, resource.Namespaces, "", s.Namespace) })
-			}
-			namespace, unread := s.namespace()
-			if unread != nil { // the match may apply, so its failurePolicy counts
-				err = fmt.Errorf("policy %q: %w", p.Name, unread)
-			}
-			selected = unread != nil || apiserver.Selects(&m.NamespaceSelector, labelsOf(namespace))
-		}
-		if selected {
-			matched = true
-			failsClosed = failsClosed || (m.FailsClosed() && !p.Warn)
-		}
-	}
-	return matched, failsClosed, err
-}
-
-func (s *simulation) whyNoMatch(p *mutate.Policy) string {
-	if slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.Covers(s.Resource, s.operation()) }) {
-		return "its selectors leave this object out"
-	}
-	return fmt.Sprintf("it does not cover a %s of %s", s.operation(), s.Resource)
-}
-
-func labelsOf(object string) labels.Set { return pod.Labels(jsontree.Literal(cmp.Or(object, "{}"))) }
 
 func (s *simulation) ask(ctx context.Context, p *mutate.Policy, validating bool) (mutate.Decision, error) {
 	if s.Ask != nil {
@@ -203,16 +194,16 @@ func (s *simulation) ask(ctx context.Context, p *mutate.Policy, validating bool)
 	}
 	now := s.Admission
 	now.Object = s.result.Object
-	request, err := mutate.ParseReview(now.Review(s.operation(), true))
+	request, err := mutate.ParseReview(now.Review(s.Operation(), !s.Stores))
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	request.UserUnknown = s.UserUnknown
+	request.UserUnknown, request.Now = s.UserUnknown, s.Now
 	if s.Explain != nil {
 		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
 	}
 	version := policy.VersionOf(&p.Spec, s.Resource)
-	if version != "" && !strings.HasSuffix(request.Object.Get("apiVersion").Str(), "/"+version) {
+	if version != "" && !strings.HasSuffix(cmp.Or(request.Object, request.OldObject).Get("apiVersion").Str(), "/"+version) {
 		s.result.Warnings = appendNew(s.result.Warnings, fmt.Sprintf(
 			"policy %q is for version %s; a cluster would convert the object to that, and here it is taken as it is", p.Name, version))
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -134,6 +135,38 @@ func CheckTag(node *yaml.Node) error {
 func Text(into *string) Reader {
 	return Scalar(func(text string) error {
 		*into = text
+		return nil
+	})
+}
+
+// Texts reads a list of scalars.
+func Texts(into *[]string) Reader {
+	return List(Scalar(func(text string) error {
+		*into = append(*into, text)
+		return nil
+	}))
+}
+
+// MayBeEmpty lets a reader of a list take an empty one.
+func MayBeEmpty(read Reader) Reader {
+	return func(node *yaml.Node) error {
+		if node.Kind == yaml.SequenceNode && len(node.Content) == 0 {
+			return nil
+		}
+		return read(node)
+	}
+}
+
+// Time reads a time as RFC 3339 has it, or a date. A date stands for the start of that day in UTC, plus intoDay.
+func Time(into *time.Time, intoDay time.Duration) Reader {
+	return Scalar(func(text string) (err error) {
+		if day, err := time.Parse(time.DateOnly, text); err == nil {
+			*into = day.Add(intoDay)
+			return nil
+		}
+		if *into, err = time.Parse(time.RFC3339, text); err != nil {
+			return fmt.Errorf("expected a date such as 2027-03-31, or a time such as 2027-03-31T18:00:00Z, not %s", Quote(text))
+		}
 		return nil
 	})
 }

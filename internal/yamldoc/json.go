@@ -77,3 +77,33 @@ func ScalarJSON(node *yaml.Node, wantBool bool) (jsontree.Kind, string) {
 		return jsontree.String, node.Value
 	}
 }
+
+// JSON returns a value from [Parse] as JSON. Of a repeated key, readers of JSON take the last.
+func JSON(node *yaml.Node) string { return string(appendJSON(nil, node)) }
+
+func appendJSON(buf []byte, node *yaml.Node) []byte {
+	if node.Kind == yaml.ScalarNode {
+		kind, text := ScalarJSON(node, false)
+		if kind == jsontree.String {
+			return jsontree.AppendQuoted(buf, text)
+		}
+		return append(buf, text...)
+	}
+	brackets := "[]"
+	if node.Kind == yaml.MappingNode {
+		brackets = "{}"
+	}
+	buf = append(buf, brackets[0])
+	for i, child := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if i > 0 && (isKey || node.Kind == yaml.SequenceNode) {
+			buf = append(buf, ',')
+		}
+		if isKey {
+			buf = append(jsontree.AppendQuoted(buf, child.Value), ':')
+		} else {
+			buf = appendJSON(buf, child)
+		}
+	}
+	return append(buf, brackets[1])
+}

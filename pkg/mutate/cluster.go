@@ -33,6 +33,19 @@ type Cluster interface {
 	Call(ctx context.Context, call *Call, q Question) (string, error)
 }
 
+// A Selection is an item of a policy's lookups: a Resource, perhaps narrowed by Namespace, Name or Labels.
+type Selection = resource.Selection
+
+// A Lister is a Cluster that can list objects. Without that, a rule that calls list gets a fault.
+// Its answers may hold objects beyond the selection, which the engine leaves out.
+type Lister interface {
+	Cluster
+	// GetIn is asked in place of Get, for an item of a policy's lookups that is narrowed.
+	GetIn(ctx context.Context, in Selection, namespace, name string) (string, error)
+	// List returns the objects of one namespace or, given "", of all.
+	List(ctx context.Context, in Selection, namespace string) ([]string, error)
+}
+
 // noCluster stands in for a nil Cluster.
 type noCluster struct{}
 

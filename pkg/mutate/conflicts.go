@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
@@ -21,20 +23,29 @@ type addition struct {
 // dropConflicts takes out of the additions what would get the object refused. It comes after
 // the last rule, which may have supplied what an earlier one needs.
 func (r *run) dropConflicts() {
+	var declared sets.Set[*jsontree.Node]
+	if templates := r.declaredTemplates(r.request.Object); templates != nil {
+		declared = sets.New(templates...)
+	}
 	for _, added := range slices.Backward(r.additions) {
 		if jsontree.Removed(added.Node) {
 			continue
 		}
 		r.rule = added.rule
+		// A template that the policy declares is judged as a Pod. Of another, the controller may add to it.
+		within := added.Node
+		for within != r.request.Object && !declared.Has(within) {
+			within = within.Parent()
+		}
 		if _, isSidecar := added.rule.Action.(*rules.Sidecar); isSidecar {
-			r.checkSidecar(added.Node)
+			r.checkSidecar(within, added.Node)
 		} else {
-			r.dropConflictsIn(added.Shape, added.Node)
+			r.dropConflictsIn(within, added.Shape, added.Node)
 		}
 	}
 }
 
-func (r *run) dropConflictsIn(s *shape.Shape, value *jsontree.Node) {
+func (r *run) dropConflictsIn(object *jsontree.Node, s *shape.Shape, value *jsontree.Node) {
 	if s == nil || (s.Kind == shape.Any && s.Type == "") {
 		return
 	}
@@ -44,13 +55,13 @@ func (r *run) dropConflictsIn(s *shape.Shape, value *jsontree.Node) {
 			if s.Kind != shape.List {
 				inner = s.Field(kid.Key())
 			}
-			r.dropConflictsIn(inner, kid)
+			r.dropConflictsIn(object, inner, kid)
 		}
 	}
 	if jsontree.Removed(value) {
 		return
 	}
-	if why := apiserver.Conflict(r.request.Object, s, value); why != "" {
+	if why := apiserver.Conflict(object, s, value); why != "" {
 		r.leaveOut(value, why)
 	}
 }
@@ -81,17 +92,17 @@ func (r *run) leaveOut(value *jsontree.Node, why string) {
 	}
 }
 
-func (r *run) checkSidecar(container *jsontree.Node) {
+func (r *run) checkSidecar(object, container *jsontree.Node) {
 	mounts := shape.Container().Field("volumeMounts").Elem
 	for _, mount := range container.Get("volumeMounts").Items() {
 		// It would run without its data. If another policy adds the volume, a second pass adds it.
-		if apiserver.Conflict(r.request.Object, mounts, mount) != "" {
+		if apiserver.Conflict(object, mounts, mount) != "" {
 			r.leaveOut(container, fmt.Sprintf("it mounts volume %q, which the Pod does not have", mount.Get("name").Str()))
 			return
 		}
 	}
-	r.dropConflictsIn(shape.Container(), container)
-	spec := pod.Spec(r.request.Object)
+	r.dropConflictsIn(object, shape.Container(), container)
+	spec := container.Parent().Parent()
 	if spec.Get("resources").Exists() || apiserver.IsGuaranteed([]*jsontree.Node{container}) {
 		return
 	}

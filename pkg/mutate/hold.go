@@ -10,10 +10,13 @@ func (r *run) runHeld() error {
 	if _, isLineage := r.rule.Action.(*rules.Lineage); r.hold == nil || isLineage {
 		return r.runRule()
 	}
-	before, warnings, changedBy := r.request.Object.Clone(), len(r.warnings), len(r.changedBy)
+	before, warnings := r.request.Object.Clone(), len(r.warnings)
 	err := r.runRule()
 	if r.hold.Undo() && jsontree.Equal(before, r.request.Object) {
-		r.warnings, r.changedBy = r.warnings[:warnings], r.changedBy[:changedBy]
+		r.warnings = r.warnings[:warnings]
+		if r.outcome == Changed {
+			r.outcome = Passed
+		}
 		r.explain(target{}, "undone: an update cannot change that field")
 	}
 	return err
@@ -26,8 +29,8 @@ func (r *run) restore(t target, isOpen bool) error {
 	if isOpen {
 		return r.runAction(t)
 	}
-	warnings, refusals, refusedBy := r.warnings, r.refusals, r.refusedBy
+	warnings, refusals, outcome := r.warnings, r.refusals, r.outcome
 	_ = r.runAction(t)
-	r.warnings, r.refusals, r.refusedBy = warnings, refusals, refusedBy
+	r.warnings, r.refusals, r.outcome = warnings, refusals, outcome
 	return nil
 }

@@ -3,7 +3,6 @@ package mutate
 import (
 	"fmt"
 
-	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
@@ -30,7 +29,7 @@ func (r *run) Namespace() (*jsontree.Node, error) {
 }
 
 func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
-	q := policy.Question{Body: body, DryRun: r.request.fields.Get("dryRun").True(), ReviewSize: r.request.size}
+	q := policy.Question{Body: body, DryRun: r.request.DryRun(), ReviewSize: r.request.size}
 	return parseAnswer(r.cluster.Call(r.ctx, r.policy.Calls[name], q))
 }
 
@@ -55,14 +54,16 @@ func (r *run) walk(walker *lineage.Walker) (lineage.Result, error) {
 	return result, nil
 }
 
-// varsBefore are the variables as they were for the stored object, whose owner may be another.
-func (r *run) varsBefore() expr.Vars {
+// before returns the run as it would be for the stored object, whose owner may be another. Fields is its
+// variable request.
+func (r *run) before(fields *jsontree.Node) *run {
 	request := *r.request
 	request.Object = request.OldObject
 	earlier := *r
 	earlier.request, earlier.owners, earlier.lookups = &request, nil, r.lookupsSoFar()
-	earlier.vars.Object, earlier.vars.Host = request.OldObject, &earlier
-	return earlier.vars
+	earlier.vars.Object, earlier.vars.Request, earlier.vars.Host = request.OldObject, fields, &earlier
+	earlier.declare()
+	return &earlier
 }
 
 // subject is the object that the request is about: on DELETE, the old one.

@@ -4,7 +4,6 @@ import (
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/image"
-	"graft.sh/graft/internal/kube/pod"
 )
 
 func (r *run) rewriteImages(action *rules.Images, t target) {
@@ -17,8 +16,11 @@ func (r *run) rewriteImages(action *rules.Images, t target) {
 			r.rewriteImage(action, container.node, "image", "imagePullPolicy")
 		}
 	}
-	if t.changeable.Has("spec") {
-		for _, volume := range pod.Spec(t.node).Get("volumes").Items() {
+	if !t.changeable.Has("spec") {
+		return
+	}
+	for _, template := range r.templates(t.node) {
+		for _, volume := range template.At("spec", "volumes").Items() {
 			r.rewriteImage(action, volume.Get("image"), "reference", "pullPolicy")
 		}
 	}

@@ -67,6 +67,12 @@ var growing = map[string]func(size int) string{
 	"expressions": func(n int) string {
 		return policyFor("pods", numbered(20*n, "- {name: r%d, require: 'object.metadata.generation == %[1]d'}\n"))
 	},
+	"policy variables": func(n int) string {
+		return requiring("true") + "\nvariables: [{name: v, expression: object.kind}," + numbered(40*n, "{name: v%d, expression: variables.v + object.a%[1]d},") + "]"
+	},
+	"exemptions": func(n int) string {
+		return requiring("true") + "\nexempt: [" + numbered(50*n, "{users: [u%d], objectSelector: {matchLabels: {a: b}}},") + "]"
+	},
 	"a list": func(n int) string { return requiring("object.kind in [" + numbered(100*n, "'a%d',") + "]") },
 	"loops": func(n int) string {
 		return requiring(strings.Repeat("object.spec.containers.all(c, c.tty) || ", 10*n) + "true")
@@ -191,10 +197,19 @@ func (c *countingCluster) Get(_ context.Context, _ mutate.Resource, _, name stri
 	return "", nil
 }
 
+// doubling declares variables of which each is eight times as large as the one before.
+var doubling = func() string {
+	text := "variables:\n- {name: v0, expression: '[1]'}\n"
+	for i := range 9 {
+		text += fmt.Sprintf("- {name: v%d, expression: '[%s]'}\n", i+1, strings.Repeat(fmt.Sprintf("variables.v%d,", i), 8))
+	}
+	return text
+}()
+
 // annotateEach sets an environment variable in each of some containers.
 func annotateEach(t *testing.T, containers int, value string, cluster mutate.Cluster) error {
 	t.Helper()
-	policies, err := mutate.Load("p.yaml", []byte("lookups: [configmaps]\n"+policyFor("pods", fmt.Sprintf("- {name: r, each: containers, set: {env: [{name: A, value: %q}]}}", value))))
+	policies, err := mutate.Load("p.yaml", []byte(doubling+"lookups: [configmaps]\n"+policyFor("pods", fmt.Sprintf("- {name: r, each: containers, set: {env: [{name: A, value: %q}]}}", value))))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -238,6 +253,7 @@ func TestARuleCannotComputeMoreThanAnObjectCouldHold(t *testing.T) {
 		"flatten":      "${size(" + doubled("[[1]]", "[x, x]") + ".flatten(40))}",
 		"joined lists": "${size(" + doubled("[1]", "x + x") + ".reverse())}",
 		"JSON":         "a${" + doubled("1", "[x, x]") + "}",
+		"variables":    "${variables.v9}",
 		"each":         strings.Repeat("x", 500_000),
 	} {
 		if err := annotateEach(t, 20, value, nil); !strings.Contains(fmt.Sprint(err), "larger than 8 MiB") {

@@ -1,36 +1,95 @@
 package mutate
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
 // Lookup reads each object once for a request, found or not.
 func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, error) {
-	seen, key := r.lookupsSoFar(), objectName{of, namespace, name}
-	answer, known := seen.answers[key]
-	if known {
-		return answer.object, answer.err
+	return r.remember(question{of: of, namespace: namespace, name: name}, func() (string, error) {
+		if slices.Contains(r.policy.Needs.Lookups, of) {
+			return r.cluster.Get(r.ctx, of, namespace, name)
+		}
+		selections, err := r.selections(of, namespace, name)
+		for _, in := range selections {
+			if object, err := r.getIn(in, namespace, name); err != nil || (object != "" && isSelected(in, jsontree.Literal(object))) {
+				return object, err
+			}
+		}
+		return "", err
+	})
+}
+
+func (r *run) getIn(in Selection, namespace, name string) (object string, err error) {
+	if lister, ok := r.cluster.(Lister); ok {
+		object, err = lister.GetIn(r.ctx, in, namespace, name)
+	} else {
+		object, err = r.cluster.Get(r.ctx, in.Resource, namespace, name)
 	}
-	if seen.missing > maxMissing {
-		return nil, errTooManyMissing
+	return strings.TrimSpace(object), err
+}
+
+// List reads each list once for a request. Its objects are sorted by namespace and name.
+func (r *run) List(of resource.Name, namespace string) (*jsontree.Node, error) {
+	return r.remember(question{of: of, namespace: namespace, isList: true}, func() (string, error) {
+		lister, ok := r.cluster.(Lister)
+		if !ok {
+			return "", errors.New("the rule lists objects, and the Cluster is no Lister")
+		}
+		selections, err := r.selections(of, namespace, "")
+		byName := map[string]string{}
+		for _, in := range selections {
+			objects, err := lister.List(r.ctx, in, cmp.Or(namespace, in.Namespace))
+			if err != nil {
+				return "", err
+			}
+			for _, text := range objects {
+				if object := jsontree.Literal(strings.TrimSpace(text)); isSelected(in, object) {
+					byName[object.At("metadata", "namespace").Str()+" "+object.At("metadata", "name").Str()] = text
+				}
+			}
+		}
+		sorted := make([]string, 0, len(byName))
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			sorted = append(sorted, byName[name])
+		}
+		return "[" + strings.Join(sorted, ",") + "]", err
+	})
+}
+
+// selections returns the items of the policy's lookups that could hold an object. There must be one:
+// to answer that an object does not exist, when it was never looked for, could mislead a rule.
+func (r *run) selections(of resource.Name, namespace, name string) ([]Selection, error) {
+	selections := slices.DeleteFunc(policy.LookupsOf(&r.policy.Spec), func(in Selection) bool {
+		return in.Resource != of || !resource.MayHold(in, namespace, name)
+	})
+	if len(selections) == 0 {
+		return nil, fmt.Errorf("the policy's lookups do not include %.200s", Selection{Resource: of, Namespace: namespace, Name: name})
 	}
-	if seen.bytes > maxLookedUp {
-		return nil, hostError{fmt.Errorf("one request may look up at most %d MiB of objects", maxLookedUp>>20)}
+	return selections, nil
+}
+
+func isSelected(in Selection, object *jsontree.Node) bool {
+	if !resource.MayHold(in, object.At("metadata", "namespace").Str(), object.At("metadata", "name").Str()) {
+		return false
 	}
-	text, err := r.cluster.Get(r.ctx, of, namespace, name)
-	answer.object, answer.err = parseAnswer(text, err)
-	seen.bytes += len(text)
-	if text == "" {
-		seen.missing++
+	if in.Labels == "" {
+		return true
 	}
-	if seen.missing > maxMissing {
-		answer.err = errTooManyMissing
-	}
-	seen.answers[key] = answer
-	return answer.object, answer.err
+	selector, err := labels.Parse(in.Labels)
+	return err == nil && selector.Matches(pod.Labels(object))
 }
 
 // Each missing object costs a request to the API server, and each that is found is held until the review ends.
@@ -39,27 +98,69 @@ const (
 	maxLookedUp = 8 << 20
 )
 
-var errTooManyMissing = hostError{fmt.Errorf("one request may look up at most %d objects that do not exist", maxMissing)}
+var (
+	errTooManyMissing = hostError{fmt.Errorf("one request may look up at most %d objects that do not exist", maxMissing)}
+	errTooMuchFound   = hostError{fmt.Errorf("one request may look up at most %d MiB of objects", maxLookedUp>>20)}
+)
 
 // lookups are what one request has looked up.
 type lookups struct {
-	answers        map[objectName]lookedUp
+	answers        map[question]answer
 	missing, bytes int
 }
 
-type objectName struct {
+type question struct {
 	of              resource.Name
 	namespace, name string
+	isList          bool
 }
 
-type lookedUp struct {
-	object *jsontree.Node
-	err    error
+type answer struct {
+	value *jsontree.Node
+	err   error
 }
 
 func (r *run) lookupsSoFar() *lookups {
 	if r.lookups == nil {
-		r.lookups = &lookups{answers: map[objectName]lookedUp{}}
+		r.lookups = &lookups{answers: map[question]answer{}}
 	}
 	return r.lookups
+}
+
+// remember asks a question once, and holds the request to the limits.
+func (r *run) remember(q question, ask func() (string, error)) (*jsontree.Node, error) {
+	seen := r.lookupsSoFar()
+	a, known := seen.answers[q]
+	switch {
+	case known:
+		return a.value, a.err
+	case seen.missing > maxMissing:
+		return nil, errTooManyMissing
+	case seen.bytes > maxLookedUp:
+		return nil, errTooMuchFound
+	}
+	text, err := ask()
+	a.value, a.err = parseAnswer(text, err)
+	seen.bytes += len(text)
+	if text == "" {
+		seen.missing++
+	}
+	if seen.missing > maxMissing {
+		a.err = errTooManyMissing
+	}
+	seen.answers[q] = a
+	return a.value, a.err
+}
+
+// err reports an answer that was too large to read. Part of it then seemed to be empty.
+func (l *lookups) err() error {
+	if l == nil {
+		return nil
+	}
+	for q, a := range l.answers {
+		if a.value.Err() != nil {
+			return fmt.Errorf("the rules read more than %d values of %s; narrow the lookup", jsontree.MaxNodes, q.of)
+		}
+	}
+	return nil
 }

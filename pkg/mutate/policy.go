@@ -14,7 +14,8 @@ type Policy struct {
 	// Warnings are about rules that load, but may not do what was meant.
 	Warnings []string
 
-	rules map[Resource][]*rules.Rule
+	rules  map[Resource][]*rules.Rule
+	common rules.Common
 }
 
 // Load compiles the policies in a file. An error gives file, line and cause.
@@ -35,7 +36,7 @@ func LoadEach(ctx context.Context, file string, data []byte) iter.Seq2[*Policy, 
 		for p, err := range rules.Load(ctx, file, data) {
 			if err != nil {
 				yield(nil, err)
-			} else if !yield(&Policy{Spec: p.Spec, Warnings: p.Warnings, rules: p.Rules}, nil) {
+			} else if !yield(&Policy{Spec: p.Spec, Warnings: p.Warnings, rules: p.Rules, common: p.Common}, nil) {
 				return
 			}
 		}

@@ -20,6 +20,7 @@ import (
 var ruleStock = []struct{ rule, touches string }{
 	{`each: spec.volumes, when: "has(item.hostPath)", remove: [.]`, "volumes"},
 	{`sidecar: {container: {name: side, image: "acme/side:1"}, volumes: [{name: spool, emptyDir: {}}]}`, "volumes side"},
+	{`first: true, sidecar: {container: {name: early, image: early}}`, "early"},
 	{`sidecar: {native: false, container: {name: plain, image: quay.io/plain}}`, "plain"},
 	{`set: {metadata: {labels: {corp.io/team: "${namespaceObject.metadata.labels.tenant}"}}}`, "labels"},
 	{`default: {metadata: {annotations: {note: "${object.metadata.name} é\n"}, finalizers: [corp.io/hold]}}`, "annotations finalizers"},
@@ -29,9 +30,19 @@ var ruleStock = []struct{ rule, touches string }{
 	{`each: containers, default: {securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}`, "securityContext"},
 	{`each: containers, when: "container.name != 'c0'", set: {readinessProbe: {tcpSocket: {port: 1}}, args: [x]}`, "readinessProbe args"},
 	{`set: {spec: {tolerations: [{key: k, operator: Exists}], priorityClassName: high}}`, "tolerations priorityClassName priority"},
+	{`each: containers, append: {command: [-c, a, b], env: [{name: Q, value: q r}]}`, "command env"},
+	{`each: containers, first: true, separator: ",", append: {envFrom: [{secretRef: {name: s}}], env: [{name: DEBUGS, value: "a,b"}]}`, "envFrom env"},
+	{`each: containers, set: {metadata: {annotations: {"${container.name}": "${variables.name}"}}}`, "annotations"},
+	{`remove: ['metadata.labels["ol*"]', 'metadata.annotations["${variables.name}"]']`, "labels annotations"},
 	{`images: {docker.io: reg.lan/hub, "*": reg.lan/other}`, "image"},
 	{`lineage: {}`, "labels"},
 }
+
+// sharedFields are those of the policy that the rules go in.
+const sharedFields = `variables: [{name: name, expression: object.metadata.name}]
+when: "variables.name != 'other'"
+exempt: [{rules: [nothing], namespaces: [shop]}]
+`
 
 // some joins a random selection of members.
 func some(random *rand.Rand, members ...string) string {
@@ -100,7 +111,7 @@ func TestEveryPatchAppliesIsStableAndStaysInItsPlace(t *testing.T) {
 				rules, touched = rules+fmt.Sprintf("- {name: r%d, %s}\n", i, stock.rule), append(touched, strings.Fields(stock.touches)...)
 			}
 		}
-		p := load(t, "pods", rules)
+		p := load(t, "pods", rules+sharedFields)
 		for range 25 {
 			a := simulate.Admission{Resource: resource.Pods, Namespace: "shop", Object: randomPod(random)}
 			patch := func(review string) []byte {
@@ -136,11 +147,11 @@ func TestEveryPatchAppliesIsStableAndStaysInItsPlace(t *testing.T) {
 }
 
 func FuzzAnyReviewGetsASoundAnswer(f *testing.F) {
-	var rules string
+	rules := "- {name: nothing, set: {}}\n"
 	for i, stock := range ruleStock {
 		rules += fmt.Sprintf("- {name: r%d, %s}\n", i, stock.rule)
 	}
-	p := load(f, "pods", rules+`- {name: pinned, each: containers, require: "image(container.image).tag != ''"}`)
+	p := load(f, "pods", rules+`- {name: pinned, each: containers, require: "image(container.image).tag != ''"}`+"\n"+sharedFields)
 	sample, err := os.ReadFile("../../test/bench/testdata/review-pod.json")
 	if err != nil {
 		f.Fatal(err)

@@ -6,13 +6,22 @@ import (
 	"graft.sh/graft/internal/engine/rules"
 )
 
-func (r *run) remove(action *rules.Remove, t target) {
+func (r *run) remove(action *rules.Remove, t target) error {
 	for _, path := range action.Paths {
-		if !t.changeable.Has(path.First()) {
+		start, isOpen := t.node, t.changeable.Has(path.First())
+		if r.rule.WritesMetadata && path.First() == "metadata" {
+			start, isOpen = r.request.Object, r.mayWriteMetadata()
+		}
+		if !isOpen {
 			continue
 		}
-		for _, node := range slices.Backward(path.Find(t.node)) {
+		found, err := path.Search(start, &r.vars)
+		if err != nil {
+			return err
+		}
+		for _, node := range slices.Backward(found) {
 			node.Remove()
 		}
 	}
+	return nil
 }

@@ -31,6 +31,7 @@ func (r *run) require(q *rules.Require, t target) error {
 	// To refuse a mirror Pod would only hide what its kubelet runs anyway.
 	if q.Warn || r.write.IsMirrorPod() {
 		r.warnf("%s", message)
+		r.outcome = Warned
 		return skipped("warned: " + message)
 	}
 	return r.refuse(message)
@@ -51,11 +52,21 @@ func (r *run) isOldViolation(q *rules.Require, t target) (bool, error) {
 	if selected, err := r.selects(r.request.OldObject); err != nil || !selected {
 		return false, err
 	}
-	before := r.varsBefore()
+	fields := r.request.fields
 	if !isItem {
 		// The question is whether it could be created, so a rule about updates finds no fault in it.
-		before.Request = r.request.fieldsOfCreate()
+		fields = r.request.fieldsOfCreate()
 	}
+	earlier := r.before(fields)
+	// Nor was one that the policy's when, or an exemption for its labels, left out until now.
+	applies, err := earlier.policyApplies()
+	if errors.As(err, &hostError{}) {
+		return false, err
+	}
+	if !applies || earlier.exemption() != nil {
+		return false, nil
+	}
+	before := earlier.vars
 	for _, old := range r.targetsIn(before.Object) {
 		if isItem && !jsontree.Equal(old.node, t.node) {
 			continue

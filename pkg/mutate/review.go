@@ -1,13 +1,12 @@
 package mutate
 
 import (
-	"encoding/base64"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
-	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
@@ -24,6 +23,8 @@ type Request struct {
 	Explain func(rule, outcome string)
 	// UserUnknown skips the rules that read who made the request.
 	UserUnknown bool
+	// Now is the time of the request. If it is zero, the clock is read.
+	Now time.Time
 
 	fields *jsontree.Node
 	size   int
@@ -70,6 +71,14 @@ func ParseReview(body string) (*Request, error) {
 // User returns the name of whoever made the request.
 func (r *Request) User() string { return r.fields.At("userInfo", "username").Str() }
 
+// DryRun reports whether nothing will be stored.
+func (r *Request) DryRun() bool { return r.fields.Get("dryRun").True() }
+
+// Name returns the object's name or, if that has yet to be generated, its start.
+func (r *Request) Name() string {
+	return cmp.Or(r.fields.Get("name").Str(), r.Object.At("metadata", "generateName").Str())
+}
+
 func (r *Request) write() apiserver.Write {
 	return apiserver.Write{
 		Resource: r.Resource, Operation: r.Operation, Object: r.Object, OldObject: r.OldObject, UserInfo: r.fields.Get("userInfo"),
@@ -92,61 +101,4 @@ func (r *Request) fieldsOfCreate() *jsontree.Node {
 	fields := r.fieldsOfParent()
 	fields.Set("operation", jsontree.Text(string(apiserver.Create)))
 	return fields
-}
-
-// A Decision allows a request, perhaps with a patch, or denies it. The third
-// answer, a fault, is an error.
-type Decision struct {
-	// Patch is a JSON Patch, or nil.
-	Patch []byte
-	// Denial says why the request is refused. It is empty if it is allowed.
-	Denial   string
-	Warnings []string
-	// Rules names the rules that changed or refused the request.
-	Rules []string
-}
-
-// The API server truncates all warnings once they pass 4096 characters together.
-const (
-	maxWarnings      = 16
-	maxWarningLength = 256
-)
-
-// AppendReview appends the AdmissionReview that answers r.
-func (d *Decision) AppendReview(buf []byte, r *Request) []byte {
-	buf = append(buf, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":`...)
-	buf = r.fields.Get("uid").AppendJSON(buf)
-	auditKey := "changed-by"
-	if d.Denial == "" {
-		buf = append(buf, `,"allowed":true`...)
-	} else {
-		auditKey = "refused-by"
-		buf = append(buf, `,"allowed":false,"status":{"code":403,"reason":"Forbidden","message":`...)
-		buf = append(jsontree.AppendQuoted(buf, oneLine(d.Denial, 4096)), '}')
-	}
-	if d.Patch != nil {
-		buf = append(buf, `,"patchType":"JSONPatch","patch":"`...)
-		buf = append(base64.StdEncoding.AppendEncode(buf, d.Patch), '"')
-	}
-	if len(d.Rules) > 0 {
-		buf = append(append(append(buf, `,"auditAnnotations":{"`...), auditKey...), `":`...)
-		buf = append(jsontree.AppendQuoted(buf, strings.Join(d.Rules, ",")), '}')
-	}
-	if len(d.Warnings) > 0 {
-		buf = append(buf, `,"warnings":[`...)
-		for _, warning := range d.Warnings[:min(len(d.Warnings), maxWarnings)] {
-			buf = append(jsontree.AppendQuoted(buf, oneLine(warning, maxWarningLength)), ',')
-		}
-		buf[len(buf)-1] = ']'
-	}
-	return append(buf, "}}"...)
-}
-
-// oneLine makes text fit a header. The API server silently drops a warning that
-// holds a control character.
-func oneLine(text string, limit int) string {
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit-3], "") + "..."
-	}
-	return display.Line(text)
 }

@@ -14,8 +14,28 @@ import (
 
 // The cases that depend on what the API server does are in test/integration.
 
+// A patchCase is a rule, or several with "; " between them, and the patch that it gives for an object.
+type patchCase struct{ resource, fields, rule, object, patch string }
+
+func (c patchCase) run(t *testing.T) {
+	var rules string
+	for i, rule := range strings.Split(c.rule, "; ") {
+		rules += fmt.Sprintf("- {name: r%d, %s}\n", i, rule)
+	}
+	p := load(t, cmp.Or(c.resource, "pods"), rules+c.fields)
+	a := simulate.Admission{Resource: p.Resources()[0], Object: toJSON(t, c.object)}
+	decision, err := p.Mutate(t.Context(), review(t, a), shop)
+	if got := cmp.Or(string(decision.Patch), "null"); err != nil || !equalJSON(got, toJSON(t, c.patch)) {
+		t.Fatalf("got %s, %v\nwant %s", got, err, toJSON(t, c.patch))
+	}
+	a.Object = apply(t, a.Object, decision.Patch)
+	if again, err := p.Mutate(t.Context(), review(t, a), shop); err != nil || again.Patch != nil {
+		t.Errorf("a second pass gave %s, %v", again.Patch, err)
+	}
+}
+
 func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
-	for name, c := range map[string]struct{ resource, rule, object, patch string }{
+	for name, c := range map[string]patchCase{
 		"unknown fields and large numbers are left alone": {
 			rule:   `set: {metadata: {labels: {a: b}}}`,
 			object: `{metadata: {labels: {x: z}}, spec: {novelty: {big: 9007199254740993}}}`,
@@ -159,19 +179,7 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			object: `{metadata: {ownerReferences: [{}]}, spec: {template: {spec: {containers: [{image: redis}]}}}}`,
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			matched := cmp.Or(c.resource, "pods")
-			p := load(t, matched, "- {name: r, "+c.rule+"}")
-			a := simulate.Admission{Resource: p.Resources()[0], Object: toJSON(t, c.object)}
-			decision, err := p.Mutate(t.Context(), review(t, a), shop)
-			if got := cmp.Or(string(decision.Patch), "null"); err != nil || !equalJSON(got, toJSON(t, c.patch)) {
-				t.Fatalf("got %s, %v\nwant %s", got, err, toJSON(t, c.patch))
-			}
-			a.Object = apply(t, a.Object, decision.Patch)
-			if again, err := p.Mutate(t.Context(), review(t, a), shop); err != nil || again.Patch != nil {
-				t.Errorf("a second pass gave %s, %v", again.Patch, err)
-			}
-		})
+		t.Run(name, c.run)
 	}
 }
 

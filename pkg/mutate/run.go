@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
+	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
-	"graft.sh/graft/internal/kube/pod"
 )
 
 // Mutate runs the rules that change the object. An error is a fault.
@@ -47,16 +47,22 @@ type run struct {
 	// hold is nil unless rules are changing an object that has fixed fields.
 	hold *apiserver.Hold
 
+	// applies is the result of the policy's when, once that is known.
+	applies *bool
+
+	// rule is the present one, and outcome is what it has come to so far.
 	rule      *rules.Rule
+	outcome   Outcome
 	namespace *jsontree.Node
 	lookups   *lookups
 	// written counts the bytes that rules have merged into the object.
 	written int
 	owners  map[*lineage.Walker]lineage.Result
 
-	additions            []addition
-	changedBy, refusedBy []string
-	refusals, warnings   []string
+	front              merge.Front
+	additions          []addition
+	results            []Result
+	refusals, warnings []string
 }
 
 func (p *Policy) newRun(ctx context.Context, request *Request, cluster Cluster) *run {
@@ -65,23 +71,33 @@ func (p *Policy) newRun(ctx context.Context, request *Request, cluster Cluster) 
 	}
 	r := &run{ctx: ctx, policy: p, request: request, cluster: cluster, write: request.write()}
 	r.leeway = r.write.Leeway()
-	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r}
+	r.vars = expr.Vars{Object: request.Object, OldObject: request.OldObject, Request: request.fields, Host: r, Now: request.Now}
+	if r.vars.Now.IsZero() {
+		r.vars.Now = time.Now()
+	}
+	r.declare()
 	return r
 }
 
 func (r *run) decide(list []*rules.Rule, validating bool) (Decision, error) {
 	p, request := r.policy, r.request
+	r.results = make([]Result, 0, len(list))
 	for _, r.rule = range list {
 		if r.rule.Validates() != validating || (r.rule.Reads.Requester && request.UserUnknown) {
 			continue
 		}
-		switch err := cmp.Or(r.runHeld(), request.fields.Err()); {
+		r.outcome = ""
+		switch err := cmp.Or(r.runUnlessExempt(), request.fields.Err(), r.lookups.err()); {
 		case err == nil:
 		case p.Warn || r.write.IsBeingDeleted():
 			r.warnf("skipped: %v", err)
+			r.outcome = Faulted
 		default:
 			r.explain(target{}, "failed: %v", err)
 			return Decision{}, &ruleError{p.Name, r.rule.Name, err}
+		}
+		if r.outcome != "" {
+			r.results = append(r.results, Result{Rule: r.rule.Name, Outcome: r.outcome})
 		}
 	}
 	r.dropConflicts()
@@ -109,12 +125,29 @@ func FailedRule(err error) string {
 	return ""
 }
 
+func (r *run) runUnlessExempt() error {
+	// An exemption comes first, so that it also spares a request the faults of the policy's when.
+	if e := r.exemption(); e != nil {
+		r.explain(target{}, "skipped: exempt: %s", cmp.Or(e.Reason, "no reason is given"))
+		r.results = append(r.results, Result{r.rule.Name, Exempt, e.Reason})
+		return nil
+	}
+	applies, err := r.policyApplies()
+	if err == nil && !applies {
+		r.explain(target{}, "skipped: the policy's when is false: %s", r.policy.common.When)
+	}
+	if !applies {
+		return err
+	}
+	return r.runHeld()
+}
+
 func (r *run) runRule() error {
 	edits := r.request.fields.Edits()
 	targets := r.targetsIn(r.subject())
 	// Whether a custom resource has a pod template is not known when the policy loads.
-	if r.rule.NeedsPod && pod.Spec(r.subject()) == nil {
-		r.warnf("skipped: found no containers at spec, spec.template or spec.jobTemplate; give each the path of their list")
+	if r.rule.NeedsPod && len(r.templates(r.subject())) == 0 {
+		r.warnf("skipped: found no containers at spec, spec.template or spec.jobTemplate; check the policy's podTemplates")
 		r.explain(target{}, "skipped: the object has no pod template")
 		return nil
 	}
@@ -130,7 +163,9 @@ func (r *run) runRule() error {
 		}
 	}
 	if r.request.fields.Edits() != edits {
-		r.changedBy = append(r.changedBy, r.rule.Name)
+		if r.outcome != Refused {
+			r.outcome = Changed
+		}
 		r.dropTwins(targets)
 		for _, warning := range r.write.Rederive() {
 			r.warnf("%s", warning)
@@ -144,7 +179,7 @@ func (r *run) runOn(t target) error {
 		return fmt.Errorf("the request's time is up: %w", err)
 	}
 	_, isLineage := r.rule.Action.(*rules.Lineage) // even a dying object's labels must not be forged
-	switch isOpen := r.rule.Validates() || isLineage || t.isOpenTo(r.rule.Action); {
+	switch isOpen := r.rule.Validates() || isLineage || t.isOpenTo(r.rule.Action) || r.mayWriteMetadata(); {
 	case r.hold != nil && r.hold.Restores:
 		return r.restore(t, isOpen)
 	case !isOpen:
@@ -167,6 +202,7 @@ func (r *run) runAction(t target) error {
 			return nil
 		}
 	}
+	r.outcome = cmp.Or(r.outcome, Passed)
 	edits := t.node.Edits()
 	err := r.apply(t)
 	switch skip, isSkip := errors.AsType[skipped](err); {
@@ -187,9 +223,9 @@ func (r *run) apply(t target) (err error) {
 	case *rules.Merge:
 		err = r.merge(action, t)
 	case *rules.Remove:
-		r.remove(action, t)
+		err = r.remove(action, t)
 	case *rules.Sidecar:
-		err = r.addSidecar(action)
+		err = r.addSidecar(action, t)
 	case *rules.Images:
 		r.rewriteImages(action, t)
 	case *rules.Lineage:
@@ -210,7 +246,7 @@ func (s skipped) Error() string { return string(s) }
 // refuse records a reason to deny the request.
 func (r *run) refuse(message string) error {
 	r.refusals = appendNew(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.Name, message))
-	r.refusedBy = appendNew(r.refusedBy, r.rule.Name)
+	r.outcome = Refused
 	return skipped("refused: " + message)
 }
 
@@ -228,26 +264,6 @@ func (r *run) explain(t target, format string, args ...any) {
 		outcome = name + ": " + outcome
 	}
 	r.request.Explain(r.rule.Name, outcome)
-}
-
-func (r *run) decision() Decision {
-	d := Decision{Warnings: r.warnings}
-	patch := r.request.Object.Patch()
-	switch {
-	case r.policy.Warn:
-		for _, refusal := range r.refusals {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would refuse this: %s", r.policy.Name, refusal))
-		}
-		if patch != nil {
-			names := strings.Join(r.changedBy, ", ")
-			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, names))
-		}
-	case r.refusals != nil:
-		d.Denial, d.Rules = fmt.Sprintf("policy %q, %s", r.policy.Name, strings.Join(r.refusals, "; ")), r.refusedBy
-	case patch != nil:
-		d.Patch, d.Rules = patch, r.changedBy
-	}
-	return d
 }
 
 func appendNew[T comparable](list []T, item T) []T {

@@ -19,7 +19,7 @@ func (p *Policy) guardsScale(of Resource) bool {
 // validateScale judges a scaling as the UPDATE of the workload that it amounts to.
 func (r *run) validateScale() (Decision, error) {
 	scale, parent := r.request, resource.Parent(r.request.Resource)
-	stored, err := r.Lookup(parent, scale.Namespace, scale.fields.Get("name").Str())
+	stored, err := parseAnswer(r.cluster.Get(r.ctx, parent, scale.Namespace, scale.fields.Get("name").Str()))
 	if err != nil {
 		return Decision{}, fmt.Errorf("policy %q: reading the workload: %w", r.policy.Name, err)
 	}

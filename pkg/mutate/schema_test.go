@@ -38,15 +38,18 @@ func TestTheSchemaHasTheFieldsThatTheLoaderHas(t *testing.T) {
 	// The loader lists its fields wherever it meets a strange one.
 	const strange, pods = "{zzzzzzzz: 1}", "match: [{resources: [pods]}]\n"
 	places := map[string]string{
-		"":         "zzzzzzzz: 1",
-		"match":    "match: [" + strange + "]",
-		"selector": "match: [{objectSelector: " + strange + "}]",
-		"term":     "match: [{objectSelector: {matchExpressions: [" + strange + "]}}]",
-		"call":     "calls: {c: " + strange + "}",
-		"rule":     pods + "rules: [" + strange + "]",
-		"sidecar":  pods + "rules: [{name: r, sidecar: " + strange + "}]",
-		"lineage":  pods + "rules: [{name: r, lineage: " + strange + "}]",
-		"hop":      pods + "rules: [{name: r, lineage: {hops: [" + strange + "]}}]",
+		"":          "zzzzzzzz: 1",
+		"match":     "match: [" + strange + "]",
+		"selector":  "match: [{objectSelector: " + strange + "}]",
+		"term":      "match: [{objectSelector: {matchExpressions: [" + strange + "]}}]",
+		"lookup":    "lookups: [" + strange + "]",
+		"exemption": "exempt: [" + strange + "]",
+		"variable":  pods + "rules: [{}]\nvariables: [" + strange + "]",
+		"call":      "calls: {c: " + strange + "}",
+		"rule":      pods + "rules: [" + strange + "]",
+		"sidecar":   pods + "rules: [{name: r, sidecar: " + strange + "}]",
+		"lineage":   pods + "rules: [{name: r, lineage: " + strange + "}]",
+		"hop":       pods + "rules: [{name: r, lineage: {hops: [" + strange + "]}}]",
 	}
 	for name, definition := range schema.Definitions {
 		if definition.Properties == nil {
@@ -58,9 +61,9 @@ func TestTheSchemaHasTheFieldsThatTheLoaderHas(t *testing.T) {
 			t.Errorf("for %q the schema says that %s, but the loader says: %v", name, want, err)
 		}
 		for _, field := range fields {
-			// Selectors are Kubernetes' own, and a hop is one sentence.
-			if !slices.Contains([]string{"selector", "term", "hop"}, name) && !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {
-				return strings.HasPrefix(line, "#") && strings.Contains(line, "`"+field+"`")
+			// Selectors and variables are Kubernetes' own, and a hop is one sentence. A short field may have a table's row.
+			if !slices.Contains([]string{"selector", "term", "variable", "hop"}, name) && !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {
+				return (strings.HasPrefix(line, "#") || strings.HasPrefix(line, "| `")) && strings.Contains(line, "`"+field+"`")
 			}) {
 				t.Errorf("the docs have no heading for %s", field)
 			}

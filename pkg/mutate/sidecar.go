@@ -1,6 +1,7 @@
 package mutate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -14,11 +15,29 @@ import (
 
 var restartAlways = jsontree.Constant(`"Always"`)
 
-func (r *run) addSidecar(s *rules.Sidecar) error {
-	spec := pod.Spec(r.request.Object)
-	if spec == nil {
+func (r *run) addSidecar(s *rules.Sidecar, t target) error {
+	templates := []*jsontree.Node{t.node}
+	if !r.rule.EachTemplate {
+		templates = r.templates(r.request.Object)
+	}
+	if len(templates) == 0 {
 		return skipped("skipped: the object has no pod template")
 	}
+	edits := t.node.Edits()
+	var skip error
+	for _, template := range templates {
+		skip = r.addSidecarTo(s, template.Get("spec"))
+		if _, isSkip := errors.AsType[skipped](skip); skip != nil && (!isSkip || r.outcome == Refused) {
+			return skip
+		}
+	}
+	if len(templates) > 1 && t.node.Edits() != edits {
+		return nil // some template got it
+	}
+	return skip
+}
+
+func (r *run) addSidecarTo(s *rules.Sidecar, spec *jsontree.Node) error {
 	if pod.IsWindows(spec) {
 		r.warnf("no sidecar for a Windows Pod")
 		return skipped("skipped: a Windows Pod")
@@ -34,15 +53,21 @@ func (r *run) addSidecar(s *rules.Sidecar) error {
 	if pod.Container(spec, name) != nil {
 		return skipped("nothing to change: the Pod has container " + name)
 	}
-	if err := r.addVolumes(s, spec); err != nil {
+	if err := cmp.Or(r.noteWritten(container), r.addVolumes(s, spec)); err != nil {
 		return err
 	}
+	list := pod.Regular
 	// A plain sidecar would keep a Pod that is meant to finish running for ever.
 	if restart := spec.Get("restartPolicy").Str(); s.Native || restart == "Never" || restart == "OnFailure" {
-		container = spec.Append(pod.Init, container)
-		container.Set("restartPolicy", restartAlways)
+		list = pod.Init
+	}
+	if s.First {
+		container = r.frontSoFar().Put(spec, list, container)
 	} else {
-		container = spec.Append(pod.Regular, container)
+		container = spec.Append(list, container)
+	}
+	if list == pod.Init {
+		container.Set("restartPolicy", restartAlways)
 	}
 	r.additions = append(r.additions, addition{merge.Addition{Node: container}, r.rule})
 	return nil
@@ -54,6 +79,9 @@ func (r *run) addVolumes(s *rules.Sidecar, spec *jsontree.Node) error {
 	}
 	volumes, err := s.Volumes.Render(&r.vars)
 	if err != nil {
+		return err
+	}
+	if err := r.noteWritten(volumes); err != nil {
 		return err
 	}
 	for _, volume := range volumes.Items() {

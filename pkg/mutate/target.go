@@ -14,7 +14,7 @@ import (
 type target struct {
 	node       *jsontree.Node
 	changeable apiserver.Changeable
-	// noun is "container" or "item", or empty for the object.
+	// noun is "container", "template" or "item", or empty for the object.
 	noun string
 }
 
@@ -39,6 +39,12 @@ func (r *run) targetsIn(object *jsontree.Node) []target {
 	switch {
 	case r.rule.EachContainer:
 		return r.containers(object)
+	case r.rule.EachTemplate:
+		var targets []target
+		for _, template := range r.templates(object) {
+			targets = append(targets, target{template, r.insideOf("spec"), "template"})
+		}
+		return targets
 	case r.rule.EachItem != nil:
 		return r.items(object, r.rule.EachItem)
 	default:
@@ -46,11 +52,21 @@ func (r *run) targetsIn(object *jsontree.Node) []target {
 	}
 }
 
-func (r *run) items(object *jsontree.Node, path *rules.Path) []target {
-	var changeable apiserver.Changeable
-	if !r.leeway.Fields.Has(path.First()) {
-		changeable = apiserver.Changeable{}
+// insideOf says what may change in a value that lies within one of the object's fields.
+func (r *run) insideOf(field string) apiserver.Changeable {
+	if r.leeway.Fields.Has(field) {
+		return nil
 	}
+	return apiserver.Changeable{}
+}
+
+// mayWriteMetadata reports whether a rule with each can reach out to the object's metadata.
+func (r *run) mayWriteMetadata() bool {
+	return r.rule.WritesMetadata && r.leeway.Fields.Has("metadata")
+}
+
+func (r *run) items(object *jsontree.Node, path *rules.Path) []target {
+	changeable := r.insideOf(path.First())
 	var targets []target
 	for _, list := range path.Find(object) {
 		for _, item := range list.Items() {
@@ -61,7 +77,10 @@ func (r *run) items(object *jsontree.Node, path *rules.Path) []target {
 }
 
 func (r *run) containers(object *jsontree.Node) []target {
-	containers := pod.Containers(pod.Spec(object))
+	var containers []*jsontree.Node
+	for _, template := range r.templates(object) {
+		containers = append(containers, pod.Containers(template.Get("spec"))...)
+	}
 	targets := make([]target, 0, len(containers))
 	for _, container := range containers {
 		if container.Kind() == jsontree.Object {
@@ -69,4 +88,33 @@ func (r *run) containers(object *jsontree.Node) []target {
 		}
 	}
 	return targets
+}
+
+// templates returns the parts of an object that have a Pod's metadata and spec.
+func (r *run) templates(object *jsontree.Node) []*jsontree.Node {
+	templates := r.declaredTemplates(object)
+	if usual := pod.Template(object); usual != nil && !slices.Contains(templates, usual) {
+		templates = append(templates, usual)
+	}
+	return templates
+}
+
+// declaredTemplates returns those that the policy's podTemplates lead to.
+func (r *run) declaredTemplates(object *jsontree.Node) (templates []*jsontree.Node) {
+	if r.policy.common.PodTemplates == nil {
+		return nil
+	}
+	if _, builtin := r.request.Resource.Builtin(); builtin {
+		return nil
+	}
+	seen := map[*jsontree.Node]bool{}
+	for _, path := range r.policy.common.PodTemplates {
+		for _, template := range path.Find(object) {
+			if template.At("spec", pod.Regular).Kind() == jsontree.Array && !seen[template] {
+				seen[template] = true
+				templates = append(templates, template)
+			}
+		}
+	}
+	return templates
 }

@@ -28,23 +28,10 @@ func (r *run) dropTwins(targets []target) {
 			return changed
 		})
 		isTwin := func(other *jsontree.Node) bool {
-			return other != t.node && (apiserver.Stores(list.Elem, other, t.node) || includes(other, t.node))
+			return other != t.node && (apiserver.Stores(list.Elem, other, t.node) || jsontree.Includes(other, t.node))
 		}
 		if isRekeyed && !jsontree.Removed(t.node) && slices.ContainsFunc(t.node.Parent().Items(), isTwin) {
 			t.node.Remove()
 		}
 	}
-}
-
-// includes reports whether whole has all that part has. It may also have what the API server added later.
-func includes(whole, part *jsontree.Node) bool {
-	if part.Kind() < jsontree.Array {
-		return jsontree.Equal(whole, part)
-	}
-	return !slices.ContainsFunc(part.Children(), func(kid *jsontree.Node) bool {
-		if part.Kind() == jsontree.Object {
-			return !includes(whole.Get(kid.Key()), kid)
-		}
-		return !slices.ContainsFunc(whole.Items(), func(item *jsontree.Node) bool { return includes(item, kid) })
-	})
 }

@@ -112,7 +112,7 @@ func (c *trial) judgeRefusal(refusal error) error {
 	if strings.Contains(refusal.Error(), `denied the request: policy "p", rule "r"`) {
 		return nil
 	}
-	if c.action != "set" && c.action != "remove" {
+	if c.action != "set" && c.action != "append" && c.action != "remove" {
 		return fmt.Errorf("the creation is refused: %w", refusal)
 	}
 	// Run on the manifest alone, the rule meets only what the user wrote.
@@ -223,6 +223,6 @@ func (c *trial) preview() preview.Item {
 	object := manifest.Object{
 		Kind: schema.FromAPIVersionAndKind(c.written.Get("apiVersion").Str(), c.written.Get("kind").Str()), Name: "a", JSON: c.written.JSON(),
 	}
-	items, _ := preview.Run(c.t.Context(), preview.Options{Policies: []*mutate.Policy{c.policy}, Namespace: "n"}, []manifest.Object{object})
-	return items[0]
+	options := preview.Options{Policies: []*mutate.Policy{c.policy}, Namespace: "n"}
+	return rig.Try(preview.Admit(c.t.Context(), options, nil, preview.Request{Object: &object})).Must(c.t)
 }

@@ -3,6 +3,7 @@ package oracle
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,10 @@ import (
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/pkg/mutate"
 )
+
+// neutralFields must make no difference to any case.
+const neutralFields = `,"variables":[{"name":"kind","expression":"object.kind"}],"when":"variables.kind != 'Node'",` +
+	`"exempt":[{"users":["nobody"]},{"objectSelector":{"matchLabels":{"exempt":"yes"}}}]`
 
 // draw tries until it has a valid object, and a rule that loads and whose value some object may have.
 func draw(t *testing.T, kinds []*kind, random *rand.Rand) *trial {
@@ -26,8 +31,9 @@ func draw(t *testing.T, kinds []*kind, random *rand.Rand) *trial {
 	}
 	for c.policy == nil {
 		if c.drawRule(random) {
-			const text = `{"apiVersion":"graft.sh/v1","kind":"Policy","name":"p","match":[{"resources":[%q]}],"rules":[%s]}`
-			if policies, err := mutate.Load("p.yaml", fmt.Appendf(nil, text, c.kind, c.rule.JSON())); err == nil {
+			const text = `{"apiVersion":"graft.sh/v1","kind":"Policy","name":"p","match":[{"resources":[%q]}],"rules":[%s]%s}`
+			more := pick(random, []string{"", "", "", neutralFields})
+			if policies, err := mutate.Load("p.yaml", fmt.Appendf(nil, text, c.kind, c.rule.JSON(), more)); err == nil {
 				c.policy = policies[0]
 			}
 		}
@@ -37,7 +43,10 @@ func draw(t *testing.T, kinds []*kind, random *rand.Rand) *trial {
 
 func (c *trial) drawRule(random *rand.Rand) (usable bool) {
 	c.rule, c.value = jsontree.Literal(`{"name":"r"}`), nil
-	c.action = pick(random, []string{"set", "set", "set", "default", "default", "default", "default", "remove", "remove", "sidecar", "images"})
+	c.action = pick(random, []string{"set", "set", "set", "default", "default", "default", "default", "append", "append", "remove", "remove", "sidecar", "images"})
+	if c.action != "remove" && c.action != "images" && random.IntN(3) == 0 {
+		c.rule.Set("first", jsontree.Literal("true"))
+	}
 	switch c.action {
 	case "images":
 		c.rule.Set("images", jsontree.Literal(`{"docker.io":"mirror.example/hub","*":"mirror.example/other"}`))
@@ -46,6 +55,12 @@ func (c *trial) drawRule(random *rand.Rand) (usable bool) {
 		return c.drawSidecar(random)
 	}
 	v := pick(random, c.kind.values)
+	for c.action == "append" && v.node.Kind() != jsontree.Array {
+		if !slices.ContainsFunc(c.kind.values, func(v *value) bool { return v.node.Kind() == jsontree.Array }) {
+			return false
+		}
+		v = pick(random, c.kind.values)
+	}
 	c.value = v
 	if v.each != nil && v.each[len(v.each)-1] == pod.Regular {
 		c.rule.Set("each", jsontree.Text("containers"))

@@ -62,6 +62,8 @@ func (c *trial) isDone(stored *jsontree.Node) bool {
 			return false
 		case c.action == "set" && !holds(got, c.value.node):
 			return false
+		case c.action == "append" && !isAppended(got, c.value.node, own[i].At(c.value.path...)):
+			return false
 		case c.action == "default" && !isDefaulted(got, c.value.node, own[i].At(c.value.path...)):
 			return false
 		}
@@ -71,6 +73,26 @@ func (c *trial) isDone(stored *jsontree.Node) bool {
 
 func isEmpty(value *jsontree.Node) bool {
 	return slices.Contains([]string{"null", "{}", "[]", `""`, "0"}, value.JSON())
+}
+
+// isAppended reports whether a list has lost none of its items, and has each wanted one or the user's own in its place.
+func isAppended(got, wanted, own *jsontree.Node) bool {
+	has := func(item *jsontree.Node) bool {
+		return slices.ContainsFunc(got.Items(), func(other *jsontree.Node) bool { return holds(other, item) })
+	}
+	sharesKey := func(list, item *jsontree.Node) bool {
+		return slices.ContainsFunc(list.Items(), func(other *jsontree.Node) bool {
+			return slices.ContainsFunc([]string{"name", "mountPath", "key", "topologyKey", "resourceName", "port", "containerPort"}, func(key string) bool {
+				return item.Get(key).Exists() && jsontree.Equal(item.Get(key), other.Get(key))
+			})
+		})
+	}
+	// A variable's text may have grown.
+	lost := func(item *jsontree.Node) bool {
+		return !has(item) && (!item.Get("value").Exists() || !sharesKey(got, item))
+	}
+	missing := func(item *jsontree.Node) bool { return !has(item) && !sharesKey(own, item) }
+	return !slices.ContainsFunc(own.Items(), lost) && !slices.ContainsFunc(wanted.Items(), missing)
 }
 
 // isDefaulted reports whether got has each part of a default that the user gave no value of their own for.

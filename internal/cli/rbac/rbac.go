@@ -3,6 +3,7 @@ package rbac
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-// Manifests returns, as YAML, a ClusterRole for each policy and its binding to account.
+// Manifests returns, as YAML, the roles of each policy and their bindings to account.
 //
 // Each policy has a role of its own, so that applying one never takes away what another needs.
 // As in the chart, the names include the account's namespace unless that is defaultNamespace,
@@ -36,51 +37,69 @@ func Manifests(policies []*mutate.Policy, account rbacv1.Subject, defaultNamespa
 	return strings.Join(documents, "---\n"), nil
 }
 
-// grantFor returns one policy's role and binding. A policy that needs nothing gets an
-// empty role, because applying that takes away what an earlier version of it needed.
+// grantFor returns one policy's roles and bindings. A policy that needs nothing across the cluster gets an
+// empty ClusterRole, because applying that takes away what an earlier version of it needed.
 func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, error) {
-	reads := slices.Concat(spec.Needs.Lookups, spec.Needs.Owners)
-	role := rbacv1.ClusterRole{
-		TypeMeta:   typeMeta("ClusterRole"),
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Rules:      rulesToRead(reads),
-	}
-	binding := rbacv1.ClusterRoleBinding{
-		TypeMeta:   typeMeta("ClusterRoleBinding"),
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
-		Subjects:   []rbacv1.Subject{account},
+	reads := policy.ReadsOf(spec)
+	rules := rulesToRead(reads)
+	var documents []string
+	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
+		text, err := grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, rules[namespace], account)
+		if err != nil {
+			return "", err
+		}
+		documents = append(documents, text)
 	}
 	var comment string
-	switch {
-	case slices.Contains(reads, resource.Secrets):
-		comment = "# Graft reads only the names and labels of Secrets, but RBAC cannot grant less than all.\n"
-	case len(role.Rules) == 0:
+	if slices.ContainsFunc(reads, func(in resource.Selection) bool { return in.Resource == resource.Secrets }) {
+		comment += "# Graft reads only the names and labels of Secrets, but RBAC cannot grant less than all.\n"
+	}
+	if slices.ContainsFunc(reads, func(in resource.Selection) bool { return in.Labels != "" }) {
+		comment += "# Graft reads only what a lookup's selector selects, but RBAC cannot go by labels.\n"
+	}
+	if len(rules) == 1 && len(rules[""]) == 0 {
 		comment = fmt.Sprintf("# Policy %q needs nothing more.\n", spec.Name)
 	}
-	roleText, err := yaml.Marshal(role)
-	if err != nil {
-		return "", err
-	}
-	bindingText, err := yaml.Marshal(binding)
-	if err != nil {
-		return "", err
-	}
-	return comment + string(roleText) + "---\n" + string(bindingText), nil
+	return comment + strings.Join(documents, "---\n"), nil
 }
 
-// rulesToRead leaves out namespaces and the built-in workloads, which every installation may read already.
-func rulesToRead(names []resource.Name) []rbacv1.PolicyRule {
-	rules := []rbacv1.PolicyRule{} // not nil, which would print as null
-	for _, name := range slices.Compact(slices.SortedFunc(slices.Values(names), resource.Compare)) {
-		if name == resource.Namespaces || slices.Contains(resource.Workloads(), name) {
-			continue
+// grant returns a Role and its binding or, with no namespace, a ClusterRole and its binding.
+func grant(meta metav1.ObjectMeta, rules []rbacv1.PolicyRule, account rbacv1.Subject) (string, error) {
+	kind := "Role"
+	if meta.Namespace == "" {
+		kind = "ClusterRole"
+	}
+	role, err := yaml.Marshal(rbacv1.Role{TypeMeta: typeMeta(kind), ObjectMeta: meta, Rules: rules})
+	if err != nil {
+		return "", err
+	}
+	binding, err := yaml.Marshal(rbacv1.RoleBinding{
+		TypeMeta: typeMeta(kind + "Binding"), ObjectMeta: meta,
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: meta.Name}, Subjects: []rbacv1.Subject{account},
+	})
+	return string(role) + "---\n" + string(binding), err
+}
+
+// rulesToRead returns the rules by namespace. It leaves out namespaces and the built-in workloads,
+// which every installation may read already.
+func rulesToRead(reads []resource.Selection) map[string][]rbacv1.PolicyRule {
+	rules := map[string][]rbacv1.PolicyRule{"": {}} // not nil, which would print as null
+	var needed []resource.Selection
+	for _, in := range reads {
+		in.Labels = ""
+		if in.Resource != resource.Namespaces && !slices.Contains(resource.Workloads(), in.Resource) && !slices.Contains(needed, in) {
+			needed = append(needed, in)
 		}
-		rules = append(rules, rbacv1.PolicyRule{
-			APIGroups: []string{name.Group},
-			Resources: []string{name.Resource},
-			Verbs:     []string{"get", "list", "watch"},
-		})
+	}
+	slices.SortStableFunc(needed, func(a, b resource.Selection) int { return resource.Compare(a.Resource, b.Resource) })
+	for _, in := range needed {
+		rule := rbacv1.PolicyRule{
+			APIGroups: []string{in.Resource.Group}, Resources: []string{in.Resource.Resource}, Verbs: []string{"get", "list", "watch"},
+		}
+		if in.Name != "" {
+			rule.ResourceNames = []string{in.Name}
+		}
+		rules[in.Namespace] = append(rules[in.Namespace], rule)
 	}
 	return rules
 }

@@ -33,10 +33,11 @@ type source struct {
 // watchLength bounds how long a fault that leaves a watch open and silent can go unnoticed.
 const watchLength = 40 * time.Second
 
-func (s *source) filter(options metav1.ListOptions) metav1.ListOptions {
-	options.LabelSelector = s.Labels
-	if s.Name != "" {
-		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.Name).String()
+// Filter limits a list or watch to the objects that the Options name.
+func (o Options) Filter(options metav1.ListOptions) metav1.ListOptions {
+	options.LabelSelector = o.Labels
+	if o.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", o.Name).String()
 	}
 	return options
 }
@@ -58,7 +59,7 @@ func (s *source) ListWithContext(ctx context.Context, _ metav1.ListOptions) (run
 
 func (s *source) listAll(ctx context.Context) (version string, _ error) {
 	put, finish := s.store.Relist()
-	for options := s.filter(metav1.ListOptions{Limit: 250}); ; {
+	for options := s.Filter(metav1.ListOptions{Limit: 250}); ; {
 		page, err := s.api.List(ctx, options, put)
 		if err != nil {
 			return "", err
@@ -72,7 +73,7 @@ func (s *source) listAll(ctx context.Context) (version string, _ error) {
 }
 
 func (s *source) presentVersion(ctx context.Context) (string, error) {
-	page, err := s.api.List(ctx, s.filter(metav1.ListOptions{Limit: 1}), func(metav1.Object) {})
+	page, err := s.api.List(ctx, s.Filter(metav1.ListOptions{Limit: 1}), func(metav1.Object) {})
 	return page.ResourceVersion, err
 }
 
@@ -84,7 +85,7 @@ func (s *source) WatchWithContext(ctx context.Context, options metav1.ListOption
 	}
 	s.justListed = false
 	options.TimeoutSeconds = new(int64(watchLength.Seconds()))
-	events, err := s.api.Watch(ctx, s.filter(options))
+	events, err := s.api.Watch(ctx, s.Filter(options))
 	// For a timeout or a cut connection, client-go gives an empty watch and no error.
 	if reflect.TypeOf(events) == reflect.TypeOf(apiwatch.NewEmptyWatch()) {
 		events, err = nil, errors.New("the API server does not answer")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
@@ -26,8 +27,10 @@ const (
 	Container       = "container"
 	Item            = "item"
 	Owner           = "owner"
+	Now             = "now"
+	Variables       = "variables"
 
-	// hostVariable carries the Host to lookup and call. The @ is not legal in a CEL identifier, so a
+	// hostVariable carries the Host to lookup, list and call. The @ is not legal in a CEL identifier, so a
 	// policy cannot read it.
 	hostVariable = "@host"
 )
@@ -41,8 +44,12 @@ var scopedVariables = map[string]string{
 // Vars are the values of the variables. Item holds both item and container, since a rule has at most
 // one of them. If Owner is nil, the Host is asked for it.
 type Vars struct {
+	opaque
 	Object, OldObject, Request, Item, Owner *jsontree.Node
 	Host                                    Host
+	Now                                     time.Time
+	// Declared is nil if the policy declares no variables.
+	Declared *Values
 }
 
 // A Host fetches what is not in the request. Nil means not found.
@@ -50,6 +57,7 @@ type Host interface {
 	Namespace() (*jsontree.Node, error)
 	Owner() (*jsontree.Node, error)
 	Lookup(name resource.Name, namespace, object string) (*jsontree.Node, error)
+	List(name resource.Name, namespace string) (*jsontree.Node, error)
 	Call(name string, body []byte) (*jsontree.Node, error)
 }
 
@@ -60,21 +68,20 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 			cel.MapType(cel.StringType, cel.StringType), cel.UnaryBinding(imageParts))),
 		cel.Function("lookup", cel.Overload("graft_lookup", []*cel.Type{cel.DynType, cel.StringType, cel.StringType, cel.StringType},
 			cel.OptionalType(cel.DynType), cel.FunctionBinding(lookup))),
+		cel.Function("list", cel.Overload("graft_list", []*cel.Type{cel.DynType, cel.StringType, cel.StringType},
+			cel.ListType(cel.DynType), cel.FunctionBinding(list))),
 		cel.Function("call", cel.Overload("graft_call", []*cel.Type{cel.DynType, cel.StringType, cel.DynType},
 			cel.DynType, cel.FunctionBinding(call))),
 		cel.Function(mixedFunction, cel.Overload("graft_mixed", []*cel.Type{cel.TypeParamType("T")},
 			cel.TypeParamType("T"), cel.UnaryBinding(func(value ref.Val) ref.Val { return value }))),
-		cel.Macros(passHost("lookup", 3), passHost("call", 2)),
+		cel.Macros(passHost("lookup", 3), passHost("list", 2), passHost("call", 2)),
 		cel.ASTValidators(mixedLiterals{}),
+		cel.Variable(Now, cel.TimestampType),
 	}
-	for _, name := range []string{NamespaceObject, Container, Item, Owner, hostVariable} {
+	for _, name := range []string{NamespaceObject, Container, Item, Owner, Variables, hostVariable} {
 		options = append(options, cel.Variable(name, cel.DynType))
 	}
-	base, err := celtree.Environment()
-	if err != nil {
-		return nil, err
-	}
-	return base.Extend(options...)
+	return celtree.NewEnvironment(append(options, extensions()...)...)
 })
 
 // passHost gives a function the request's Host as a hidden first argument.
@@ -120,6 +127,18 @@ func lookup(args ...ref.Val) ref.Val {
 	}
 }
 
+func list(args ...ref.Val) ref.Val {
+	name, err := resource.Parse(text(args[1]))
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	objects, err := hostOf(args[0]).List(name, text(args[2]))
+	if err != nil {
+		return types.WrapErr(fmt.Errorf("list of %s: %w", name, err))
+	}
+	return celtree.Wrap(objects)
+}
+
 func call(args ...ref.Val) ref.Val {
 	body, err := celtree.AppendJSON(nil, args[2])
 	if err != nil {
@@ -163,6 +182,10 @@ func (a *activation) ResolveName(name string) (any, bool) {
 		return fetched(a.Host.Owner()), true
 	case NamespaceObject:
 		return fetched(a.Host.Namespace()), true
+	case Now:
+		return types.Timestamp{Time: a.Now.UTC()}, true
+	case Variables:
+		return a.Declared, true
 	case hostVariable:
 		return a, true
 	default:
@@ -178,9 +201,12 @@ func fetched(value *jsontree.Node, err error) ref.Val {
 }
 
 func (*activation) Parent() cel.Activation { return nil }
+func (a *activation) Value() any           { return a }
 
-func (*activation) ConvertToNative(reflect.Type) (any, error) { return nil, celtree.ErrNotConvertible }
-func (*activation) ConvertToType(ref.Type) ref.Val            { return types.WrapErr(celtree.ErrNotConvertible) }
-func (*activation) Equal(ref.Val) ref.Val                     { return types.False }
-func (*activation) Type() ref.Type                            { return types.DynType }
-func (a *activation) Value() any                              { return a }
+// opaque is the part of a CEL value that cannot be converted or compared.
+type opaque struct{}
+
+func (opaque) ConvertToNative(reflect.Type) (any, error) { return nil, celtree.ErrNotConvertible }
+func (opaque) ConvertToType(ref.Type) ref.Val            { return types.WrapErr(celtree.ErrNotConvertible) }
+func (opaque) Equal(ref.Val) ref.Val                     { return types.False }
+func (opaque) Type() ref.Type                            { return types.DynType }

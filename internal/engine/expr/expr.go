@@ -5,6 +5,7 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -20,8 +21,10 @@ import (
 type Scope struct {
 	// Variables are any of Container, Item and Owner.
 	Variables []string
-	Lookups   []resource.Name
-	Calls     []string
+	// Declared are the policy's own variables so far.
+	Declared []Variable
+	Lookups  []resource.Selection
+	Calls    []string
 	// Charge is told how many bytes an expression will take up, before they are taken. It may refuse.
 	Charge func(bytes int) error
 }
@@ -31,7 +34,8 @@ type Expr struct {
 	source  string
 	program cel.Program
 	result  *cel.Type
-	reads   celtree.Reads
+	// reads are own, followed by those of the policy's variables that it uses.
+	reads, own celtree.Reads
 }
 
 // Compile checks and compiles source.
@@ -66,18 +70,30 @@ func Compile(source string, scope Scope) (*Expr, error) {
 	if err := scope.check(checked, e.reads); err != nil {
 		return nil, err
 	}
-	if e.program, err = celtree.Program(env, checked); err != nil {
+	e.own = e.reads
+	if e.Uses(Variables) {
+		e.own = maps.Clone(e.reads)
+	}
+	if err := scope.inherit(e.reads); err != nil {
+		return nil, err
+	}
+	if e.program, err = celtree.Program(env, checked, cel.CostTracking(&costs{})); err != nil {
 		return nil, fmt.Errorf("invalid expression: %w", err)
 	}
 	return e, nil
 }
 
+// CompileBare compiles an expression that is not within text.
+func CompileBare(source string, scope Scope) (*Expr, error) {
+	if strings.HasPrefix(strings.TrimSpace(source), "${") {
+		return nil, errors.New("this is already an expression; write it without ${...}")
+	}
+	return Compile(source, scope)
+}
+
 // CompileCondition compiles an expression that must give true or false.
 func CompileCondition(source string, scope Scope) (*Expr, error) {
-	if strings.HasPrefix(strings.TrimSpace(source), "${") {
-		return nil, errors.New("a condition is already an expression; write it without ${...}")
-	}
-	e, err := Compile(source, scope)
+	e, err := CompileBare(source, scope)
 	if err == nil && e.result.Kind() != types.BoolKind && e.result.Kind() != types.DynKind {
 		return nil, fmt.Errorf("the condition gives %s, not true or false", e.result)
 	}
@@ -87,7 +103,7 @@ func CompileCondition(source string, scope Scope) (*Expr, error) {
 // String returns the source, on one line.
 func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), " ") }
 
-// Uses reports whether the expression reads a variable. A nil Expr reads none.
+// Uses reports whether the expression reads a variable, itself or through one of the policy's. A nil Expr reads none.
 func (e *Expr) Uses(variable string) bool { return e != nil && e.reads[variable] != nil }
 
 // AsksHost reports whether the expression makes a lookup or a call.
@@ -96,6 +112,9 @@ func (e *Expr) AsksHost() bool { return e.Uses(hostVariable) }
 // Reads returns the paths in a variable that the expression may read. Each includes everything below
 // it.
 func (e *Expr) Reads(variable string) [][]string { return e.reads[variable] }
+
+// OwnReads is like Reads, but leaves out what the expression reads only through the policy's variables.
+func (e *Expr) OwnReads(variable string) [][]string { return e.own[variable] }
 
 func (e *Expr) eval(vars *Vars) (ref.Val, error) {
 	value, _, err := e.program.Eval((*activation)(vars))

@@ -30,9 +30,9 @@ func (scope Scope) check(checked *cel.Ast, reads celtree.Reads) error {
 	return nil
 }
 
-// checkCall refuses a use of lookup or call that the policy does not declare.
+// checkCall refuses a use of lookup, list or call that the policy does not declare.
 func (scope Scope) checkCall(node ast.NavigableExpr) error {
-	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "call"}, node.AsCall().FunctionName()) {
+	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "list", "call"}, node.AsCall().FunctionName()) {
 		return nil
 	}
 	function := node.AsCall().FunctionName()
@@ -46,15 +46,29 @@ func (scope Scope) checkCall(node ast.NavigableExpr) error {
 		}
 		return nil
 	}
-	if isComparedWithNull(node) {
+	if function == "lookup" && isComparedWithNull(node) {
 		return errors.New("lookup gives an optional, which is never null; use .hasValue()")
 	}
-	looked, err := resource.Parse(string(name))
-	if err == nil && !slices.Contains(scope.Lookups, looked) {
-		err = errors.New("add it to the policy's lookups")
+	if err := scope.checkLookup(string(name), node.AsCall().Args()[2:]); err != nil {
+		return fmt.Errorf("%s(%q): %w", function, string(name), err)
 	}
+	return nil
+}
+
+// checkLookup is given the arguments for the namespace and, except in a list, the name.
+func (scope Scope) checkLookup(spelling string, args []ast.Expr) error {
+	of, err := resource.Parse(spelling)
 	if err != nil {
-		return fmt.Errorf("lookup(%q): %w", string(name), err)
+		return err
+	}
+	var constants [2]string // what is not constant stays empty, and may be anything
+	for i, arg := range args {
+		constants[i] = text(arg.AsLiteral())
+	}
+	if !slices.ContainsFunc(scope.Lookups, func(s resource.Selection) bool {
+		return s.Resource == of && resource.MayHold(s, constants[0], constants[1])
+	}) {
+		return errors.New("add it to the policy's lookups")
 	}
 	return nil
 }

@@ -13,8 +13,8 @@ import (
 
 // What the parts of a compiled expression take up, in bytes.
 const (
-	// programSize is mostly cel-go's table of functions, which each program has its own copy of.
-	programSize     = 17 << 10
+	programSize     = 4 << 10
+	pathSize        = 48
 	characterSize   = 40
 	nodeSize        = 160
 	instructionSize = 64

@@ -52,6 +52,22 @@ func ParseText(source string, compile func(string) (*Expr, error)) (*Text, error
 	}
 }
 
+// Mask returns source with each ${...} overwritten by as many letters, so that the syntax around
+// the expressions can be read.
+func Mask(source string) string {
+	masked := []byte(source)
+	for at := 0; ; at++ {
+		next := strings.Index(source[at:], "${")
+		if next < 0 {
+			return string(masked)
+		}
+		at += next
+		if end := closingBrace(source[at+2:]); end >= 0 && (at == 0 || source[at-1] != '$') {
+			at += copy(masked[at:], strings.Repeat("x", end+3)) - 1
+		}
+	}
+}
+
 // closingBrace finds the brace that ends an expression, past those in its maps
 // and strings. It returns -1 if there is none.
 func closingBrace(source string) int {

@@ -19,6 +19,24 @@ func insertVariable(env, variable *jsontree.Node) {
 	hoistNeeded(env, at)
 }
 
+// putVariable adds a variable as near the front of env as it can go: behind those that it refers to,
+// and before any that refers to it.
+func (f Front) putVariable(env, variable *jsontree.Node) {
+	at, name, needed := f.End(env), variable.Get("name").Str(), references(variable)
+	for i, other := range env.Items() {
+		if refersTo(other, name) {
+			at = min(at, i)
+			break
+		}
+		if slices.Contains(needed, other.Get("name").Str()) {
+			at = max(at, i+1)
+		}
+	}
+	added := env.Insert(at, variable)
+	f[added] = at <= f.End(env) // one that had to go behind the user's draws no others after it
+	hoistNeeded(env, at)
+}
+
 // hoistNeeded moves the variables that env[at] refers to, directly or through others, in front of it,
 // so that the kubelet can expand them. It moves only variables that rules added; the user's own keep
 // their order.

@@ -60,6 +60,8 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replace
 	whole := s.Whole || (l.shape.Kind == shape.Any && !l.holdsContainers())
 	switch {
 	case l.shape.ByValue:
+	case m.Append && l.field == "env" && stored.Kind() == jsontree.Object:
+		return m.appendWords(stored, wanted)
 	case !whole && stored.Kind() == jsontree.Object:
 		m.Merge(stored, wanted, s)
 	case m.Overwrite && !apiserver.Stores(s, stored, wanted):
@@ -98,14 +100,17 @@ func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 		// The fragment amends a container that this Pod does not have.
 	// Merge into an empty container, to leave out the fields that this list's containers cannot have.
 	case l.holdsContainers():
-		container := l.parent.Append(l.field, jsontree.Literal("{}"))
+		container := m.place(l.parent, l.field, jsontree.Literal("{}"))
 		m.Merge(container, item, l.shape.Item())
 		m.noteAdded(container, l.shape.Item())
-		l.note(item, len(l.items())-1)
+		l.notePlaced(container)
+	case l.field == "env" && len(l.items()) > 0 && m.First:
+		m.Front.putVariable(l.parent.Get(l.field), item)
+		l.positions, l.referred = nil, nil
 	case l.field == "env" && len(l.items()) > 0 && (l.referred == nil || l.referred[item.Get("name").Str()]):
 		insertVariable(l.parent.Get(l.field), item)
 		l.positions, l.referred = nil, nil
-	case l.field == "envFrom" && !m.Overwrite && len(l.items()) > 0:
+	case l.field == "envFrom" && m.Mode == (Mode{}) && len(l.items()) > 0:
 		// A later source overrides an earlier one, so a default goes before the user's.
 		at := slices.IndexFunc(l.items(), func(other *jsontree.Node) bool { return !other.Added() })
 		if at < 0 {
@@ -114,8 +119,26 @@ func (m *Merger) addItem(l *keyedList, item *jsontree.Node) {
 		l.parent.Get(l.field).Insert(at, item)
 		l.positions, l.referred = nil, nil
 	default:
-		m.noteAdded(l.parent.Append(l.field, item), l.shape.Item())
-		l.note(item, len(l.items())-1)
+		added := m.place(l.parent, l.field, item)
+		m.noteAdded(added, l.shape.Item())
+		l.notePlaced(added)
+	}
+}
+
+// place adds an item to the list that is parent's member key, and returns the copy.
+func (m *Merger) place(parent *jsontree.Node, key string, item *jsontree.Node) *jsontree.Node {
+	if m.First {
+		return m.Front.Put(parent, key, item)
+	}
+	return parent.Append(key, item)
+}
+
+// notePlaced keeps the index in step with a new item. One that is not the last has moved the others.
+func (l *keyedList) notePlaced(item *jsontree.Node) {
+	if last := len(l.items()) - 1; l.items()[last] == item {
+		l.note(item, last)
+	} else {
+		l.positions, l.referred = nil, nil
 	}
 }
 

@@ -32,7 +32,7 @@ func TestManyItemsMergeAsTheyWouldOneByOne(t *testing.T) {
 		{shape.Unknown, "containers", func() string { return `{"name":"` + name() + `","image":"` + name() + `"}` }},
 	}
 	for range 5000 {
-		list, merger := lists[random.IntN(len(lists))], merge.Merger{Overwrite: random.IntN(2) == 0}
+		list, merger := lists[random.IntN(len(lists))], merge.Merger{Mode: merge.Mode{Overwrite: random.IntN(2) == 0}}
 		some := func() (items []string) {
 			for range random.IntN(7) {
 				items = append(items, list.item())

@@ -1,4 +1,4 @@
-// Package merge writes a fragment into an object, for set and default.
+// Package merge writes a fragment into an object, for set, default and append.
 //
 // It leaves out whatever part of a fragment the object cannot take, such as a
 // probe on a debug container, so that one rule can serve every Pod.
@@ -14,10 +14,25 @@ import (
 	"graft.sh/graft/internal/kube/shape"
 )
 
+// A Mode says how to merge. The zero value is for a default rule, which fills in only what is absent.
+type Mode struct {
+	// Overwrite is for a set rule.
+	Overwrite bool
+	// Append is like a default, but also adds to a list that has no key, and to the text of a
+	// variable, whose words have a Separator between them.
+	Append    bool
+	Separator string
+	// First puts new items before those that are there.
+	First bool
+}
+
 // A Merger merges fragments.
 type Merger struct {
-	// Overwrite is true for a set rule. A default rule fills in only what is absent.
-	Overwrite bool
+	Mode
+	// Front must be set if First is.
+	Front Front
+	// Err says why the result must not be used.
+	Err error
 	// Warnings says where a fragment was changed in a way its author may not expect.
 	Warnings []string
 	// Notes says what was left out in a way that is to be expected.
@@ -34,6 +49,9 @@ type Addition struct {
 
 func (m *Merger) noteAdded(n *jsontree.Node, s *shape.Shape) {
 	m.Added = append(m.Added, Addition{n, s})
+	if m.First {
+		m.Front.addItemsIn(n)
+	}
 }
 
 // Merge writes fragment into target. Both are objects of shape s.
@@ -75,6 +93,8 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 	switch {
 	case wanted.Kind() == jsontree.Array && (s.Keys != nil || s.ByValue) && (stored.Kind() == jsontree.Array || !stored.Exists()):
 		m.mergeList(parent, wanted, s)
+	case m.Append && wanted.Kind() == jsontree.Array && stored.Kind() == jsontree.Array:
+		m.appendItems(stored, wanted, s)
 	case !stored.Exists():
 		if !apiserver.Drops(s, wanted) {
 			m.noteAdded(parent.Set(wanted.Key(), wanted), s)

@@ -142,15 +142,7 @@ func readSelector(into *metav1.LabelSelector) yamldoc.Reader {
 			"key": yamldoc.Text(&term.Key),
 			"operator": yamldoc.OneOf(&term.Operator, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn,
 				metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist),
-			"values": func(node *yaml.Node) error {
-				if node.Kind == yaml.SequenceNode && len(node.Content) == 0 {
-					return nil
-				}
-				return yamldoc.List(yamldoc.Scalar(func(value string) error {
-					term.Values = append(term.Values, value)
-					return nil
-				}))(node)
-			},
+			"values": yamldoc.MayBeEmpty(yamldoc.Texts(&term.Values)),
 		}.Read(node, "key", "operator")
 		into.MatchExpressions = append(into.MatchExpressions, term)
 		return err

@@ -9,7 +9,9 @@ import (
 // Needs are what a policy reads from the cluster.
 type Needs struct {
 	Namespaces bool
-	Lookups    []resource.Name
+	// Lookups are the resources of which any object may be looked up, and Narrowed the others.
+	Lookups  []resource.Name
+	Narrowed []resource.Selection
 	// Owners are the resources that lineage rules walk through. Only their metadata is read, and of
 	// its labels and annotations only OwnerKeys.
 	Owners    []resource.Name

@@ -32,11 +32,13 @@ const (
 type Spec struct {
 	Name string
 	// Warn is mode: Warn, which changes and refuses nothing.
-	Warn  bool
-	Match []Match
-	Calls map[string]*Call
+	Warn   bool
+	Match  []Match
+	Calls  map[string]*Call
+	Exempt []Exemption
 
 	// The engine fills these in from the rules.
+	RuleNames          []string
 	Mutates, Validates bool
 	Needs              Needs
 	// Size is an estimate, from above, of the bytes of memory that the compiled policy takes up.
@@ -46,15 +48,21 @@ type Spec struct {
 // MaxListed bounds the items of a match, and of each list of resources.
 const MaxListed = 500
 
-// Read reads one document. It returns the rules as YAML, for the caller to compile.
-func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
+// A Body is what is left of a document for package rules to compile. All but the rules may be nil.
+type Body struct {
+	Variables, When, PodTemplates *yaml.Node
+	Rules                         []*yaml.Node
+}
+
+// Read reads one document.
+func Read(document *yaml.Node) (Spec, Body, error) {
 	var (
 		spec          Spec
-		rules         []*yaml.Node
+		body          Body
 		ignored, mode string
 	)
 	if kind := yamldoc.Get(document, "kind"); kind != nil && kind.Value != "Policy" {
-		return spec, nil, yamldoc.Errorf(kind, "expected kind Policy, not %s", yamldoc.Quote(kind.Value))
+		return spec, body, yamldoc.Errorf(kind, "expected kind Policy, not %s", yamldoc.Quote(kind.Value))
 	}
 	err := yamldoc.Fields{
 		"apiVersion": yamldoc.OneOf(&ignored, APIVersion),
@@ -66,7 +74,15 @@ func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
 			spec.Match = append(spec.Match, match)
 			return err
 		})),
-		"lookups": ReadResources(&spec.Needs.Lookups),
+		"lookups": yamldoc.AtMost(MaxListed, yamldoc.List(spec.Needs.readLookup)),
+		"exempt": yamldoc.AtMost(MaxListed, yamldoc.List(func(node *yaml.Node) error {
+			exemption, err := readExemption(node, yamldoc.Get(document, "rules"))
+			spec.Exempt = append(spec.Exempt, exemption)
+			return err
+		})),
+		"variables":    yamldoc.Keep(&body.Variables),
+		"when":         yamldoc.Keep(&body.When),
+		"podTemplates": yamldoc.Keep(&body.PodTemplates),
 		"calls": yamldoc.Map(func(key, value *yaml.Node) error {
 			call, err := readCall(key, value)
 			if spec.Calls == nil {
@@ -76,12 +92,12 @@ func Read(document *yaml.Node) (Spec, []*yaml.Node, error) {
 			return err
 		}),
 		"rules": yamldoc.List(func(node *yaml.Node) error {
-			rules = append(rules, node)
+			body.Rules = append(body.Rules, node)
 			return nil
 		}),
 	}.Read(document, "apiVersion", "kind", "name", "match", "rules")
 	spec.Warn = mode == "Warn"
-	return spec, rules, err
+	return spec, body, err
 }
 
 // ReadName reads the name of a policy, rule or call. Names appear in URLs,
@@ -135,6 +151,14 @@ func (s *Spec) Resources() []resource.Name {
 		}
 	}
 	return names
+}
+
+// ModeOf returns a policy's mode, as its file spells it.
+func ModeOf(s *Spec) string {
+	if s.Warn {
+		return "Warn"
+	}
+	return "Enforce"
 }
 
 // VersionOf returns the version in which a policy's matches name a resource, or "".

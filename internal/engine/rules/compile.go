@@ -13,76 +13,11 @@ import (
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/fragment"
 	"graft.sh/graft/internal/engine/lineage"
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
-
-// A syntax says how one action is written.
-type syntax struct {
-	// compile reads the action for a target of shape c.shape.
-	compile func(c *compiler, source *ruleSource) (Action, error)
-	// validates is set if the action only checks the object. It then applies to DELETE and CONNECT
-	// too.
-	validates bool
-	// options are the further fields that its rule may have.
-	options []string
-}
-
-var actions = map[string]syntax{
-	"set":     {compile: compileSet},
-	"default": {compile: compileDefault},
-	"remove":  {compile: compileRemove},
-	"sidecar": {compile: compileSidecar},
-	"images":  {compile: compileImages},
-	"lineage": {compile: compileLineage},
-	"require": {compile: compileRequire, validates: true, options: []string{"message", "action"}},
-}
-
-// A ruleSource is a rule as written.
-type ruleSource struct {
-	name             string
-	action           string
-	syntax           syntax
-	node             *yaml.Node
-	when, each, body *yaml.Node
-}
-
-func readRule(node *yaml.Node) (*ruleSource, error) {
-	source := &ruleSource{node: node}
-	fields := yamldoc.Fields{
-		"name": policy.ReadName(&source.name),
-		"when": yamldoc.Keep(&source.when),
-		"each": yamldoc.Keep(&source.each),
-	}
-	for name, written := range actions {
-		fields[name] = func(body *yaml.Node) error {
-			if source.body != nil {
-				return yamldoc.Errorf(body, "a rule has one action; put %s in a rule of its own", name)
-			}
-			source.action, source.syntax, source.body = name, written, body
-			return nil
-		}
-		for _, option := range written.options {
-			fields[option] = func(value *yaml.Node) error {
-				if yamldoc.Get(node, name) == nil {
-					return yamldoc.Errorf(value, "%s goes only with %s", option, name)
-				}
-				return nil
-			}
-		}
-	}
-	if err := fields.Read(node, "name"); err != nil {
-		return nil, err
-	}
-	if source.body == nil {
-		known := strings.Join(slices.Sorted(maps.Keys(actions)), ", ")
-		return nil, yamldoc.Errorf(node, "the rule has no action; give it one of %s", known)
-	}
-	return source, nil
-}
 
 // A compiler holds what is known while one policy is read.
 type compiler struct {
@@ -93,6 +28,8 @@ type compiler struct {
 	// resources are those that the policy matches, and writes those that its rules can change.
 	resources []resource.Name
 	writes    map[resource.Name]bool
+	// custom holds the shapes of a custom resource, with the policy's pod templates.
+	custom []*shape.Shape
 	// owners is the walker of the latest earlier lineage rule.
 	owners *lineage.Walker
 	// fits has the rules so far that fit only some resources.
@@ -131,7 +68,7 @@ func (c *compiler) compileRule(source *ruleSource, of resource.Name, s *shape.Sh
 	if r.Action, err = source.syntax.compile(c, source); err != nil {
 		return nil, err
 	}
-	r.Reads = readsOf(slices.Collect(maps.Values(c.expressions))...)
+	r.Reads = readsOf(append(slices.Collect(maps.Values(c.expressions)), c.policy.When)...)
 	if action, ok := r.Action.(*Lineage); ok {
 		action.addReads(&r.Reads)
 	}
@@ -148,7 +85,13 @@ func (c *compiler) compileEach(text string) error {
 		c.scope.Variables = append(c.scope.Variables, expr.Container)
 		return nil
 	}
-	path, err := c.compilePath(text)
+	if text == "podTemplates" && c.policy.PodTemplates != nil {
+		c.rule.EachTemplate = true
+		c.shape = shape.PodTemplate()
+		c.scope.Variables = append(c.scope.Variables, expr.Item)
+		return c.needPod("each: podTemplates")
+	}
+	path, err := c.compilePath(text, nil)
 	if err != nil {
 		return fmt.Errorf("each takes containers, or the path of a list: %w", err)
 	}
@@ -174,11 +117,18 @@ func (c *compiler) needPod(what string) error {
 	return nil
 }
 
-func (c *compiler) compilePath(text string) (Path, error) {
+// lacksMetadata reports whether each visits items that can have no metadata. For such a rule, that
+// field is the object's.
+func (c *compiler) lacksMetadata() bool {
+	return (c.rule.EachContainer || c.rule.EachItem != nil) && c.shape.Field("metadata") == nil
+}
+
+// compilePath reads a path that starts at c.shape. Only if compile is given may a key be a prefix or an expression.
+func (c *compiler) compilePath(text string, compile func(string) (*expr.Expr, error)) (Path, error) {
 	if err := c.charge(stepSize * (strings.Count(text, ".") + strings.Count(text, "[") + 1)); err != nil {
 		return Path{}, err
 	}
-	return parsePath(text, c.shape)
+	return parsePath(text, c.shape, compile)
 }
 
 func (c *compiler) compileExpr(source string) (*expr.Expr, error) {

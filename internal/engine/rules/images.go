@@ -20,7 +20,7 @@ func compileImages(c *compiler, source *ruleSource) (Action, error) {
 	if err := c.needPod("images"); err != nil {
 		return nil, yamldoc.Errorf(source.body, "%w", err)
 	}
-	if c.rule.EachItem != nil {
+	if c.rule.EachItem != nil || c.rule.EachTemplate {
 		return nil, yamldoc.Errorf(source.each, "with images, each can only be containers")
 	}
 	images := &Images{}

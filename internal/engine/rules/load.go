@@ -15,7 +15,6 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -57,7 +56,7 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 			err = yamldoc.Errorf(document, "Graft failed on this policy, which is a bug in Graft: %.200v", cause)
 		}
 	}()
-	spec, nodes, err := policy.Read(document)
+	spec, body, err := policy.Read(document)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +68,12 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 	for _, name := range c.resources {
 		p.Rules[name] = nil
 	}
-	c.scope = expr.Scope{Lookups: spec.Needs.Lookups, Calls: slices.Collect(maps.Keys(spec.Calls)), Charge: c.charge}
+	c.scope = expr.Scope{Lookups: policy.LookupsOf(&spec), Calls: slices.Collect(maps.Keys(spec.Calls)), Charge: c.charge}
+	if err := c.compileCommon(body); err != nil {
+		return nil, err
+	}
 	names := map[string]bool{}
-	for _, node := range nodes {
+	for _, node := range body.Rules {
 		source, err := readRule(node)
 		if err == nil && names[source.name] {
 			err = yamldoc.Errorf(node, "an earlier rule has the same name")
@@ -86,6 +88,7 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 			return nil, err
 		}
 		names[source.name] = true
+		p.RuleNames = append(p.RuleNames, source.name)
 	}
 	c.warnOfDeadMatches(yamldoc.Get(document, "match").Content)
 	c.warnOfMisfits()
@@ -114,10 +117,12 @@ func (c *compiler) addRule(source *ruleSource) error {
 		if !source.syntax.validates && !c.writes[name] {
 			continue
 		}
-		rule, err := c.compileRule(source, name, shape.Of(name))
-		if _, builtin := name.Builtin(); err != nil && !builtin {
-			// What a custom resource calls containers need not be like a Pod's.
-			rule, err = c.compileRule(source, name, shape.Plain())
+		var rule *Rule
+		var err error
+		for _, s := range c.shapesOf(name) {
+			if rule, err = c.compileRule(source, name, s); err == nil {
+				break
+			}
 		}
 		// An expression that went over the limit is no misfit: this charge then fails too.
 		if err := c.charge(size); err != nil {
@@ -141,7 +146,7 @@ func (c *compiler) addRule(source *ruleSource) error {
 	default:
 		c.policy.Mutates = true
 	}
-	c.warnOfTypos(source)
+	c.warnOfTypos(source.node, fmt.Sprintf("rule %q", source.name))
 	c.noteFit(f)
 	c.owners = cmp.Or(c.walker, c.owners)
 	return nil

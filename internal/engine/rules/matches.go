@@ -45,7 +45,7 @@ func (p *Policy) addGuards() {
 		onUpdate := slices.ContainsFunc(p.Match, func(m policy.Match) bool { return m.Covers(parent, apiserver.Update) })
 		for _, rule := range p.Rules[parent] {
 			q, ok := rule.Action.(*Require)
-			if ok && (mayRead(rule, q, guarded) || (onUpdate && !q.Verdict.Item && q.IsAboutTheRequest())) {
+			if ok && (p.mayRead(rule, q, guarded) || (onUpdate && !q.Verdict.Item && q.IsAboutTheRequest())) {
 				p.Rules[guarded] = append(p.Rules[guarded], rule)
 			}
 		}
@@ -61,10 +61,10 @@ func (p *Policy) addGuards() {
 }
 
 // mayRead reports whether a requirement may read what a subresource can change.
-func mayRead(rule *Rule, q *Require, guarded resource.Name) bool {
+func (p *Policy) mayRead(rule *Rule, q *Require, guarded resource.Name) bool {
 	read := func(variable string, paths ...[]string) bool {
 		return slices.ContainsFunc(paths, func(path []string) bool {
-			return overlaps(q.Condition, variable, path) || overlaps(rule.When, variable, path)
+			return overlaps(q.Condition, variable, path) || overlaps(rule.When, variable, path) || overlaps(p.When, variable, path)
 		})
 	}
 	if guarded != resource.Resize {

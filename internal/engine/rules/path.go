@@ -1,12 +1,12 @@
 package rules
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -14,125 +14,126 @@ import (
 // A Path leads from a value to any number of values inside it, as does
 // spec.containers[*].env[name=DEBUG]. The empty path, written ".", leads to the value itself.
 type Path struct {
-	steps []step
+	Steps []Step
 	// Shape describes what the path leads to.
 	Shape *shape.Shape
 }
 
-// A step is one of three: a member (.key), every item of a list ([*], with items
-// set), or the items whose member key has a value ([key=value], with all three set).
-type step struct {
-	items      bool
-	key, value string
-}
-
-var (
-	plainKey  = regexp.MustCompile(`^\.?([^.\[\]]+)`)
-	quotedKey = regexp.MustCompile(`^\.?\[(?:"([^"]*)"|'([^']*)')\]`)
-	selector  = regexp.MustCompile(`^\[(?:\*|(\w+)=(?:"([^"]*)"|'([^']*)'|([^\]]*)))\]`)
-	index     = regexp.MustCompile(`^\[\d+\]`)
-)
-
-// parsePath reads a path that starts at a value of shape s.
-func parsePath(text string, s *shape.Shape) (Path, error) {
-	path := Path{Shape: s}
-	if text == "" || strings.HasPrefix(text, "/") {
-		return path, fmt.Errorf("%q is not a path; write one such as metadata.labels.team", text)
-	}
-	for rest := text; rest != "" && text != "."; {
-		length, err := path.extend(rest)
-		if err != nil {
-			return path, fmt.Errorf("path %s: %w", text, err)
-		}
-		rest = rest[length:]
-	}
-	return path, nil
-}
-
-// extend adds the step that text starts with, and returns its length.
-func (p *Path) extend(text string) (int, error) {
-	if m := quotedKey.FindStringSubmatch(text); m != nil {
-		return len(m[0]), p.member(m[1] + m[2])
-	}
-	if m := selector.FindStringSubmatch(text); m != nil {
-		if err := p.Shape.Accepts(jsontree.Array); err != nil {
-			return 0, err
-		}
-		if strings.Contains(m[4], "*") {
-			return 0, errors.New("a value is compared whole; for a pattern, use each and when")
-		}
-		p.steps = append(p.steps, step{items: true, key: m[1], value: m[2] + m[3] + m[4]})
-		p.Shape = p.Shape.Item()
-		if m[1] == "" {
-			return len(m[0]), nil
-		}
-		_, err := p.Shape.Member(m[1])
-		return len(m[0]), err
-	}
-	switch m := plainKey.FindStringSubmatch(text); {
-	case index.MatchString(text):
-		return 0, errors.New("a position would mean another item on the next pass; choose items with [name=value] or [*]")
-	case m == nil:
-		return 0, fmt.Errorf(`expected a field, ["key"], [name=value] or [*] at %q`, text)
-	case p.Shape.Kind == shape.Map: // a label's key may hold dots, and nothing can follow it
-		return len(text), p.member(strings.TrimPrefix(text, "."))
-	case p.Shape.Kind == shape.List:
-		return 0, fmt.Errorf("%s is inside the items of a list; choose them with [name=value] or [*]", m[1])
-	default:
-		return len(m[0]), p.member(m[1])
-	}
-}
-
-func (p *Path) member(key string) error {
-	field, err := p.Shape.Member(key)
-	if err == nil {
-		p.steps = append(p.steps, step{key: key})
-		p.Shape = field
-	}
-	return err
+// A Step is one of three: a member (.Key), every item of a list ([*], with Items
+// set), or the items whose member has a value ([Key=Value], with all three set).
+type Step struct {
+	Items      bool
+	Key, Value string
+	// Computed, if set, takes the place of a member's Key, or of the items' Value.
+	Computed *expr.Text
+	// Prefix is set if the step takes every member whose key starts with that text.
+	Prefix bool
 }
 
 // First returns the first key of the path, or "" for the empty path.
 func (p Path) First() string {
-	if len(p.steps) == 0 {
+	if len(p.Steps) == 0 {
 		return ""
 	}
-	return p.steps[0].key
+	return p.Steps[0].Key
 }
 
 // last returns the last key of the path.
 func (p Path) last() string {
-	for _, step := range slices.Backward(p.steps) {
-		if !step.items {
-			return step.key
+	for _, step := range slices.Backward(p.Steps) {
+		if !step.Items {
+			return step.Key
 		}
 	}
 	return ""
 }
 
-// Find returns the values that the path leads to.
+// Find returns the values that a path with no expression leads to.
 func (p Path) Find(start *jsontree.Node) []*jsontree.Node {
+	found, _ := p.Search(start, nil) // only an expression can fail
+	return found
+}
+
+// Search returns the values that the path leads to.
+func (p Path) Search(start *jsontree.Node, vars *expr.Vars) ([]*jsontree.Node, error) {
 	found := []*jsontree.Node{start}
-	for _, step := range p.steps {
+	for _, step := range p.Steps {
+		matches, err := step.matcher(vars)
+		if err != nil {
+			return nil, err
+		}
 		var next []*jsontree.Node
 		for _, node := range found {
-			if member := node.Get(step.key); !step.items && member != nil {
-				next = append(next, member)
-			}
-			for _, item := range node.Items() {
-				if step.items && (step.key == "" || spells(item.Get(step.key), step.value)) {
-					next = append(next, item)
-				}
-			}
+			next = step.follow(next, node, matches)
 		}
 		found = next
+	}
+	return found, nil
+}
+
+// matcher returns a test of keys or values, or nil if they need only equal the step's own.
+// An expression gives one text, a list of them, or none.
+func (s Step) matcher(vars *expr.Vars) (func(string) bool, error) {
+	if s.Computed == nil && !s.Prefix {
+		return nil, nil
+	}
+	texts := []string{s.Key}
+	if s.Computed != nil {
+		value, err := s.Computed.Value(vars)
+		if err != nil {
+			return nil, err
+		}
+		texts = spellings(value)
+	}
+	if !s.Prefix {
+		return sets.New(texts...).Has, nil
+	}
+	return func(key string) bool {
+		// An expression that comes out empty is taken for no prefix, and not for one that all keys have.
+		return slices.ContainsFunc(texts, func(prefix string) bool {
+			return strings.HasPrefix(key, prefix) && (prefix != "" || s.Computed == nil)
+		})
+	}, nil
+}
+
+func (s Step) follow(found []*jsontree.Node, from *jsontree.Node, matches func(string) bool) []*jsontree.Node {
+	switch {
+	case s.Items:
+		if matches == nil {
+			matches = func(value string) bool { return value == s.Value }
+		}
+		for _, item := range from.Items() {
+			if value := item.Get(s.Key); s.Key == "" || (value.Exists() && matches(spelling(value))) {
+				found = append(found, item)
+			}
+		}
+	case matches == nil:
+		if member := from.Get(s.Key); member != nil {
+			found = append(found, member)
+		}
+	case from.Kind() == jsontree.Object:
+		for _, member := range from.Children() {
+			if matches(member.Key()) {
+				found = append(found, member)
+			}
+		}
 	}
 	return found
 }
 
-func spells(value *jsontree.Node, text string) bool {
+func spelling(value *jsontree.Node) string {
 	if value.Kind() == jsontree.String {
-		return value.Str() == text
+		return value.Str()
 	}
-	return value.Exists() && value.JSON() == text
+	return value.JSON()
+}
+
+func spellings(value *jsontree.Node) (texts []string) {
+	if value.Exists() && value.Kind() != jsontree.Array {
+		return []string{spelling(value)}
+	}
+	for _, item := range value.Items() {
+		texts = append(texts, spelling(item))
+	}
+	return texts
 }

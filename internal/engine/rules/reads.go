@@ -15,7 +15,7 @@ type Reads struct {
 	Name bool
 	// Namespace is the variable namespaceObject, and Requester is request.userInfo.
 	Namespace, Requester, OldObject, Owner bool
-	// Outside is a lookup or a call.
+	// Outside is a lookup, a call or the time.
 	Outside bool
 	// OwnerKeys are the labels and annotations of the owner that are read.
 	OwnerKeys policy.OwnerKeys
@@ -31,7 +31,7 @@ func readsOf(expressions ...*expr.Expr) Reads {
 		reads.Object = reads.Object || e.Uses(expr.Object)
 		reads.Item = reads.Item || e.Uses(expr.Item) || e.Uses(expr.Container)
 		reads.Name = reads.Name || readsRequest(e, "name", "namespace")
-		reads.Outside = reads.Outside || e.AsksHost()
+		reads.Outside = reads.Outside || e.AsksHost() || e.Uses(expr.Now)
 		reads.Namespace = reads.Namespace || e.Uses(expr.NamespaceObject)
 		reads.Requester = reads.Requester || readsRequest(e, "userInfo")
 		reads.OldObject = reads.OldObject || e.Uses(expr.OldObject)

@@ -2,9 +2,11 @@ package rules
 
 import (
 	"errors"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -25,9 +27,12 @@ func compileRemove(c *compiler, source *ruleSource) (Action, error) {
 			if text == "." && source.each == nil {
 				return errors.New(`"." removes the item that each has reached, and the rule has no each`)
 			}
-			path, err := c.compilePath(text)
+			path, err := c.compileRemoved(text)
 			if err != nil {
 				return err
+			}
+			if last := len(path.Steps) - 1; last >= 0 && strings.HasSuffix(path.Steps[last].Key, "*") {
+				c.warnf(node, "rule %q: in a custom resource, * is part of the key and no wildcard", c.rule.Name)
 			}
 			c.warnOfRefilledField(node, path)
 			r.Paths = append(r.Paths, path)
@@ -35,4 +40,13 @@ func compileRemove(c *compiler, source *ruleSource) (Action, error) {
 			return nil
 		})(node)
 	})(source.body)
+}
+
+func (c *compiler) compileRemoved(text string) (Path, error) {
+	if c.lacksMetadata() && strings.HasPrefix(text, "metadata.") {
+		item := c.shape
+		defer func() { c.shape = item }()
+		c.shape, c.rule.WritesMetadata = shape.Plain(), true
+	}
+	return c.compilePath(text, c.compileExpr)
 }

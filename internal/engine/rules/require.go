@@ -17,7 +17,7 @@ type Require struct {
 	Message *expr.Text
 	// Warn is action: Warn, which warns in place of refusing.
 	Warn bool
-	// Verdict is what the outcome depends on: the reads of the condition and of the rule's when, but
+	// Verdict is what the outcome depends on: the reads of the condition and of each when, but
 	// not those of the message.
 	Verdict Reads
 
@@ -37,7 +37,7 @@ func compileRequire(c *compiler, source *ruleSource) (Action, error) {
 	if err := c.readCondition(&q.Condition)(source.body); err != nil {
 		return nil, err
 	}
-	q.Verdict = readsOf(c.rule.When, q.Condition)
+	q.Verdict = readsOf(c.policy.When, c.rule.When, q.Condition)
 	// "when: X, require: false" refuses objects with X. But where only updates are matched, it
 	// freezes them, and the stored object is not at fault.
 	matchesCreate := slices.ContainsFunc(c.policy.Match, func(m policy.Match) bool {
@@ -50,17 +50,8 @@ func compileRequire(c *compiler, source *ruleSource) (Action, error) {
 	q.judgesObject = judged.Object || judged.Item || judged.Owner || (judged.Name && !judged.Namespace && !judged.Outside)
 	// An item that must not exist at all, as with "each: spec.ephemeralContainers, require: false".
 	q.judgesObject = q.judgesObject || (source.each != nil && matchesCreate && !q.Verdict.Namespace && !q.Verdict.Outside)
-	if node := yamldoc.Get(source.node, "message"); node != nil {
-		if err := c.readText(&q.Message)(node); err != nil {
-			return nil, err
-		}
-	}
-	if node := yamldoc.Get(source.node, "action"); node != nil {
-		var action string
-		if err := yamldoc.OneOf(&action, "Deny", "Warn")(node); err != nil {
-			return nil, err
-		}
-		q.Warn = action == "Warn"
-	}
-	return q, nil
+	var action string
+	err := source.readOptions(yamldoc.Fields{"message": c.readText(&q.Message), "action": yamldoc.OneOf(&action, "Deny", "Warn")})
+	q.Warn = action == "Warn"
+	return q, err
 }

@@ -4,7 +4,7 @@
 // that it is for. It holds no YAML and runs nothing: package mutate is the back end
 // that applies it to requests.
 //
-// Each action has a file of its own, and a row in the table in compile.go.
+// Each action has a file of its own, and a row in the table in syntax.go.
 package rules
 
 import (
@@ -19,23 +19,35 @@ type Policy struct {
 	policy.Spec
 	// Rules holds, for each matched resource, the rules that fit it, in order.
 	Rules map[resource.Name][]*Rule
+	Common
 	// Warnings are about rules that load, but may not do what was meant.
 	Warnings []string
+}
+
+// Common is what all the rules of a policy share.
+type Common struct {
+	Variables []expr.Variable
+	// When is nil if the policy always applies.
+	When *expr.Expr
+	// PodTemplates lead to the pod templates of a custom resource.
+	PodTemplates []Path
 }
 
 // A Rule is one rule, for one resource.
 type Rule struct {
 	Name string
-	// EachContainer and EachItem are the two forms of each. With neither, the rule is
+	// EachContainer, EachTemplate and EachItem are the forms of each. With none, the rule is
 	// about the whole object.
-	EachContainer bool
-	EachItem      *Path
+	EachContainer, EachTemplate bool
+	EachItem                    *Path
+	// WritesMetadata is set if the rule has an each, and its action writes to the object's metadata too.
+	WritesMetadata bool
 	// NeedsPod is set if the rule is for the containers of a custom resource, which may have none.
 	NeedsPod bool
 	// When is nil if the rule always applies.
 	When   *expr.Expr
 	Action Action
-	// Reads covers every expression of the rule.
+	// Reads covers every expression of the rule, and the when of its policy.
 	Reads Reads
 	// Owners finds the value of the variable owner. It is the walker of the last lineage rule before
 	// this one, or nil if there is none.

@@ -70,7 +70,7 @@ func (c *compiler) warnOfRefilledField(node *yaml.Node, path Path) {
 	if ever, _ := apiserver.Fills(path.Shape); builtin && (ever || apiserver.Allocates(path.Shape)) {
 		c.warnf(node, "rule %q: the API server fills in %s again, with its default", c.rule.Name, path.last())
 	}
-	if len(path.steps) == 2 && path.First() == "spec" {
+	if len(path.Steps) == 2 && path.First() == "spec" {
 		c.warnOfWhatStays(node, path.last())
 	}
 }

@@ -15,6 +15,8 @@ type Sidecar struct {
 	Volumes *fragment.Fragment
 	// Native makes it an init container that restarts.
 	Native bool
+	// First puts it before the Pod's own containers.
+	First bool
 }
 
 // Writes returns the spec.
@@ -25,6 +27,9 @@ func compileSidecar(c *compiler, source *ruleSource) (Action, error) {
 		return nil, yamldoc.Errorf(source.body, "%w", err)
 	}
 	s := &Sidecar{Native: true}
+	if err := source.readOptions(yamldoc.Fields{"first": yamldoc.Bool(&s.First)}); err != nil {
+		return nil, err
+	}
 	return s, yamldoc.Fields{
 		"native": yamldoc.Bool(&s.Native),
 		"container": func(node *yaml.Node) (err error) {

@@ -23,7 +23,8 @@ const (
 	callSize   = 16 << 10
 	ruleSize   = 256
 	nodeSize   = 140
-	stepSize   = 128
+	stepSize   = 160
+	shapeSize  = 4 << 10
 )
 
 // FileLimits returns the limits on the text of a policy file.

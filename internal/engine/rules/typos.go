@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
@@ -24,7 +26,7 @@ func (c *compiler) noteFields(e *expr.Expr) {
 		expr.NamespaceObject: shape.Of(resource.Namespaces),
 		expr.Container:       shape.PodSpec().Field("ephemeralContainers").Elem, // its fields include those of other containers
 	} {
-		for _, path := range e.Reads(variable) {
+		for _, path := range e.OwnReads(variable) {
 			name := variable + "." + strings.Join(path, ".")
 			if earlier, seen := c.fields[name]; !seen || earlier != nil {
 				c.fields[name] = s.CheckPath(path)
@@ -33,10 +35,10 @@ func (c *compiler) noteFields(e *expr.Expr) {
 	}
 }
 
-func (c *compiler) warnOfTypos(source *ruleSource) {
+func (c *compiler) warnOfTypos(node *yaml.Node, reader string) {
 	for _, name := range slices.Sorted(maps.Keys(c.fields)) {
 		if err := c.fields[name]; err != nil {
-			c.warnf(source.node, "rule %q reads %s, but %v", source.name, name, err)
+			c.warnf(node, "%s reads %s, but %v", reader, name, err)
 		}
 	}
 }

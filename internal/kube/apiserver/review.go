@@ -1,7 +1,9 @@
 package apiserver
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -39,21 +41,24 @@ type Request struct {
 	Namespace string
 	// Object and OldObject are JSON. OldObject is empty on CREATE.
 	Object, OldObject string
-	User              string
-	DryRun            bool
+	// Name is needed only if the object does not have it.
+	Name, User string
+	// Groups are in addition to those that follow from the user's name.
+	Groups []string
+	DryRun bool
 }
 
 // Review returns the AdmissionReview that the API server would send.
 func (r Request) Review() string {
-	object := jsontree.Literal(r.Object)
+	object := jsontree.Literal(cmp.Or(r.Object, r.OldObject))
 	kind := metav1.GroupVersionKind(schema.FromAPIVersionAndKind(object.Get("apiVersion").Str(), object.Get("kind").Str()))
 	of := metav1.GroupVersionResource{Group: r.Resource.Group, Version: kind.Version, Resource: r.Resource.Resource}
 	request := &admissionv1.AdmissionRequest{
 		UID: "simulated", Operation: admissionv1.Operation(r.Operation), DryRun: &r.DryRun,
 		Kind: kind, Resource: of, SubResource: r.Resource.Subresource,
 		RequestKind: &kind, RequestResource: &of, RequestSubResource: r.Resource.Subresource,
-		Name: object.At("metadata", "name").Str(), Namespace: r.Namespace,
-		UserInfo: authenticationv1.UserInfo{Username: r.User, Groups: groupsOf(r.User)},
+		Name: cmp.Or(r.Name, object.At("metadata", "name").Str()), Namespace: r.Namespace,
+		UserInfo: authenticationv1.UserInfo{Username: r.User, Groups: slices.Concat(r.Groups, groupsOf(r.User))},
 	}
 	if r.Resource == resource.Namespaces {
 		request.Namespace = request.Name

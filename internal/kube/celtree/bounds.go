@@ -38,10 +38,12 @@ var resultSizes = map[string]func(args []ref.Val) int{
 		}
 		return len(text) + count*len(textOf(args[2]))
 	},
-	"join":    func(args []ref.Val) int { return weigh(args[0], 0) + length(args[0])*len(textOf(args[len(args)-1])) },
-	"flatten": func(args []ref.Val) int { return weigh(args[0], 0) },
+	"regex.replace":    func(args []ref.Val) int { return sizeOfMatches(textOf(args[0]), textOf(args[1]), textOf(args[2])) },
+	"regex.extractAll": func(args []ref.Val) int { return sizeOfMatches(textOf(args[0]), textOf(args[1]), "") },
+	"join":             func(args []ref.Val) int { return Weigh(args[0]) + length(args[0])*len(textOf(args[len(args)-1])) },
+	"flatten":          func(args []ref.Val) int { return Weigh(args[0]) },
 	"format": func(args []ref.Val) int {
-		size := weigh(args[1], 0)
+		size := Weigh(args[1])
 		for _, match := range precision.FindAllStringSubmatch(textOf(args[0]), -1) {
 			digits, _ := strconv.Atoi(match[1]) // out of range gives the largest
 			size += min(digits, MaxValue)
@@ -52,17 +54,36 @@ var resultSizes = map[string]func(args []ref.Val) int{
 
 var precision = regexp.MustCompile(`%\.(\d+)`)
 
-// bounds returns the options that put those checks before the functions of an environment.
-func bounds(env *cel.Env) (options []cel.EnvOption, _ error) {
+// sizeOfMatches estimates what it takes to find every match of a pattern, and to replace each.
+func sizeOfMatches(text, pattern, replacement string) int {
+	groups := len(text) * (1 + strings.Count(replacement, `\`))
+	each := len(replacement) + 3*itemSize + 2*itemSize*(1+strings.Count(pattern, "("))
+	if most := groups + each*(len(text)+1); most <= MaxValue {
+		return most
+	}
+	compiled, err := regexp.Compile(pattern)
+	if err != nil {
+		return 0 // the function itself reports that
+	}
+	return groups + each*len(compiled.FindAllStringIndex(text, MaxValue/each+1))
+}
+
+// bounded returns an environment with those checks before its functions.
+func bounded(env *cel.Env) (*cel.Env, error) {
+	var options []cel.EnvOption
+	declarations := env.Functions()
 	for name, resultSize := range resultSizes {
-		declaration := env.Functions()[name]
+		declaration := declarations[name]
+		if declaration == nil {
+			continue
+		}
 		bindings, err := declaration.Bindings()
 		if err != nil {
 			return nil, err
 		}
 		for _, overload := range declaration.OverloadDecls() {
 			original := bindings[slices.IndexFunc(bindings, func(b *functions.Overload) bool { return b.Operator == overload.ID() })]
-			bounded := cel.FunctionBinding(func(args ...ref.Val) ref.Val {
+			checked := cel.FunctionBinding(func(args ...ref.Val) ref.Val {
 				switch {
 				case resultSize(args) > MaxValue:
 					return types.WrapErr(fmt.Errorf("%s: %w", name, ErrTooLarge))
@@ -74,12 +95,18 @@ func bounds(env *cel.Env) (options []cel.EnvOption, _ error) {
 					return original.Function(args...)
 				}
 			})
-			rebound := cel.MemberOverload(overload.ID(), overload.ArgTypes(), overload.ResultType(), bounded)
-			options = append(options, cel.Function(name, rebound))
+			declare := cel.Overload
+			if overload.IsMemberFunction() {
+				declare = cel.MemberOverload
+			}
+			options = append(options, cel.Function(name, declare(overload.ID(), overload.ArgTypes(), overload.ResultType(), checked)))
 		}
 	}
-	return options, nil
+	return env.Extend(options...)
 }
+
+// Weigh returns the bytes of a value, or some number above [MaxValue].
+func Weigh(value ref.Val) int { return weigh(value, 0) }
 
 // weigh adds the bytes of a value to size, counting a shared part each time. It stops past [MaxValue].
 func weigh(value ref.Val, size int) int {
@@ -91,6 +118,10 @@ func weigh(value ref.Val, size int) int {
 		size += len(v)
 	case object:
 		size += len(v.node.JSON())
+	case *types.Optional:
+		if v.HasValue() {
+			size = weigh(v.GetValue(), size)
+		}
 	case traits.Mapper:
 		for keys := v.Iterator(); size <= MaxValue && keys.HasNext() == types.True; {
 			key := keys.Next()
@@ -118,14 +149,16 @@ func length(value ref.Val) int {
 	return int(size)
 }
 
-// Program plans a checked expression of [Environment], or of an extension of it.
-func Program(env *cel.Env, checked *cel.Ast) (cel.Program, error) {
-	return env.Program(checked, cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-		if call, ok := step.(interpreter.InterpretableCall); ok && call.Function() == operators.Add {
-			return boundedSum{call}, nil
-		}
-		return step, nil
-	}))
+// Program plans a checked expression of an environment from [NewEnvironment].
+func Program(env *cel.Env, checked *cel.Ast, options ...cel.ProgramOption) (cel.Program, error) {
+	return env.Program(checked, append(options, cel.CustomDecoratorV2(boundSums))...)
+}
+
+func boundSums(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if call, ok := step.(interpreter.InterpretableCall); ok && call.Function() == operators.Add {
+		return boundedSum{call}, nil
+	}
+	return step, nil
 }
 
 // A boundedSum is a + b. Joining two lists copies nothing and costs next to nothing, so thirty

@@ -20,20 +20,22 @@ const (
 	Request   = "request"
 )
 
-// Environment has Kubernetes' libraries and cost limit, and the three variables.
-// It is built on first use, so a process that has no expression never pays for it.
-var Environment = sync.OnceValues(func() (*cel.Env, error) {
-	// The version is fixed, so that an expression means the same on every cluster.
-	base := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv()
-	options, err := bounds(base)
-	if err != nil {
-		return nil, err
-	}
+// NewEnvironment returns an environment with Kubernetes' libraries and cost limit, the three variables, and
+// what some options add.
+func NewEnvironment(options ...cel.EnvOption) (*cel.Env, error) {
 	for _, name := range []string{Object, OldObject, Request} {
 		options = append(options, cel.Variable(name, cel.DynType))
 	}
-	return base.Extend(options...)
-})
+	// The version is fixed, so that an expression means the same on every cluster.
+	env, err := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).NewExpressionsEnv().Extend(options...)
+	if err != nil {
+		return nil, err
+	}
+	return bounded(env)
+}
+
+// conditions is built on first use, so a process that has no expression never pays for it.
+var conditions = sync.OnceValues(func() (*cel.Env, error) { return NewEnvironment() })
 
 // A MatchCondition is one of a webhook's matchConditions.
 type MatchCondition struct {
@@ -44,7 +46,7 @@ type MatchCondition struct {
 // CompileMatchCondition compiles a condition. It fails for one that uses authorizer, which only the
 // API server can provide.
 func CompileMatchCondition(source string) (*MatchCondition, error) {
-	env, err := Environment()
+	env, err := conditions()
 	if err != nil {
 		return nil, err
 	}

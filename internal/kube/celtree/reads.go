@@ -35,7 +35,8 @@ func isLoopVariable(ident ast.NavigableExpr) bool {
 		if parent.Kind() == ast.ComprehensionKind {
 			loop := parent.AsComprehension()
 			variables := []string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()}
-			if loop.IterRange().ID() != child.ID() && slices.Contains(variables, ident.AsIdent()) {
+			isOutside := loop.IterRange().ID() == child.ID() || loop.AccuInit().ID() == child.ID()
+			if !isOutside && slices.Contains(variables, ident.AsIdent()) {
 				return true
 			}
 		}

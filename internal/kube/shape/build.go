@@ -22,6 +22,9 @@ var (
 	// PodSpec describes the spec of a Pod or a pod template.
 	PodSpec = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodSpec]()) })
 
+	// PodTemplate describes a pod template.
+	PodTemplate = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodTemplateSpec]()) })
+
 	custom = sync.OnceValue(func() *Shape {
 		return &Shape{fields: map[string]*Shape{"metadata": build(reflect.TypeFor[metav1.ObjectMeta]())}}
 	})

@@ -97,6 +97,9 @@ func (s *Shape) Item() *Shape {
 	case List:
 		return s.Elem
 	case Any:
+		if s.Elem != nil {
+			return s.Elem
+		}
 		if s.custom != nil {
 			return s.custom.other
 		}

@@ -22,7 +22,11 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 	a := adviser{Cluster: c, answers: map[inquiry]error{}}
 	for _, spec := range specs {
 		matched := spec.Resources()
-		for _, name := range slices.Concat(matched, spec.Needs.Lookups) {
+		names := slices.Clone(matched)
+		for _, in := range policy.LookupsOf(spec) {
+			names = append(names, in.Resource)
+		}
+		for _, name := range names {
 			// A name that may hold a version is matched in both of its readings. One must be there.
 			if _, _, hasVersion := resource.SplitVersion(name); hasVersion && slices.Contains(matched, name) {
 				continue
@@ -31,8 +35,8 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 				warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
 			}
 		}
-		for _, name := range slices.Concat(spec.Needs.Lookups, spec.Needs.Owners) {
-			if err := a.ask(inquiry{name: name, permission: true}, func() error { return c.checkPermission(ctx, name) }); err != nil {
+		for _, in := range policy.ReadsOf(spec) {
+			if err := a.ask(inquiry{Selection: in, permission: true}, func() error { return c.checkPermission(ctx, in) }); err != nil {
 				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
 			}
 		}
@@ -47,7 +51,7 @@ type adviser struct {
 }
 
 type inquiry struct {
-	name       resource.Name
+	resource.Selection
 	version    string
 	permission bool
 }
@@ -63,7 +67,7 @@ func (a adviser) checkInstalled(ctx context.Context, name resource.Name, version
 	if _, builtin := name.Builtin(); builtin {
 		return nil
 	}
-	return a.ask(inquiry{name: name, version: version}, func() error {
+	return a.ask(inquiry{Selection: resource.Selection{Resource: name}, version: version}, func() error {
 		client := a.client.Discovery().RESTClient()
 		_, err := Discover(ctx, client, name, version)
 		if !errors.Is(err, ErrNotInstalled) || version == "" {
@@ -77,18 +81,20 @@ func (a adviser) checkInstalled(ctx context.Context, name resource.Name, version
 }
 
 // checkPermission returns an error only if the permission is known to be missing.
-func (c *Cluster) checkPermission(ctx context.Context, name resource.Name) error {
+func (c *Cluster) checkPermission(ctx context.Context, in resource.Selection) error {
 	review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: name.Group, Resource: name.Resource},
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: "list", Group: in.Resource.Group, Resource: in.Resource.Resource, Namespace: in.Namespace, Name: in.Name,
+			},
 		},
 	}, metav1.CreateOptions{})
 	if err == nil && !review.Status.Allowed {
-		return missingPermission(name)
+		return missingPermission(in)
 	}
 	return nil
 }
 
-func missingPermission(name resource.Name) error {
-	return fmt.Errorf("missing permission to get, list and watch %s; `graft rbac` prints what to grant", name)
+func missingPermission(in resource.Selection) error {
+	return fmt.Errorf("missing permission to get, list and watch %s; `graft rbac` prints what to grant", in)
 }

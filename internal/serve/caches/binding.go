@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/list"
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -23,23 +23,24 @@ type binding struct {
 	feed  *watch.Feed
 	shelf *shelf
 	get   func(ctx context.Context, namespace, name string) (metav1.Object, error)
+	list  func(ctx context.Context, namespace string, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error)
 }
 
 // bind chooses the client for a resource, and what to keep of its objects.
 func (s *resourceCache) bind(t resource.Type) *binding {
-	if s.view == owners || (s.resource == resource.Secrets && s.view != tokens) {
+	if s.view == owners || (s.Resource == resource.Secrets && s.view != tokens) {
 		return s.bindMetadata(t)
 	}
-	trim, namespace, options := trimObject, metav1.NamespaceAll, watch.Options{What: s.resource.String()}
+	trim := trimObject
 	if s.view == tokens {
-		trim, namespace, options.Labels = trimToken, s.cluster.namespace, policy.TokenLabel+"=true"
+		trim = trimToken
 	}
 	client := s.cluster.dynamic.Resource(t.GroupVersionResource())
 	b := &binding{Type: t, shelf: s.cluster.pool.newShelf(keeping(trim))}
 	b.get = func(ctx context.Context, namespace, name string) (metav1.Object, error) {
 		return client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	}
-	listPage := func(ctx context.Context, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
+	b.list = func(ctx context.Context, namespace string, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
 		return list.Each(ctx, s.cluster.listRequest(t, namespace), list.Whole, options, func(text *json.RawMessage) error {
 			object := &unstructured.Unstructured{}
 			if err := utiljson.Unmarshal(*text, &object.Object); err != nil { // this keeps large integers exact
@@ -50,8 +51,7 @@ func (s *resourceCache) bind(t resource.Type) *binding {
 			return nil
 		})
 	}
-	b.feed = watch.NewFeed(watch.API{List: listPage, Watch: client.Namespace(namespace).Watch}, options, b.shelf)
-	return b
+	return s.withFeed(b, client.Namespace(s.Namespace).Watch)
 }
 
 func (s *resourceCache) bindMetadata(t resource.Type) *binding {
@@ -63,15 +63,28 @@ func (s *resourceCache) bindMetadata(t resource.Type) *binding {
 	b.get = func(ctx context.Context, namespace, name string) (metav1.Object, error) {
 		return client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	}
-	listPage := func(ctx context.Context, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
-		request := s.cluster.listRequest(t, metav1.NamespaceAll)
+	b.list = func(ctx context.Context, namespace string, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
+		request := s.cluster.listRequest(t, namespace)
 		return list.Each(ctx, request, list.Metadata, options, func(object *metav1.PartialObjectMetadata) error {
 			visit(object)
 			return nil
 		})
 	}
-	b.feed = watch.NewFeed(watch.API{List: listPage, Watch: client.Watch}, watch.Options{What: s.resource.String()}, b.shelf)
+	return s.withFeed(b, client.Namespace(s.Namespace).Watch)
+}
+
+// withFeed gives a binding the feed that fills its shelf with the cache's selection.
+func (s *resourceCache) withFeed(b *binding, events func(context.Context, metav1.ListOptions) (apiwatch.Interface, error)) *binding {
+	api := watch.API{Watch: events}
+	api.List = func(ctx context.Context, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
+		return b.list(ctx, s.Namespace, options, visit)
+	}
+	b.feed = watch.NewFeed(api, s.watchOptions(), b.shelf)
 	return b
+}
+
+func (s *resourceCache) watchOptions() watch.Options {
+	return watch.Options{What: s.Selection.String(), Name: s.Name, Labels: s.Labels}
 }
 
 func keeping[T metav1.Object](trim func(T) cached) func(metav1.Object) cached {

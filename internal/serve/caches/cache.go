@@ -55,8 +55,8 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.Owne
 		missing:   utilcache.NewLRUExpireCache(maxMissing),
 		discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
 	}
-	s.unbound.Store(new(fmt.Errorf("%s: %w", key.resource, watch.ErrSyncing)))
-	if t, builtin := key.resource.Builtin(); builtin {
+	s.unbound.Store(new(fmt.Errorf("%s: %w", key.Resource, watch.ErrSyncing)))
+	if t, builtin := key.Resource.Builtin(); builtin {
 		s.bound.Store(s.bind(t))
 	} else if replaced != nil {
 		if b := replaced.bound.Load(); b != nil {
@@ -114,7 +114,7 @@ func (s *resourceCache) follow(ctx context.Context) {
 			s.stopEarlier()
 		}
 		if apierrors.IsNotFound(err) { // the CRD is gone, or has another version now
-			s.unbound.Store(new(fmt.Errorf("%s: %w", s.resource, ErrNotInstalled)))
+			s.unbound.Store(new(fmt.Errorf("%s: %w", s.Resource, ErrNotInstalled)))
 			s.bound.Store(nil)
 			b.shelf.close()
 			cancel()
@@ -136,7 +136,7 @@ func (s *resourceCache) find(ctx context.Context) (*binding, error) {
 		if s.bound.Load() != nil || !s.discovery.Allow() {
 			return "", nil
 		}
-		t, err := Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.resource, "")
+		t, err := Discover(ctx, s.cluster.client.Discovery().RESTClient(), s.Resource, "")
 		if err == nil {
 			s.bound.Store(s.bind(t))
 		} else if before := s.unbound.Swap(&err); (*before).Error() != err.Error() {
@@ -157,7 +157,7 @@ func (s *resourceCache) err() error {
 	}
 	err := b.err()
 	if apierrors.IsForbidden(err) {
-		return missingPermission(s.resource)
+		return missingPermission(s.Selection)
 	}
 	return err
 }

@@ -32,7 +32,7 @@ import (
 // maxCaches bounds the watches, and the searches for resources that are not installed.
 const maxCaches = 100
 
-// A Cluster implements mutate.Cluster.
+// A Cluster implements mutate.Lister.
 type Cluster struct {
 	*Caller
 	pool      *pool
@@ -58,11 +58,17 @@ const (
 )
 
 type cacheKey struct {
-	resource resource.Name
-	view     view
+	resource.Selection
+	view view
 }
 
-var tokensKey = cacheKey{resource.Secrets, tokens}
+func keyOf(name resource.Name, v view) cacheKey {
+	return cacheKey{resource.Selection{Resource: name}, v}
+}
+
+func (c *Cluster) tokensKey() cacheKey {
+	return cacheKey{resource.Selection{Resource: resource.Secrets, Namespace: c.namespace, Labels: policy.TokenLabel + "=true"}, tokens}
+}
 
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 // Its caches take up at most budget bytes.
@@ -82,20 +88,20 @@ func New(config *rest.Config, httpClient *http.Client, namespace string, budget 
 // before Prepare.
 func (c *Cluster) OnChange(changed func()) { c.changed = changed }
 
-func keysOf(spec *policy.Spec) []cacheKey {
+func (c *Cluster) keysOf(spec *policy.Spec) []cacheKey {
 	var keys []cacheKey
 	if spec.Needs.Namespaces {
-		keys = append(keys, cacheKey{resource.Namespaces, wholeObjects})
+		keys = append(keys, keyOf(resource.Namespaces, wholeObjects))
 	}
-	for _, name := range spec.Needs.Lookups {
-		keys = append(keys, cacheKey{name, wholeObjects})
+	for _, selection := range policy.LookupsOf(spec) {
+		keys = append(keys, cacheKey{selection, wholeObjects})
 	}
 	for _, name := range spec.Needs.Owners {
-		keys = append(keys, cacheKey{name, owners})
+		keys = append(keys, keyOf(name, owners))
 	}
 	for _, call := range spec.Calls {
-		if call.TokenSecret != "" && !slices.Contains(keys, tokensKey) {
-			keys = append(keys, tokensKey)
+		if call.TokenSecret != "" && !slices.Contains(keys, c.tokensKey()) {
+			keys = append(keys, c.tokensKey())
 		}
 	}
 	return keys
@@ -106,7 +112,7 @@ func keysOf(spec *policy.Spec) []cacheKey {
 func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	wanted, endpoints := map[cacheKey]policy.OwnerKeys{}, map[policy.Call]bool{}
 	for _, spec := range specs {
-		keys := keysOf(spec)
+		keys := c.keysOf(spec)
 		added := slices.DeleteFunc(slices.Clone(keys), func(key cacheKey) bool {
 			_, present := wanted[key]
 			return present
@@ -149,7 +155,7 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 // is [watch.ErrSyncing].
 func (c *Cluster) Check(spec *policy.Spec) error {
 	var loading error
-	for _, key := range keysOf(spec) {
+	for _, key := range c.keysOf(spec) {
 		cache, err := c.cache(key)
 		if err != nil {
 			return fmt.Errorf("all policies together may read at most %d resources; look up fewer", maxCaches)
@@ -167,11 +173,11 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 
 // Overflow says which of a policy's resources does not fit in the caches, if any.
 func (c *Cluster) Overflow(spec *policy.Spec) error {
-	for _, key := range keysOf(spec) {
+	for _, key := range c.keysOf(spec) {
 		if cache, err := c.cache(key); err == nil {
 			if b := cache.bound.Load(); b != nil && b.shelf.isPartial() {
 				return fmt.Errorf("the cluster's %s do not fit in the %d MiB for caches, so some are read from the API server; "+
-					"raise the memory limit", key.resource, c.pool.limit>>20)
+					"raise the memory limit", key.Selection, c.pool.limit>>20)
 			}
 		}
 	}
@@ -195,7 +201,7 @@ func (c *Cluster) cache(key cacheKey) (*resourceCache, error) {
 	if cache := (*c.caches.Load())[key]; cache != nil {
 		return cache, nil
 	}
-	return nil, fmt.Errorf("no policy in force reads %s", key.resource)
+	return nil, fmt.Errorf("no policy in force reads %s", key.Selection)
 }
 
 func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid string) (string, error) {
@@ -208,11 +214,16 @@ func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid s
 
 // Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
 func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
-	key := cacheKey{of, wholeObjects}
+	key := keyOf(of, wholeObjects)
 	if _, scalable := resource.ScaleOf(of); (scalable || of == resource.Namespaces) && (*c.caches.Load())[key] == nil {
 		return c.readRare(ctx, of, namespace, name)
 	}
 	return c.read(ctx, key, namespace, name, "")
+}
+
+// GetIn returns an object of a lookup that is narrowed.
+func (c *Cluster) GetIn(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
+	return c.read(ctx, cacheKey{in, wholeObjects}, namespace, name, "")
 }
 
 // readRare reads a workload that is being scaled, or the namespace of a node-critical Pod. Those
@@ -232,7 +243,7 @@ func (c *Cluster) readRare(ctx context.Context, of resource.Name, namespace, nam
 }
 
 func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
-	text, err := c.read(ctx, tokensKey, c.namespace, secret, "")
+	text, err := c.read(ctx, c.tokensKey(), c.namespace, secret, "")
 	if err == nil && text == "" {
 		err = fmt.Errorf("there is no Secret %q in %s with the label %s: \"true\" and the key token",
 			secret, c.namespace, policy.TokenLabel)

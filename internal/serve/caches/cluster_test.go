@@ -87,6 +87,7 @@ func TestCaches(t *testing.T) {
 		"a missing CRD breaks a lookup, and not a walk":                 missingResources,
 		"a warm cache serves until its successor has loaded":            warmCacheStays,
 		"what does not fit is read live, and crowds out nothing else":   overflow,
+		"a list is whole, even if the cache is not":                     partialList,
 		"policies can cause only so many watches and questions":         boundedRequests,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, api)) })
@@ -121,7 +122,7 @@ func missingOwners(f *fixture) {
 	f.put("ConfigMap", "owner", "", "")
 	f.prepare(ownersWith())
 	stopped := clocktesting.NewFakePassiveClock(time.Now())
-	rig.Try(f.cache(cacheKey{resource.ConfigMaps, owners})).Must(f.t).missing = cache.NewLRUExpireCacheWithClock(1, stopped)
+	rig.Try(f.cache(keyOf(resource.ConfigMaps, owners))).Must(f.t).missing = cache.NewLRUExpireCacheWithClock(1, stopped)
 	for range 3 {
 		f.expect(1, "", "{")(f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", "the uid of an earlier one"))
 	}
@@ -184,7 +185,7 @@ func overflow(f *fixture) {
 	}
 	lookup, bystander := policy.Spec{Needs: policy.Needs{Lookups: []resource.Name{resource.ConfigMaps}}}, policy.Spec{Needs: policy.Needs{Namespaces: true}}
 	f.Prepare(ctx, []*policy.Spec{&lookup, &bystander})
-	configMaps := rig.Try(f.cache(cacheKey{resource.ConfigMaps, wholeObjects})).Must(f.t).bound.Load()
+	configMaps := rig.Try(f.cache(keyOf(resource.ConfigMaps, wholeObjects))).Must(f.t).bound.Load()
 	rig.Await(f.t, "the lists", func() error { return errors.Join(configMaps.feed.Err(), f.Check(&bystander)) })
 	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Overflow(&lookup)), "configmaps do not fit in the 1 MiB"))
 	rig.Must(f.t, errors.Join(f.Check(&lookup), f.Overflow(&bystander), rig.Expect(f.Used() <= budget, "%d bytes are in use", f.Used())))
@@ -214,4 +215,18 @@ func boundedRequests(f *fixture) {
 	f.Prepare(f.t.Context(), []*policy.Spec{&greedy, &modest})
 	rig.Await(f.t, "the modest policy", func() error { return f.Check(&modest) })
 	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Check(&greedy)), "at most 100 resources"))
+}
+
+func partialList(f *fixture) {
+	for i := range 3 {
+		f.put("ConfigMap", fmt.Sprint("large-", i), "labels: {size: large}", "data: {a: "+strings.Repeat("x", budget/2)+"}")
+	}
+	f.put("ConfigMap", "small", "", "data: {}")
+	large := resource.Selection{Resource: resource.ConfigMaps, Namespace: f.namespace, Labels: "size=large"}
+	spec := policy.Spec{Needs: policy.Needs{Narrowed: []resource.Selection{large}}}
+	f.prepare(spec)
+	objects, err := f.List(f.t.Context(), large, f.namespace)
+	if len(objects) != 3 || err != nil || f.Overflow(&spec) == nil {
+		f.t.Errorf("got %d objects, %v, and the overflow %v", len(objects), err, f.Overflow(&spec))
+	}
 }

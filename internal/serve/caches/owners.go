@@ -29,7 +29,7 @@ type policyView struct {
 }
 
 func (v policyView) Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error) {
-	cache, err := v.cache(cacheKey{of, owners})
+	cache, err := v.cache(keyOf(of, owners))
 	if err != nil {
 		return "", err
 	}
@@ -45,7 +45,7 @@ func (v policyView) Owner(ctx context.Context, of resource.Name, namespace, name
 
 // Kind returns the kind of an owner's resource, without asking the API server.
 func (c *Cluster) Kind(of resource.Name) string {
-	if cache, err := c.cache(cacheKey{of, owners}); err == nil {
+	if cache, err := c.cache(keyOf(of, owners)); err == nil {
 		if b := cache.bound.Load(); b != nil {
 			return b.Kind
 		}

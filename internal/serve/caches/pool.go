@@ -91,6 +91,21 @@ func (s *shelf) get(namespace, name string) (cached, bool) {
 	return object.cached, ok
 }
 
+// objectsIn returns the objects of a namespace or, given "", all. It reports false if the shelf may lack some.
+func (s *shelf) objectsIn(namespace string) (objects []string, whole bool) {
+	s.pool.mu.RLock()
+	defer s.pool.mu.RUnlock()
+	if s.partialSince > 0 || s.objects == nil {
+		return nil, false
+	}
+	for name, object := range s.objects {
+		if namespace == "" || name.Namespace == namespace {
+			objects = append(objects, object.json)
+		}
+	}
+	return objects, true
+}
+
 func (s *shelf) isPartial() bool {
 	s.pool.mu.RLock()
 	defer s.pool.mu.RUnlock()

@@ -1,0 +1,28 @@
+package resource
+
+// A Selection is some of the objects of one resource. A field that is empty leaves none out.
+type Selection struct {
+	Resource        Name
+	Namespace, Name string
+	// Labels is a label selector.
+	Labels string
+}
+
+// MayHold reports whether the selection takes in a namespace and a name. Either may be empty, for any.
+func MayHold(s Selection, namespace, name string) bool {
+	return (s.Namespace == "" || namespace == "" || s.Namespace == namespace) && (s.Name == "" || name == "" || s.Name == name)
+}
+
+func (s Selection) String() string {
+	text := s.Resource.String()
+	if s.Name != "" {
+		text += " named " + s.Name
+	}
+	if s.Labels != "" {
+		text += " labelled " + s.Labels
+	}
+	if s.Namespace != "" {
+		text += " in " + s.Namespace
+	}
+	return text
+}

@@ -1,0 +1,81 @@
+package caches
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// maxListed bounds the bytes of one list.
+const maxListed = 8 << 20
+
+var errLongList = fmt.Errorf("the list is larger than %d MiB; narrow the lookup, or list one namespace", maxListed>>20)
+
+// List returns the objects of a lookup, in one namespace or, given "", in all. It never gives
+// a part of them: a rule would take that for the whole.
+func (c *Cluster) List(ctx context.Context, in resource.Selection, namespace string) ([]string, error) {
+	s, err := c.cache(cacheKey{in, wholeObjects})
+	if err != nil {
+		return nil, err
+	}
+	b, err := s.find(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case b.ClusterScoped:
+		namespace = ""
+	case len(rest.IsValidPathSegmentName(namespace)) > 0:
+		return nil, nil
+	}
+	if b.feed.Err() != nil {
+		return s.listLive(ctx, b, namespace)
+	}
+	objects, whole := b.shelf.objectsIn(namespace)
+	if !whole {
+		return s.listLive(ctx, b, namespace)
+	}
+	size := 0
+	for _, object := range objects {
+		size += len(object)
+	}
+	if size > maxListed {
+		return nil, errLongList
+	}
+	return objects, nil
+}
+
+// A list costs the API server as much as many reads of one object.
+const readsPerList = 10
+
+func (s *resourceCache) listLive(ctx context.Context, b *binding, namespace string) ([]string, error) {
+	lines, err := s.cluster.flights.Do(ctx, fmt.Sprintf("list %p %s", s, namespace), readTimeout, func(ctx context.Context) (string, error) {
+		if err := s.reads.WaitN(ctx, readsPerList); err != nil {
+			return "", errors.New("the objects do not fit in the cache, and too many lists are being read at once")
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var lines strings.Builder // the JSON has no line breaks of its own
+		options := s.watchOptions().Filter(metav1.ListOptions{})
+		_, err := b.list(ctx, namespace, options, func(object metav1.Object) {
+			if ctx.Err() == nil {
+				lines.WriteString(b.shelf.keep(object).json + "\n")
+			}
+			if lines.Len() > maxListed {
+				cancel(errLongList)
+			}
+		})
+		return lines.String(), cmp.Or(context.Cause(ctx), err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Collect(strings.Lines(lines)), nil
+}
