@@ -8,24 +8,29 @@ import (
 	"github.com/spf13/cobra"
 
 	"graft.sh/graft/internal/cli/drift"
+	"graft.sh/graft/pkg/mutate"
 )
 
 type driftFlags struct {
 	connection
 	names
-	scanner drift.Scanner
-	output  string
-	fix     bool
-	rate    float64
+	scanner  drift.Scanner
+	policies []string
+	output   string
+	fix      bool
+	rate     float64
 }
 
 func newDriftCommand() *cobra.Command {
 	var f driftFlags
 	cmd := &cobra.Command{
-		Use:   "drift",
+		Use:   "drift [-p POLICY]",
 		Short: "List stored objects that today's policies would change or refuse",
 		Long: `List the stored objects that today's policies would change or refuse: those older than
 a rule, or admitted during an outage. It reads with your permissions, not Graft's.
+
+With -p it shows what those policies alone would do if they were enforced. They need not
+be installed, and may have mode: Warn.
 
 --fix sends the objects that need only new metadata through admission again. Nothing is
 ever restarted or deleted. The exit code is 1 if any drift remains.`,
@@ -37,15 +42,20 @@ ever restarted or deleted. The exit code is 1 if any drift remains.`,
 			if !(f.rate > 0) || f.scanner.PageSize < 1 {
 				return errors.New("--rate and --page-size must be more than zero")
 			}
+			candidates, err := f.readCandidates(cmd)
+			if err != nil {
+				return err
+			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
 			f.scanner.Progress = func(message string) { cmd.PrintErrln(message) }
-			if err := f.connect(ctx); err != nil {
+			if err := f.connect(ctx, candidates); err != nil {
 				return err
 			}
 			return failed(f.run(ctx, cmd))
 		},
 	}
+	cmd.Flags().StringArrayVarP(&f.policies, "policy", "p", nil, "a policy file or folder to try, in place of the installed policies; may be repeated")
 	cmd.Flags().BoolVar(&f.fix, "fix", false, "re-admit the objects that need only a metadata change")
 	cmd.Flags().Float64Var(&f.rate, "rate", 10, "objects to fix each second")
 	cmd.Flags().StringVar(&f.scanner.Namespace, "in", "", "scan only this namespace")
@@ -56,7 +66,18 @@ ever restarted or deleted. The exit code is 1 if any drift remains.`,
 	return cmd
 }
 
-func (f *driftFlags) connect(ctx context.Context) error {
+func (f *driftFlags) readCandidates(cmd *cobra.Command) ([]*mutate.Policy, error) {
+	switch {
+	case f.policies == nil:
+		return nil, nil
+	case f.fix:
+		return nil, errors.New("--fix goes through the installed policies, so it cannot be used with --policy")
+	default:
+		return newReader(cmd).Policies(f.policies)
+	}
+}
+
+func (f *driftFlags) connect(ctx context.Context, candidates []*mutate.Policy) error {
 	config, client, err := f.client()
 	if err != nil {
 		return err
@@ -69,7 +90,7 @@ func (f *driftFlags) connect(ctx context.Context) error {
 		Configurations: f.configurations,
 		PolicyState:    f.policyState(),
 		DefaultExclude: defaults.exclusions(f.namespace),
-	})
+	}, candidates)
 }
 
 func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
@@ -85,7 +106,7 @@ func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	if f.output == "json" {
 		err = writeJSON(cmd.OutOrStdout(), report)
 	} else {
-		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Text())
+		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Text(f.policies == nil))
 	}
 	err = errors.Join(interrupted, err)
 	if err == nil && !report.Clean() {

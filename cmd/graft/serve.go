@@ -65,6 +65,7 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 		Pod:            os.Getenv("POD_NAME"),
 		Host:           host,
 		Log:            log,
+		LogDecisions:   f.logDecisions,
 		Clock:          newClock(),
 	}
 }

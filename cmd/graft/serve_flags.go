@@ -28,12 +28,12 @@ type serveFlags struct {
 	exclusionFlags
 	logFlags
 
-	address                                   string
-	port, probePort, metricsPort, servicePort uint16
-	url, clientCA                             string
-	dnsNames                                  []string
-	injectOnly, admitNodeCritical             bool
-	endpointSettle                            time.Duration
+	address                                     string
+	port, probePort, metricsPort, servicePort   uint16
+	url, clientCA                               string
+	dnsNames                                    []string
+	injectOnly, admitNodeCritical, logDecisions bool
+	endpointSettle                              time.Duration
 
 	certs  certs.Options
 	server health.Options
@@ -74,6 +74,8 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.server.DrainDelay, "drain-delay", health.DefaultDrainDelay, "least time to keep answering after SIGTERM")
 	flags.DurationVar(&f.server.DrainTimeout, "drain-timeout", health.DefaultDrainTimeout, "most time to keep answering after SIGTERM")
 	f.logFlags.bind(flags)
+	flags.BoolVar(&f.logDecisions, "log-decisions", false,
+		"log each rule that changes, refuses or exempts something, or would, with the requester and the object's name")
 }
 
 // complete checks the flags, and derives the options that follow from them.

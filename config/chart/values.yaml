@@ -64,7 +64,7 @@ admitNodeCriticalPods: true
 # Refuses updates that would wipe the caBundle. Needs Kubernetes 1.30.
 guard:
   enabled: false
-# A ServiceMonitor and alert rules. Needs the Prometheus Operator.
+# A ServiceMonitor, alert rules and a Grafana dashboard. Needs the Prometheus Operator.
 monitoring:
   enabled: false
   labels: {}

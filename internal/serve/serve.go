@@ -65,8 +65,9 @@ type Options struct {
 
 	Version string
 	// Pod is empty outside a cluster. Host then names the replica to people.
-	Pod, Host string
-	Log       logr.Logger
+	Pod, Host    string
+	Log          logr.Logger
+	LogDecisions bool
 	// Clock tells the time for every settle time, grace period, overlap and drain.
 	Clock clock.PassiveClock
 }
@@ -158,6 +159,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		OthersReady: route.Endpoints.MayBeReady,
 		CheckAlone:  func() error { return route.CheckAlone(r.Pod) },
 		Dropped:     reviews.Forget,
+		RuleDropped: reviews.ForgetRule,
 		Events:      r.events,
 		Clock:       r.Clock,
 	})
@@ -170,15 +172,16 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	// Asking the manager for its webhook server is what makes it start one. Register would add
 	// controller-runtime's request metrics, which cost time and say less than Graft's own.
 	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
-		Policies:  store,
-		Cluster:   cluster,
-		Compiler:  compiler,
-		Memory:    r.Memory,
-		Deadlocks: r.findDeadlocks,
-		Replica:   cmp.Or(r.Pod, r.Host),
-		Metrics:   reviews,
-		Log:       r.Log.WithName("webhook"),
-		Clock:     r.Clock,
+		Policies:     store,
+		Cluster:      cluster,
+		Compiler:     compiler,
+		Memory:       r.Memory,
+		Deadlocks:    r.findDeadlocks,
+		Replica:      cmp.Or(r.Pod, r.Host),
+		Metrics:      reviews,
+		Log:          r.Log.WithName("webhook"),
+		LogDecisions: r.LogDecisions,
+		Clock:        r.Clock,
 	}))
 	return store
 }

@@ -93,12 +93,12 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	report := rig.Try(scanner.Scan(t.Context())).Must(t)
 	rig.Must(t, b.patch(secret, `metadata: {labels: {edited: meanwhile}}`))
 	rig.Must(t, scanner.Fix(t.Context(), report, 100))
-	rig.Must(t, rig.ExpectText(report.Text(), "someone changed it meanwhile", "0 fixed"))
+	rig.Must(t, rig.ExpectText(report.Text(true), "someone changed it meanwhile", "0 fixed"))
 
 	// No replica is running, so a second try changes nothing, and must say so.
 	report = rig.Try(scanner.Scan(t.Context())).Must(t)
 	rig.Must(t, scanner.Fix(t.Context(), report, 100))
-	rig.Must(t, rig.ExpectText(report.Text(), "admission left it as it was"))
+	rig.Must(t, rig.ExpectText(report.Text(true), "admission left it as it was"))
 }
 
 func TestDriftJudgesOnlyWhatItCanKnowAndFixesOnlyWhatIsHarmless(t *testing.T) {

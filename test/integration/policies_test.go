@@ -120,7 +120,7 @@ func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
 
 	var series, paths []string
 	// Some labels are listed without their values, which are users' names.
-	free := regexp.MustCompile(`\b(le|name|outcome|policy|webhook)="[^"]*"`)
+	free := regexp.MustCompile(`\b(dry_run|le|name|outcome|policy|result|rule|webhook)="[^"]*"`)
 	for _, found := range regexp.MustCompile(`(?m)^graft_\S+`).FindAllString(replica.Metrics(), -1) {
 		series = append(series, free.ReplaceAllString(found, "$1"))
 	}

@@ -72,4 +72,15 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Something keeps overwriting Graft's Secret or caBundle.
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "graft.labels" . | nindent 4 }}
+    grafana_dashboard: "1"
+data:
+  graft.json: {{ .Files.Get "dashboard.json" | toJson }}
 {{- end }}

@@ -13,7 +13,7 @@ import (
 
 // A failingCluster counts the calls to each endpoint, whose name says how it fails.
 type failingCluster struct {
-	mutate.Cluster
+	mutate.Lister
 	made map[string]int
 }
 

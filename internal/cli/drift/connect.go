@@ -17,6 +17,7 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/pkg/mutate"
 )
 
 // cacheBudget is more than a replica has, since a scan reads through the caches as fast as it can.
@@ -32,23 +33,30 @@ type Target struct {
 	DefaultExclude resource.Exclusions
 }
 
-// Connect gives the scanner its clients, and the installation's policies and exclusions.
-func (s *Scanner) Connect(ctx context.Context, target Target) error {
+// Connect gives the scanner its clients, and the installation's policies and exclusions. If there
+// are candidates, the scan is for those alone, as if they were enforced, and Graft need not be installed.
+func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*mutate.Policy) error {
 	var err error
-	if s.Exclude, err = target.exclusions(ctx); err != nil {
+	if s.Exclude, err = target.Exclusions(ctx, candidates == nil); err != nil {
 		return err
 	}
 	if err := s.checkNamespace(ctx, target.Client); err != nil {
 		return err
 	}
-	observed, err := policystore.Observe(ctx, policystore.Location{
-		Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
-	})
-	if err != nil {
-		return err
+	for _, p := range candidates {
+		enforced := *p
+		enforced.Warn = false
+		s.Policies = append(s.Policies, &enforced)
 	}
-	s.Policies = observed.Policies()
-	s.Pending = observed.Pending
+	if candidates == nil {
+		observed, err := policystore.Observe(ctx, policystore.Location{
+			Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
+		})
+		if err != nil {
+			return err
+		}
+		s.Policies, s.Pending = observed.Policies(), observed.Pending
+	}
 	s.Discovery = target.Client.Discovery().RESTClient()
 	if s.Objects, err = dynamic.NewForConfig(target.Config); err != nil {
 		return err
@@ -63,13 +71,13 @@ func (s *Scanner) Connect(ctx context.Context, target Target) error {
 	return err
 }
 
-// exclusions returns the namespaces that the installation keeps from its policies.
-func (t Target) exclusions(ctx context.Context) (resource.Exclusions, error) {
+// Exclusions returns the namespaces that the installation keeps from its policies.
+func (t Target) Exclusions(ctx context.Context, mustBeInstalled bool) (resource.Exclusions, error) {
 	configs, err := webhookconfig.Read(ctx, t.Client, webhookconfig.Pair(t.Configurations))
 	if err != nil {
 		return nil, err
 	}
-	if len(configs) == 0 {
+	if len(configs) == 0 && mustBeInstalled {
 		return nil, fmt.Errorf("there is no webhook configuration %q; is Graft installed?", t.Configurations)
 	}
 	if home := homeOf(configs); home != "" && home != t.Namespace {

@@ -8,8 +8,8 @@ import (
 	"graft.sh/graft/internal/display"
 )
 
-// Text returns the report for people.
-func (r *Report) Text() string {
+// Text returns the report for people. CanFix is set if it is about the installed policies.
+func (r *Report) Text(canFix bool) string {
 	var text strings.Builder
 	var fixed, fixable int
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -44,7 +44,7 @@ func (r *Report) Text() string {
 		text.WriteString("\n")
 	}
 	fmt.Fprintf(&text, "%d scanned, %d drifted, %d fixed\n", r.Scanned, len(r.Findings), fixed)
-	if fixable > 0 {
+	if fixable > 0 && canFix {
 		fmt.Fprintf(&text, "--fix would mend the %d that need only metadata\n", fixable)
 	}
 	return text.String()

@@ -1,13 +1,16 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/policystore"
@@ -40,15 +43,23 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(observed.InForce)) {
 		version := observed.InForce[name]
-		in.Policies = append(in.Policies, Policy{name, version.String(), version.LastGood})
+		found := Policy{Name: name, File: version.String(), LastGood: version.LastGood, Mode: policy.ModeOf(&version.Policy.Spec)}
 		switch {
 		case !in.isRegistered(&version.Policy.Spec, observed.Digest):
 			c.failf("Pending", "%s: its entries are not in place yet", name)
 		case version.LastGood:
-			c.notef("%s: its last good version is in force", name)
+			c.notef("%s: its last good version is in force, in mode %s", name, found.Mode)
 		default:
-			c.notef("%s: in force, from %s", name, version)
+			c.notef("%s: in force, from %s, in mode %s", name, version, found.Mode)
 		}
+		for i, exemption := range version.Policy.Exempt {
+			if policy.HasEnded(&exemption, time.Now()) {
+				found.EndedExemptions = append(found.EndedExemptions, Exemption{exemption.Until, exemption.Reason})
+				c.notef("%s: exemption %d ended on %s, and can be deleted: %s",
+					name, i+1, exemption.Until.UTC().Format(time.DateOnly), display.Line(cmp.Or(exemption.Reason, "it gives no reason")))
+			}
+		}
+		in.Policies = append(in.Policies, found)
 	}
 	in.checkPaths(c, observed)
 	in.noteDeadlocks(ctx, c)

@@ -54,6 +54,15 @@ type Policy struct {
 	File string `json:"file"`
 	// LastGood is set if the file has a later version that is not in force.
 	LastGood bool `json:"lastGood"`
+	// Mode is Enforce or Warn.
+	Mode            string      `json:"mode"`
+	EndedExemptions []Exemption `json:"endedExemptions,omitempty"`
+}
+
+// An Exemption is one of a policy's whose time is over.
+type Exemption struct {
+	Until  time.Time `json:"until"`
+	Reason string    `json:"reason,omitempty"`
 }
 
 func (c *Check) notef(format string, args ...any) {

@@ -38,8 +38,9 @@ func (s *Store) refresh(ctx, lifetime context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !decided.stored {
-		err = state.Write(ctx, s.options.configMaps(), writeSaved(snap.state, decided.state))
+	saves := !decided.stored
+	if saves {
+		err = state.Write(ctx, s.options.configMaps(), withSummary(writeSaved(snap.state, decided.state), summarise(&decided.Resolution)))
 		if loop.LostRace(err) {
 			return err
 		}
@@ -53,7 +54,10 @@ func (s *Store) refresh(ctx, lifetime context.Context) error {
 	s.current.Store(next)
 	close(old.superseded)
 	s.announce(logr.FromContextOrDiscard(ctx), old, next, snap.sources)
-	return err
+	if saves || decided.Loading != nil {
+		return err
+	}
+	return s.updateSummary(ctx, snap.state, summarise(&decided.Resolution))
 }
 
 // announce tells the log, Events and the Store's listeners what has changed.
@@ -64,8 +68,15 @@ func (s *Store) announce(log logr.Logger, old, next *published, sources sources)
 		}
 	}
 	for name, version := range next.InForce {
-		if old.InForce[name].Policy != version.Policy {
-			log.Info("Policy in force", "policy", name, "file", version.String())
+		before := old.InForce[name].Policy
+		if before == version.Policy {
+			continue
+		}
+		log.Info("Policy in force", "policy", name, "file", version.String())
+		if before != nil {
+			for rule := range sets.New(before.RuleNames...).Delete(version.Policy.RuleNames...) {
+				s.options.RuleDropped(name, rule)
+			}
 		}
 	}
 	known := sets.New(old.Problems...)

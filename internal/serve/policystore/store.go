@@ -44,8 +44,10 @@ type Options struct {
 	CheckAlone func() error
 	// Dropped is called with the name of a policy that is no longer answered for.
 	Dropped func(name string)
-	Events  events.EventRecorder
-	Clock   clock.PassiveClock
+	// RuleDropped is called for each rule that a new version of a policy lacks.
+	RuleDropped func(policy, rule string)
+	Events      events.EventRecorder
+	Clock       clock.PassiveClock
 }
 
 // A Store holds the policies. It does the I/O, and a decider decides.
@@ -65,7 +67,9 @@ type Store struct {
 	// These belong to the loop.
 	decider  decider
 	lastRead snapshot
-	pace     *rate.Limiter
+	// summarised is the latest summary that this replica found in the state, or tried to put there.
+	summarised string
+	pace       *rate.Limiter
 }
 
 // published is what requests see. It never changes once stored.

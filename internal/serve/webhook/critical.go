@@ -72,7 +72,9 @@ func (h *Handler) forward(ctx context.Context, path, body, object string) (mutat
 	if err != nil {
 		return mutate.Decision{}, err
 	}
+	request.Now = h.Clock.Now()
 	decision, err := c.decide(h, ctx, &c, request)
+	h.record(&c, request, &decision, err)
 	result := outcomeOf(&decision)
 	if err != nil {
 		result = fault

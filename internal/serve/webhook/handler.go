@@ -42,7 +42,7 @@ type Policies interface {
 
 // A Cluster answers what policies ask about the world outside a request.
 type Cluster interface {
-	mutate.Cluster
+	mutate.Lister
 	// For returns the Cluster that serves one policy best.
 	For(*policy.Spec) mutate.Cluster
 	// Advise returns warnings about policies that are being applied.
@@ -62,7 +62,9 @@ type Options struct {
 	Replica string
 	Metrics *Metrics
 	Log     logr.Logger
-	Clock   clock.PassiveClock
+	// LogDecisions logs each rule that does something to a request.
+	LogDecisions bool
+	Clock        clock.PassiveClock
 }
 
 // A Handler serves every webhook path.
@@ -178,7 +180,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 	if err != nil {
 		return "", statusError{http.StatusBadRequest, err}
 	}
+	request.Now = h.Clock.Now()
 	decision, err := c.decide(h, ctx, c, request)
+	h.record(c, request, &decision, err)
 	if err != nil {
 		return "", err
 	}

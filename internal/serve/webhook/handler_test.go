@@ -17,6 +17,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"k8s.io/utils/clock"
+
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/handover"
@@ -65,7 +67,7 @@ func start(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f := &fixture{policy: policies[0], get: func(string) {}, metrics: NewMetrics()}
-	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics}))
+	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics, Clock: clock.RealClock{}}))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f
@@ -158,7 +160,7 @@ func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
 	for length, want := range map[int]int{maxReview + 1: http.StatusRequestEntityTooLarge, 100: http.StatusRequestTimeout} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
-			server := &http.Server{Handler: New(Options{Memory: shares, Metrics: NewMetrics()}), ReadHeaderTimeout: time.Minute}
+			server := &http.Server{Handler: New(Options{Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}), ReadHeaderTimeout: time.Minute}
 			_ = server.Serve(&oneConnection{conn: far}) // it ends once it has accepted
 			const request = "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{"
 			_, _ = fmt.Fprintf(near, request, length)

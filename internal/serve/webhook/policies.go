@@ -70,7 +70,7 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 	}
 	apiserver.Default(resource.Pods, created.Submitted)
 	admission := simulate.Admission{
-		Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator,
+		Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator, Now: request.Now,
 	}
 	cluster := withOwners{h.Cluster, []*jsontree.Node{request.Object, created.Via}}
 	// All policies mutate the Pod, and only this one judges it: the others have entries of their own.
@@ -91,7 +91,7 @@ func (h *Handler) warnOfPods(ctx context.Context, c *call, request *mutate.Reque
 
 // withOwners is a Cluster that also has the owners of a workload's Pod, which are not stored yet.
 type withOwners struct {
-	mutate.Cluster
+	mutate.Lister
 	owners []*jsontree.Node
 }
 
@@ -101,5 +101,5 @@ func (c withOwners) Owner(ctx context.Context, of resource.Name, namespace, name
 			return owner.JSON(), nil
 		}
 	}
-	return c.Cluster.Owner(ctx, of, namespace, name, uid)
+	return c.Lister.Owner(ctx, of, namespace, name, uid)
 }
