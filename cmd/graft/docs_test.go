@@ -73,13 +73,15 @@ func describe(cmd *cobra.Command) string {
 var (
 	codeBlock = regexp.MustCompile("(?s)```(yaml|console)\n(.*?)```\n")
 	namedFile = regexp.MustCompile(`^# (\w+\.yaml)\n`)
-	policyKey = regexp.MustCompile(`^(match|rules|lookups|calls):`)
+	recipe    = regexp.MustCompile(`^# (examples/\S+)\n`)
+	policyKey = regexp.MustCompile(`^(match|rules|lookups|calls|variables|exempt):`)
 )
 
 // A block that starts with "# NAME.yaml" is a file, a console block is run on
 // those files, and a part of a policy is completed and run on testdata/app.yaml.
+// A block that starts with the path of an example shows that file.
 func TestDocsExamplesDoWhatTheyShow(t *testing.T) {
-	app, ran := rig.Path(t, "cmd/graft/testdata/app.yaml"), 0
+	root, app, ran := rig.Path(t, "."), rig.Path(t, "cmd/graft/testdata/app.yaml"), 0
 	for _, page := range pages(t) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Chdir(t.TempDir())
@@ -94,6 +96,9 @@ func TestDocsExamplesDoWhatTheyShow(t *testing.T) {
 						t.Errorf("%s: %s", command, &shown)
 					}
 					block = "```console\n" + command + "\n" + shown.String() + "```\n"
+				case recipe.MatchString(body):
+					heading := recipe.FindStringSubmatch(body)
+					block = "```yaml\n" + heading[0] + read(t, filepath.Join(root, heading[1])) + "```\n"
 				case name != nil:
 					rig.Must(t, os.WriteFile(name[1], []byte(body), 0o600))
 				case policyKey.MatchString(body):

@@ -70,7 +70,7 @@ Exit codes: 0 fine; 1 a refusal, a finding or a failed check; 2 bad usage or unr
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newStatusCommand(), newRotateCommand(), newPreviewCommand(), newRBACCommand(),
+	root.AddCommand(newServeCommand(), newStatusCommand(), newRotateCommand(), newPreviewCommand(), newTestCommand(), newRBACCommand(),
 		newDriftCommand(), newDoctorCommand(), newVersionCommand())
 	for _, cmd := range root.Commands() {
 		completeChoices(cmd)

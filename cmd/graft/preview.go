@@ -17,9 +17,9 @@ import (
 type previewFlags struct {
 	exclusionFlags
 	preview.Options
-	policies, calls []string
-	output, home    string
-	explain         bool
+	policies, calls, old []string
+	output, home         string
+	explain              bool
 }
 
 func newPreviewCommand() *cobra.Command {
@@ -30,6 +30,9 @@ func newPreviewCommand() *cobra.Command {
 		Long: `Run policies on manifests, as if each object were being created. FILE and POLICY are
 files, folders, or - for standard input. Namespaces, lookups and owners come from the
 manifests themselves. With no FILE, the policies are only checked.
+
+An object that is also in --old is updated instead. A FILE may also hold an AdmissionReview,
+which is answered as it stands, with its own operation and user.
 
 The exit code is 1 if anything would be refused.`,
 		Example: `  graft preview -p policy.yaml deployment.yaml
@@ -43,8 +46,10 @@ The exit code is 1 if anything would be refused.`,
 	flags.StringVarP(&f.Namespace, "namespace", "n", "default", "the namespace of objects that name none")
 	flags.StringArrayVar(&f.calls, "call", nil, "the answer to a policy's call, as NAME=JSON or NAME=@FILE; may be repeated")
 	flags.StringVar(&f.User, "as", "preview", "the user that rules see in request.userInfo; a workload's Pod is its controller's")
+	flags.StringArrayVar(&f.Groups, "as-group", nil, "a group of that user; may be repeated")
+	flags.StringArrayVar(&f.old, "old", nil, "a file or folder of the objects as they are stored now; may be repeated")
 	flags.BoolVar(&f.Pods, "pods", true, "also admit the Pod that each workload would create")
-	flags.StringVar(&f.home, "graft-namespace", "graft-system", "Graft's own namespace, which policies never see")
+	bindHome(cmd, &f.home)
 	f.bind(flags)
 	return cmd
 }
@@ -52,6 +57,10 @@ The exit code is 1 if anything would be refused.`,
 func bindPolicies(cmd *cobra.Command, paths *[]string) {
 	cmd.Flags().StringArrayVarP(paths, "policy", "p", nil, "a policy file or folder; may be repeated")
 	_ = cmd.MarkFlagRequired("policy") // fails only for a flag that is not defined
+}
+
+func bindHome(cmd *cobra.Command, home *string) {
+	cmd.Flags().StringVar(home, "graft-namespace", defaultNamespace, "Graft's own namespace, which policies never see")
 }
 
 func newReader(cmd *cobra.Command) *manifest.Reader {
@@ -97,11 +106,20 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, warning := range preview.Unreached(f.Policies) {
-		reader.Warn(warning)
+	if f.old != nil {
+		if f.Old, err = readObjects(reader, f.old); err != nil {
+			return err
+		}
+	} else if !slices.ContainsFunc(objects, preview.IsReview) {
+		for _, warning := range preview.Unreached(f.Policies) {
+			reader.Warn(warning)
+		}
 	}
 	f.Exclude = f.exclusions(f.home)
-	items, assumed := preview.Run(cmd.Context(), f.Options, objects)
+	items, assumed, err := preview.Run(cmd.Context(), f.Options, objects)
+	if err != nil {
+		return err
+	}
 	for _, namespace := range assumed {
 		reader.Warn(fmt.Sprintf("Namespace %q is not among the inputs, so it is taken to have no labels but its name", namespace))
 	}
@@ -122,7 +140,7 @@ func (f *previewFlags) print(cmd *cobra.Command, items []preview.Item) (err erro
 	case "json":
 		text, err = preview.JSON(items)
 	default:
-		text, err = preview.Diff(items, f.explain)
+		text = preview.Diff(items, f.explain)
 	}
 	for _, item := range items {
 		if notes := item.Notes(f.explain); notes != "" && f.output != "diff" {

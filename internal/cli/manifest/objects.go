@@ -48,6 +48,13 @@ func (r *Reader) Objects(paths []string) ([]Object, error) {
 	return objects, nil
 }
 
+// Inline reads the objects of a value that stands within another file.
+func (r *Reader) Inline(name string, node *yaml.Node) ([]Object, error) {
+	c := converter{Reader: r, file: file{name: name}}
+	err := c.add(node, schema.GroupVersionKind{})
+	return c.objects, err
+}
+
 // A converter turns one file's documents into objects.
 type converter struct {
 	*Reader

@@ -97,6 +97,13 @@ func (r *Reader) policyFiles(f file) ([]file, error) {
 // looksLikePolicy accepts near misses too, so that a policy with a typo is reported and not silently
 // skipped.
 func looksLikePolicy(node *yaml.Node) bool {
-	return strings.HasPrefix(scalar(node, "apiVersion"), "graft") ||
+	return (strings.HasPrefix(scalar(node, "apiVersion"), "graft") && !LooksLikeTest(node)) ||
 		(yamldoc.Get(node, "match") != nil && yamldoc.Get(node, "metadata") == nil)
+}
+
+// LooksLikeTest reports whether a document is meant for graft test, even with a typo.
+func LooksLikeTest(node *yaml.Node) bool {
+	isGrafts, isTest := strings.HasPrefix(scalar(node, "apiVersion"), "graft"), strings.EqualFold(scalar(node, "kind"), "Test")
+	hasCases := yamldoc.Get(node, "cases") != nil
+	return (isGrafts && (isTest || hasCases)) || (hasCases && yamldoc.Get(node, "policies") != nil)
 }

@@ -18,7 +18,7 @@ import (
 	"graft.sh/graft/internal/serve/caches"
 )
 
-// inputs are the manifests being previewed. They implement mutate.Cluster, so that policies find
+// inputs are the manifests being previewed. They implement mutate.Lister, so that policies find
 // namespaces, lookups and owners among them.
 type inputs struct {
 	options *Options
@@ -27,6 +27,9 @@ type inputs struct {
 	kinds   map[resource.Name]string
 	objects map[objectKey]string
 	assumed []string // namespaces that are not among the inputs
+	// admitting is the object whose request is in progress. If that creates it, lists leave it out.
+	admitting objectKey
+	creating  bool
 }
 
 type objectKey struct {
@@ -49,6 +52,10 @@ func newInputs(options *Options, objects []manifest.Object) *inputs {
 			}
 			in.custom[schema.GroupKind{Group: t.Group, Kind: t.Kind}] = t
 		}
+	}
+	for _, object := range objects {
+		key := in.place(object)
+		in.store(key, withDefaults(key, object.JSON))
 	}
 	return in
 }
@@ -98,7 +105,29 @@ func (in *inputs) Get(_ context.Context, of resource.Name, namespace, name strin
 	}
 }
 
+func (in *inputs) GetIn(ctx context.Context, selection resource.Selection, namespace, name string) (string, error) {
+	return in.Get(ctx, selection.Resource, namespace, name)
+}
+
+func (in *inputs) List(ctx context.Context, selection resource.Selection, namespace string) (objects []string, _ error) {
+	for key := range in.objects {
+		isInNamespace := namespace == "" || key.namespace == "" || key.namespace == namespace
+		if key.of != selection.Resource || !isInNamespace || (in.creating && key == in.admitting) {
+			continue
+		}
+		object, err := in.Get(ctx, key.of, key.namespace, key.name)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
+}
+
 func (in *inputs) holdsObjectsIn(namespace string) bool {
+	if namespace != "" && namespace == in.admitting.namespace {
+		return true
+	}
 	for key := range in.objects {
 		if key.namespace == namespace {
 			return namespace != ""
@@ -133,5 +162,5 @@ func (in *inputs) Call(_ context.Context, call *policy.Call, _ policy.Question) 
 	if answer, ok := in.options.Answers[call.Name]; ok {
 		return answer, nil
 	}
-	return "", fmt.Errorf("preview calls nothing; give the answer with --call %s=JSON", call.Name)
+	return "", fmt.Errorf("nothing is called offline; give the answer with --call %s=JSON or, in a test, with calls", call.Name)
 }

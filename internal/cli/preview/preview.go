@@ -4,9 +4,11 @@ package preview
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -28,6 +30,13 @@ type Options struct {
 	Namespace string
 	Exclude   resource.Exclusions
 	User      string
+	Groups    []string
+	// Now is zero for the present.
+	Now time.Time
+	// Stores is set unless rules are to see a dry run.
+	Stores bool
+	// Old are stored objects. One that has the name of a manifest makes that an UPDATE.
+	Old []manifest.Object
 	// Answers are the JSON that each call gets, by name.
 	Answers map[string]string
 	// Pods adds the Pod that each workload would create.
@@ -39,8 +48,12 @@ type Item struct {
 	Title string
 	// Before and After are JSON. The API server's defaults, which the preview fills in for the rules
 	// to see, are left out of both.
-	Before, After                    string
-	ChangedBy                        []string
+	Before, After string
+	// Stored is After with those defaults.
+	Stored string
+	// Matched is set if some policy was asked. ChangedBy and Reached name rules, as policy/rule.
+	Matched                          bool
+	ChangedBy, Reached               []string
 	Warnings, Refusals, Explanations []string
 	// Faults are the failures of policies. Those of a policy that fails closed are among the Refusals too.
 	Faults []string
@@ -49,25 +62,47 @@ type Item struct {
 	Trial *Item
 }
 
-// Run admits each object as if it were being created. It also returns the
+// Run admits each object, and answers each AdmissionReview. It also returns the
 // namespaces whose labels were needed and had to be assumed.
-func Run(ctx context.Context, options Options, objects []manifest.Object) (items []Item, assumed []string) {
-	in := newInputs(&options, objects)
-	for _, object := range objects {
-		key := in.place(object)
-		in.store(key, withDefaults(key, object.JSON))
+func Run(ctx context.Context, options Options, objects []manifest.Object) (items []Item, assumed []string, err error) {
+	in := newInputs(&options, slices.Concat(slices.DeleteFunc(slices.Clone(objects), IsReview), options.Old))
+	old := map[objectKey]*manifest.Object{}
+	for _, object := range options.Old {
+		old[in.place(object)] = &object
+	}
+	if len(old) > 0 && !slices.ContainsFunc(objects, func(object manifest.Object) bool { return old[in.place(object)] != nil }) {
+		return nil, nil, errors.New("--old has no object with the kind, namespace and name of a manifest")
 	}
 	// Admit Namespaces first, because the labels that policies give them decide which namespace
 	// selectors match the other objects.
 	results := make([][]Item, len(objects))
 	for _, namespaces := range []bool{true, false} {
 		for i, object := range objects {
-			if key := in.place(object); (key.of == resource.Namespaces) == namespaces {
-				results[i] = in.admitWithPod(ctx, key, object)
+			key := in.place(object)
+			if (key.of == resource.Namespaces) != namespaces {
+				continue
 			}
+			s, err := in.submit(Request{Object: &object, OldObject: old[key]})
+			if err != nil {
+				return nil, nil, fmt.Errorf("%s: %w", object.Source, err)
+			}
+			results[i] = in.admitWithPod(ctx, s)
 		}
 	}
-	return slices.Concat(results...), in.assumed
+	return slices.Concat(results...), in.assumed, nil
+}
+
+// Admit runs one request. Stored are the other objects of the cluster.
+func Admit(ctx context.Context, options Options, stored []manifest.Object, request Request) (Item, error) {
+	if request.OldObject != nil {
+		stored = append(slices.Clip(stored), *request.OldObject)
+	}
+	in := newInputs(&options, stored)
+	s, err := in.submit(request)
+	if err != nil {
+		return Item{}, err
+	}
+	return in.admitUnder(ctx, options.Policies, s), nil
 }
 
 func withDefaults(key objectKey, object string) string {
@@ -82,14 +117,12 @@ func withDefaults(key objectKey, object string) string {
 	return tree.JSON()
 }
 
-func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manifest.Object) []Item {
-	name := cmp.Or(key.name, jsontree.Literal(object.JSON).At("metadata", "generateName").Str())
-	title := fmt.Sprintf("%s %s (%s)", object.Kind.Kind, strings.TrimPrefix(key.namespace+"/"+name, "/"), object.Source)
-	item, stored := in.admit(ctx, submission{key, title, in.options.User, object.JSON, withDefaults(key, object.JSON)})
-	if item.Refusals != nil {
+func (in *inputs) admitWithPod(ctx context.Context, s submission) []Item {
+	key, item := s.key, in.admit(ctx, s)
+	if item.Refusals != nil || s.Object == "" || s.Resource != key.of {
 		return []Item{item}
 	}
-	in.store(key, stored)
+	in.store(key, item.Stored)
 	created := pod.CreatedBy(jsontree.Literal(item.After), key.namespace)
 	if !in.options.Pods || created == nil || key.of.Resource == "podtemplates" {
 		return []Item{item}
@@ -101,27 +134,24 @@ func (in *inputs) admitWithPod(ctx context.Context, key objectKey, object manife
 		in.store(objectKey{resource.ForKind(kind), key.namespace, via.At("metadata", "name").Str()}, via.JSON())
 	}
 	podKey := objectKey{of: resource.Pods, namespace: key.namespace}
-	podItem, _ := in.admit(ctx, submission{
-		podKey, "Pod of " + title, created.Creator, created.Written.JSON(), withDefaults(podKey, created.Submitted.JSON()),
+	podItem := in.admit(ctx, submission{
+		key: podKey, title: "Pod of " + s.title, written: created.Written.JSON(),
+		Admission: simulate.Admission{
+			Resource: resource.Pods, Namespace: key.namespace, Object: withDefaults(podKey, created.Submitted.JSON()),
+			User: created.Creator, Now: s.Now, Stores: s.Stores,
+		},
 	})
-	if pod.LeavesSelector(jsontree.Literal(stored), pod.Labels(created.Written), pod.Labels(jsontree.Literal(podItem.After))) {
+	if pod.LeavesSelector(jsontree.Literal(item.Stored), pod.Labels(created.Written), pod.Labels(jsontree.Literal(podItem.After))) {
 		podItem.Warnings = append(podItem.Warnings,
 			"the policies change a label that its workload selects by, so the workload would create Pods without end")
 	}
 	return []Item{item, podItem}
 }
 
-// A submission is an object on its way to admission. Written and defaulted are JSON.
-type submission struct {
-	key                             objectKey
-	title, user, written, defaulted string
-}
-
-// admit returns the item, and the object as it would be stored.
-func (in *inputs) admit(ctx context.Context, s submission) (Item, string) {
-	item, stored := in.admitUnder(ctx, in.options.Policies, s)
+func (in *inputs) admit(ctx context.Context, s submission) Item {
+	item := in.admitUnder(ctx, in.options.Policies, s)
 	if !slices.ContainsFunc(in.options.Policies, func(p *mutate.Policy) bool { return p.Warn && p.Mutates }) {
-		return item, stored
+		return item
 	}
 	var enforced []*mutate.Policy
 	for _, p := range in.options.Policies {
@@ -129,25 +159,27 @@ func (in *inputs) admit(ctx context.Context, s submission) (Item, string) {
 		mutating.Warn, mutating.Validates = false, false
 		enforced = append(enforced, &mutating)
 	}
-	if trial, _ := in.admitUnder(ctx, enforced, s); trial.Refusals == nil && !slices.Equal(trial.ChangedBy, item.ChangedBy) {
+	if trial := in.admitUnder(ctx, enforced, s); trial.Refusals == nil && !slices.Equal(trial.ChangedBy, item.ChangedBy) {
 		item.Trial = &trial
 	}
-	return item, stored
+	return item
 }
 
-func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s submission) (Item, string) {
-	key, written, defaulted := s.key, s.written, s.defaulted
-	item := Item{Title: s.title, Before: written, After: written}
+func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s submission) Item {
+	key, written, defaulted := s.key, s.written, s.Object
+	in.admitting, in.creating = key, s.Operation() == apiserver.Create && s.Resource == key.of
+	item := Item{Title: s.title, Before: written, After: written, Stored: defaulted}
 	if in.options.Exclude.Has(key.namespace) || (key.of == resource.Namespaces && in.options.Exclude.Has(key.name)) {
 		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(key.namespace, key.name))}
-		return item, defaulted
+		return item
 	}
-	admission := simulate.Admission{Resource: key.of, Namespace: key.namespace, Object: defaulted, User: s.user}
+	admission := s.Admission
 	admission.Explain = func(policy, rule, outcome string) {
 		item.Explanations = append(item.Explanations, strings.TrimSuffix(policy+"/"+rule, "/")+": "+outcome)
 	}
 	result := simulate.Admit(ctx, policies, in, admission)
-	item.ChangedBy = result.ChangedBy
+	item.Stored, item.Matched = result.Object, result.Matched
+	item.ChangedBy, item.Reached = result.ChangedBy, result.Reached
 	item.Warnings = result.Warnings
 	item.Refusals = result.Refusals
 	for _, fault := range result.Faults {
@@ -175,13 +207,15 @@ func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s s
 			dropDefaults(after, jsontree.Literal(step.After), jsontree.Literal(step.Before))
 		}
 		dropDefaults(after, jsontree.Literal(defaulted), before)
-		showStaleDefaults(after, jsontree.Literal(withDefaults(key, after.JSON())), jsontree.Literal(result.Object))
+		if apiserver.CarriesParent(s.Resource) {
+			showStaleDefaults(after, jsontree.Literal(withDefaults(key, after.JSON())), jsontree.Literal(result.Object))
+		}
 		item.Before, item.After = before.JSON(), after.JSON()
 	}
-	return item, result.Object
+	return item
 }
 
-// Unreached returns a warning for each policy that no preview can run.
+// Unreached returns a warning for each policy that a preview of new objects cannot run.
 func Unreached(policies []*mutate.Policy) (warnings []string) {
 	for _, p := range policies {
 		onCreate := slices.ContainsFunc(p.Resources(), func(name resource.Name) bool {
@@ -189,7 +223,7 @@ func Unreached(policies []*mutate.Policy) (warnings []string) {
 			return name.Subresource == "" && slices.ContainsFunc(p.Match, covers)
 		})
 		if !onCreate {
-			const notRun = "policy %q is not run: preview only creates objects, and it matches no CREATE of one"
+			const notRun = "policy %q is not run: it matches no CREATE of an object; give --old or an AdmissionReview, or use graft test"
 			warnings = append(warnings, fmt.Sprintf(notRun, p.Name))
 		}
 	}

@@ -40,7 +40,7 @@ func (i *Item) Notes(explain bool) string {
 func (i *Item) Heading() string { return "# " + display.Line(i.Title) + "\n" }
 
 // Diff describes the items that admission does something to, and sums them up.
-func Diff(items []Item, explain bool) (string, error) {
+func Diff(items []Item, explain bool) string {
 	var text strings.Builder
 	var changed, refused int
 	for _, item := range items {
@@ -55,38 +55,38 @@ func Diff(items []Item, explain bool) (string, error) {
 			shown, label = item.Trial, "as it would be changed, but for mode: Warn, by "
 		}
 		if item.Refusals == nil && shown.ChangedBy != nil {
-			diff, err := shown.diff(label)
-			if err != nil {
-				return "", err
-			}
-			body += diff
+			body += shown.Diff(label)
 		}
 		if body != "" {
 			text.WriteString(item.Heading() + body + "\n")
 		}
 	}
 	fmt.Fprintf(&text, "%d changed, %d refused, %d left as they are\n", changed, refused, len(items)-changed-refused)
-	return text.String(), nil
+	return text.String()
 }
 
-func (i *Item) diff(label string) (string, error) {
-	before, err := yaml.JSONToYAML([]byte(i.Before))
-	if err != nil {
-		return "", err
-	}
-	after, err := yaml.JSONToYAML([]byte(i.After))
-	if err != nil {
-		return "", err
-	}
+// Diff shows how the rules changed the object. Label comes before their names.
+func (i *Item) Diff(label string) string {
 	rules := strings.Join(i.ChangedBy, ", ")
-	diff := udiff.Unified("as written", label+rules, string(before), string(after))
-	return cmp.Or(diff, "  only the API server's defaults are changed, by "+rules+"\n"), nil
+	return cmp.Or(Unified("as written", label+rules, i.Before, i.After), "  only the API server's defaults are changed, by "+rules+"\n")
+}
+
+// Unified returns the difference between two JSON values, as YAML.
+func Unified(fromLabel, toLabel, from, to string) string {
+	asYAML := func(text string) string {
+		converted, err := yaml.JSONToYAML([]byte(text))
+		if err != nil { // such as a key that is too long for YAML
+			return text + "\n"
+		}
+		return string(converted)
+	}
+	return udiff.Unified(fromLabel, toLabel, asYAML(from), asYAML(to))
 }
 
 // admitted returns the objects that would be stored.
 func admitted(items []Item) (objects []string) {
 	for _, item := range items {
-		if item.Refusals == nil {
+		if item.Refusals == nil && item.After != "" {
 			objects = append(objects, item.After)
 		}
 	}

@@ -1,0 +1,12 @@
+apiVersion: graft.sh/v1
+kind: Policy
+name: extra-argument
+match:
+- resources: [pods]
+  operations: [CREATE]
+rules:
+- name: trace
+  each: spec.containers
+  when: "has(item.args) || has(item.command)"
+  append:
+    args: [--trace]
