@@ -26,7 +26,7 @@ func awaitSummary(in *rig.Install, parts ...string) {
 func TestAStagedRolloutLeavesATrace(t *testing.T) {
 	b := newBench(t, install(t, "--log-decisions"))
 	const rules = `exempt: [{until: 2020-01-31, reason: long ago}]
-rules: [{name: label, set: {metadata: {labels: {a: b}}}}, {name: named, require: "!has(object.data)", message: "${object.data}"}]`
+rules: [{name: label, set: {metadata: {labels: {a: b}}}}, {name: named, require: "!object.?data.?password.hasValue()", message: "${object.data}"}]`
 	const secretive = "apiVersion: v1, kind: ConfigMap, data: {password: hunter2}, metadata: {name: %s}"
 	b.create(fmt.Sprintf(secretive, "stored"))
 	out, err := b.CLI("drift", "--in", b.name, "-p", rig.TempFile(t, "p.yaml", b.policy("configmaps", "mode: Warn\n"+rules)))

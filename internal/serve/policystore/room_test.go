@@ -57,7 +57,9 @@ func TestAPolicyThatDoesNotFitNeverDisplacesAnother(t *testing.T) {
 }
 
 // costly is a rule that takes about 20 KiB. Its number makes another version of it.
-func costly(version int) string { return fmt.Sprintf("{name: r, require: 'object.a == %d'}", version) }
+func costly(version int) string {
+	return fmt.Sprintf(`{name: r, require: 'object.a == %d || object.b == "%s"'}`, version, strings.Repeat("b", 290))
+}
 
 // expect checks how many policies are in force, and what the only problem says.
 func (d *decision) expect(t *testing.T, inForce int, problem string) *decision {
