@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -70,8 +72,25 @@ Exit codes: 0 fine; 1 a refusal, a finding or a failed check; 2 bad usage or unr
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newStatusCommand(), newRotateCommand(), newPreviewCommand(), newTestCommand(), newRBACCommand(),
-		newDriftCommand(), newDoctorCommand(), newVersionCommand())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Write policies", []*cobra.Command{newPreviewCommand(), newTestCommand(), newRBACCommand()}},
+		{"Look at a cluster", []*cobra.Command{newStatusCommand(), newDriftCommand(), newImagesCommand(), newDoctorCommand()}},
+		{"Run Graft", []*cobra.Command{newServeCommand(), newRotateCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(newVersionCommand())
+	// Under this name, kubectl runs the program as a plugin.
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-graft") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl graft"}
+	}
 	for _, cmd := range root.Commands() {
 		completeChoices(cmd)
 	}

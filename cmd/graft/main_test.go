@@ -82,7 +82,7 @@ func TestTheShellCompletesCommandsAndChoices(t *testing.T) {
 }
 
 func TestTheReadyMadeGrantsAreWhatRBACPrints(t *testing.T) {
-	for _, name := range []string{"baseline", "lineage-flux", "lineage-cozystack"} {
+	for _, name := range []string{"baseline", "company-network", "mirror", "lineage-flux", "lineage-cozystack"} {
 		printed := graft(t, "", "rbac", "-p", "../../config/policies/"+name).expect(t, exitFine).stdout
 		if !strings.HasSuffix(rig.Read(t, "config/policies/"+name+"/rbac.yaml"), printed) {
 			t.Errorf("%s/rbac.yaml should end with:\n%s", name, printed)

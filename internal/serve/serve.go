@@ -3,7 +3,7 @@
 //
 // Each part is made from those before it, and calls only those:
 //
-//	certificates, route, caches -> policy store -> webhook, registrar -> readiness
+//	certificates, route, caches -> policy store -> copies -> webhook, registrar -> readiness
 //
 // The one thing that flows back is whether this replica is ready, which the registrar
 // needs. It does not ask: a separate task tells it.
@@ -32,6 +32,7 @@ import (
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
@@ -165,6 +166,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	})
 	r.server.AddCheck("policies", store.Ready)
 	r.tasks["policies"] = store.Run
+	copier := r.addCopies(store, route)
 	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
 	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness),
 		shareGauge("policies", r.Memory.Policies, store.Used), shareGauge("caches", r.Memory.Caches, cluster.Used))
@@ -176,6 +178,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Cluster:      cluster,
 		Compiler:     compiler,
 		Memory:       r.Memory,
+		Copies:       copier.Report,
 		Deadlocks:    r.findDeadlocks,
 		Replica:      cmp.Or(r.Pod, r.Host),
 		Metrics:      reviews,
@@ -184,6 +187,17 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Clock:        r.Clock,
 	}))
 	return store
+}
+
+func (r *replica) addCopies(store *policystore.Store, route *registration.Route) *copies.Copier {
+	copier := copies.New(copies.Options{
+		Client: r.client.CoreV1(), Namespace: r.Namespace, Secret: r.Certs.Secret, Exclude: r.Exclude, Policies: store,
+		CheckAlone: func() error { return route.CheckAlone(r.Pod) }, Events: r.events,
+	})
+	store.OnChange(copier.Poke)
+	r.tasks["copies"] = copier.Run
+	r.collectors = append(r.collectors, copier.Collectors()...)
+	return copier
 }
 
 // findDeadlocks warns of policies that would wait for another webhook which waits for Graft.

@@ -38,6 +38,8 @@ type Admission struct {
 	UserUnknown bool
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(policy, rule, outcome string)
+	// Mirrored is passed on to the engine.
+	Mirrored func(from, to string)
 	// Ask, if set, gets a policy's decision on the object as it is by then. Otherwise the policy
 	// runs on a review that is made up from the fields above.
 	Ask func(ctx context.Context, p *mutate.Policy, object string) (mutate.Decision, error)
@@ -198,7 +200,7 @@ func (s *simulation) ask(ctx context.Context, p *mutate.Policy, validating bool)
 	if err != nil {
 		return mutate.Decision{}, err
 	}
-	request.UserUnknown, request.Now = s.UserUnknown, s.Now
+	request.UserUnknown, request.Now, request.Mirrored = s.UserUnknown, s.Now, s.Mirrored
 	if s.Explain != nil {
 		request.Explain = func(rule, outcome string) { s.Explain(p.Name, rule, outcome) }
 	}

@@ -1,42 +1,84 @@
 package mutate
 
 import (
+	"cmp"
+	"encoding/json"
+
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
 )
 
 func (r *run) rewriteImages(action *rules.Images, t target) {
 	if r.rule.EachContainer {
-		r.rewriteImage(action, t.node, "image", "imagePullPolicy")
+		r.rewriteImage(action, pod.ImageOf(t.node))
 		return
 	}
 	for _, container := range r.containers(t.node) {
 		if t.changeable == nil || container.changeable.Has("image") {
-			r.rewriteImage(action, container.node, "image", "imagePullPolicy")
+			r.rewriteImage(action, pod.ImageOf(container.node))
 		}
 	}
 	if !t.changeable.Has("spec") {
 		return
 	}
 	for _, template := range r.templates(t.node) {
-		for _, volume := range template.At("spec", "volumes").Items() {
-			r.rewriteImage(action, volume.Get("image"), "reference", "pullPolicy")
+		for _, volume := range pod.VolumeImages(template.Get("spec")) {
+			r.rewriteImage(action, volume)
 		}
 	}
 }
 
-func (r *run) rewriteImage(action *rules.Images, holder *jsontree.Node, field, pullPolicy string) {
-	name := holder.Get(field).Str()
-	switch mirrored, isName := action.Mirrors.Rewrite(name); {
-	case !isName && name != "":
+func (r *run) rewriteImage(action *rules.Images, at pod.Image) {
+	name := at.Name()
+	if name == "" || action.Keeps(name) {
+		return
+	}
+	mirrored, isName := action.Mirrors.Rewrite(name)
+	switch pinned := action.Pin(mirrored); {
+	case !isName:
 		r.warnf("%.80q is not an image name, and is left as it is", name)
-	case mirrored == name:
-	case holder.Get(pullPolicy).Str() == "Never":
+	case pinned == name:
+		if r.request.Mirrored != nil && action.Mirrors.Serves(name) {
+			r.request.Mirrored(name, name)
+		}
+	case at.IsNeverPulled():
 		r.warnf("%.80q is left as it is: it is never pulled, and the node knows it by that name", name)
 	case image.IsID(name):
 		r.warnf("%.19q is left as it is: it is the ID of an image on the node", name)
 	default:
-		holder.Set(field, jsontree.Text(mirrored))
+		at.Holder.Set(at.Field, jsontree.Text(pinned))
+		if r.request.Mirrored != nil {
+			r.request.Mirrored(name, pinned)
+		}
+		if action.Record {
+			if r.originals == nil {
+				r.originals = map[*jsontree.Node]string{}
+			}
+			r.originals[at.Holder] = name
+		}
+	}
+}
+
+// recordOriginals writes down the names that the present rule has rewritten. It keeps what is recorded of the
+// other images, which an earlier pass or request may have rewritten.
+func (r *run) recordOriginals() {
+	defer clear(r.originals)
+	if len(r.originals) == 0 || !r.leeway.Fields.Has("metadata") {
+		return
+	}
+	for _, template := range r.templates(r.request.Object) {
+		recorded, record, changed := pod.Originals(template), map[string]string{}, false
+		for _, at := range pod.Images(template.Get("spec")) {
+			if original := cmp.Or(r.originals[at.Holder], recorded[at.Key()]); original != "" {
+				record[at.Key()] = original
+			}
+			changed = changed || r.originals[at.Holder] != ""
+		}
+		if changed {
+			text, _ := json.Marshal(record) // strings always marshal
+			template.Ensure("metadata", "annotations").Set(pod.OriginalImages, jsontree.Text(string(text)))
+		}
 	}
 }

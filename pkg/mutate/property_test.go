@@ -34,7 +34,7 @@ var ruleStock = []struct{ rule, touches string }{
 	{`each: containers, first: true, separator: ",", append: {envFrom: [{secretRef: {name: s}}], env: [{name: DEBUGS, value: "a,b"}]}`, "envFrom env"},
 	{`each: containers, set: {metadata: {annotations: {"${container.name}": "${variables.name}"}}}`, "annotations"},
 	{`remove: ['metadata.labels["ol*"]', 'metadata.annotations["${variables.name}"]']`, "labels annotations"},
-	{`images: {docker.io: reg.lan/hub, "*": reg.lan/other}`, "image"},
+	{`images: {docker.io: reg.lan/hub, "*": reg.lan/other}, record: true, keep: [early], pins: {redis: ` + someDigest + `}`, "image annotations"},
 	{`lineage: {}`, "labels"},
 }
 

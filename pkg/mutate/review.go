@@ -21,6 +21,8 @@ type Request struct {
 	Object, OldObject *jsontree.Node
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(rule, outcome string)
+	// Mirrored, if set, is told of each image that an images rule rewrites, or finds to be at a mirror already.
+	Mirrored func(from, to string)
 	// UserUnknown skips the rules that read who made the request.
 	UserUnknown bool
 	// Now is the time of the request. If it is zero, the clock is read.

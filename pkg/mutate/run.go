@@ -59,6 +59,9 @@ type run struct {
 	written int
 	owners  map[*lineage.Walker]lineage.Result
 
+	// originals holds the names that the present rule has rewritten and is to record, by what held them.
+	originals map[*jsontree.Node]string
+
 	front              merge.Front
 	additions          []addition
 	results            []Result
@@ -166,6 +169,7 @@ func (r *run) runRule() error {
 		if r.outcome != Refused {
 			r.outcome = Changed
 		}
+		r.recordOriginals()
 		r.dropTwins(targets)
 		for _, warning := range r.write.Rederive() {
 			r.warnf("%s", warning)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/cli/drift"
+	"graft.sh/graft/internal/cli/scan"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/pkg/mutate"
@@ -86,10 +87,10 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	b := newBench(t, install(t))
 	secret := b.create("apiVersion: v1, kind: Secret")
 	httpClient := rig.Try(rest.HTTPClientFor(b.Config)).Must(t)
-	scanner := &drift.Scanner{
+	scanner := &drift.Scanner{Scanner: scan.Scanner{
 		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(caches.New(b.Config, httpClient, b.Home, 1<<30)).Must(t),
 		Policies: rig.Try(mutate.Load("p", []byte(b.policy("secrets, pods", driftRules)))).Must(t), Namespace: b.name, Progress: func(string) {},
-	}
+	}}
 	report := rig.Try(scanner.Scan(t.Context())).Must(t)
 	rig.Must(t, b.patch(secret, `metadata: {labels: {edited: meanwhile}}`))
 	rig.Must(t, scanner.Fix(t.Context(), report, 100))

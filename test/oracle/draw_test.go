@@ -50,6 +50,7 @@ func (c *trial) drawRule(random *rand.Rand) (usable bool) {
 	switch c.action {
 	case "images":
 		c.rule.Set("images", jsontree.Literal(`{"docker.io":"mirror.example/hub","*":"mirror.example/other"}`))
+		c.rule.Set("record", jsontree.Literal(strconv.FormatBool(random.IntN(2) == 0)))
 		return true
 	case "sidecar":
 		return c.drawSidecar(random)

@@ -1,5 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+resources:
+- rbac.yaml
 configMapGenerator:
 - name: company-network
   namespace: graft-system
@@ -8,3 +10,5 @@ configMapGenerator:
     disableNameSuffixHash: true
     labels:
       graft.sh/policy: "true"
+    annotations:
+      kustomize.toolkit.fluxcd.io/substitute: disabled

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../../policy.schema.json
 # The company's CA bundle and proxy, in namespaces labelled company-network: "true".
-# Each needs a ConfigMap company-ca, with the key ca.crt. Put in your proxy.
+# Put in your proxy. Create the ConfigMap company-ca in Graft's namespace, with the key
+# ca.crt and the label graft.sh/copy: "true", and each of those namespaces gets a copy.
 apiVersion: graft.sh/v1
 kind: Policy
 name: company-network
@@ -8,6 +9,7 @@ match:
 - resources: [pods]
   operations: [CREATE]
   namespaceSelector: {matchLabels: {company-network: "true"}}
+copies: [configmaps/company-ca]
 rules:
 - name: volume
   default:

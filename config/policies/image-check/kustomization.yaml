@@ -8,3 +8,5 @@ configMapGenerator:
     disableNameSuffixHash: true
     labels:
       graft.sh/policy: "true"
+    annotations:
+      kustomize.toolkit.fluxcd.io/substitute: disabled

@@ -10,3 +10,5 @@ configMapGenerator:
     disableNameSuffixHash: true
     labels:
       graft.sh/policy: "true"
+    annotations:
+      kustomize.toolkit.fluxcd.io/substitute: disabled

@@ -79,9 +79,9 @@ func (s *Scanner) replay(ctx context.Context, policies []*mutate.Policy, of reso
 		r.finished = slices.Contains([]string{"Succeeded", "Failed"}, stored.At("status", "phase").Str())
 	}
 	admission.Object = r.submitted.JSON()
-	r.created = simulate.Admit(ctx, policies, &s.cluster, admission)
+	r.created = simulate.Admit(ctx, policies, s.Answers(), admission)
 	admission.Object, admission.OldObject = stored.JSON(), stored.JSON()
-	r.updated = simulate.Mutate(ctx, policies, &s.cluster, admission)
+	r.updated = simulate.Mutate(ctx, policies, s.Answers(), admission)
 	return r
 }
 

@@ -92,6 +92,23 @@ func Run(ctx context.Context, options Options, objects []manifest.Object) (items
 	return slices.Concat(results...), in.assumed, nil
 }
 
+// Stored returns a cluster that holds some manifests, and the requests that would create them.
+func Stored(ctx context.Context, options Options, objects []manifest.Object) (mutate.Lister, []simulate.Admission, error) {
+	in := newInputs(&options, objects)
+	var requests []simulate.Admission
+	for _, object := range objects {
+		s, err := in.submit(Request{Object: &object})
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", object.Source, err)
+		}
+		if s.Resource == resource.Namespaces {
+			in.admitWithPod(ctx, s) // for the labels that policies give it
+		}
+		requests = append(requests, s.Admission)
+	}
+	return in, requests, nil
+}
+
 // Admit runs one request. Stored are the other objects of the cluster.
 func Admit(ctx context.Context, options Options, stored []manifest.Object, request Request) (Item, error) {
 	if request.OldObject != nil {

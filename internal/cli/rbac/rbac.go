@@ -42,6 +42,13 @@ func Manifests(policies []*mutate.Policy, account rbacv1.Subject, defaultNamespa
 func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, error) {
 	reads := policy.ReadsOf(spec)
 	rules := rulesToRead(reads)
+	for _, source := range spec.Copies {
+		// A copy is made by server-side apply, so that even create can be limited to a name.
+		rules[""] = append(rules[""], rbacv1.PolicyRule{
+			APIGroups: []string{""}, Resources: []string{source.Resource.Resource}, ResourceNames: []string{source.Name},
+			Verbs: []string{"list", "watch", "create", "patch", "delete"},
+		})
+	}
 	var documents []string
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
 		text, err := grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, rules[namespace], account)

@@ -18,8 +18,8 @@ type dryRunResult struct {
 	took       time.Duration
 	answeredBy string
 	// The rest is what the replica has to say of the policies.
-	problems, notes []string
-	unsaved         string
+	problems, notes  []string
+	unsaved, pending string
 }
 
 // sendDryRun makes the API server call Graft. It creates, as a dry run, a ConfigMap with a label that
@@ -42,6 +42,8 @@ func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
 			result.notes = append(result.notes, note)
 		} else if reason, ok := strings.CutPrefix(warning.Text, policy.ProbeUnsaved); ok {
 			result.unsaved = reason
+		} else if work, ok := strings.CutPrefix(warning.Text, policy.ProbePending); ok {
+			result.pending = work
 		}
 	}
 	return result

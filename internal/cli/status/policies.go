@@ -79,6 +79,9 @@ func (in *inspection) addReplicasProblems(c *Check, observed *policystore.Observ
 			c.failf("PolicyBroken", "%s", problem)
 		}
 	}
+	if in.dryRun.pending != "" {
+		c.failf("Pending", "%s", in.dryRun.pending)
+	}
 	for _, note := range in.dryRun.notes {
 		c.notef("%s", note)
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// A Mirror holds a V for each of a few objects.
+// A Mirror holds a V for each of some objects.
 type Mirror[V any] struct {
 	*Feed
 	values *values[V]
@@ -18,8 +18,13 @@ type Mirror[V any] struct {
 
 // New returns a Mirror that holds what keep makes of each object.
 func New[T metav1.Object, V any, L runtime.Object](client Client[L], options Options, keep func(T) V) *Mirror[V] {
+	return NewMirror(apiOf(client), options, keep)
+}
+
+// NewMirror is like [New], for any [API] that gives objects of type T.
+func NewMirror[T metav1.Object, V any](api API, options Options, keep func(T) V) *Mirror[V] {
 	v := &values[V]{keep: func(object metav1.Object) V { return keep(object.(T)) }} //nolint:forcetypeassert // the client lists only T
-	return &Mirror[V]{NewFeed(apiOf(client), options, v), v}
+	return &Mirror[V]{NewFeed(api, options, v), v}
 }
 
 // Get returns an object's value.

@@ -23,8 +23,10 @@ const (
 	ProbeAnswer = "answered by "
 	// ProbeProblem is followed by a reason why it cannot run a policy.
 	ProbeProblem = "problem: "
-	// ProbeNote is followed by what slows a policy down.
+	// ProbeNote is followed by what hinders a policy, and does not stop it.
 	ProbeNote = "note: "
+	// ProbePending is followed by what it has yet to finish.
+	ProbePending = "pending: "
 	// ProbeUnsaved is followed by the reason why it cannot save the policies.
 	ProbeUnsaved = "unsaved: "
 )

@@ -24,6 +24,8 @@ const (
 	Label = "graft.sh/policy"
 	// TokenLabel marks a Secret that a call may send as its bearer token.
 	TokenLabel = "graft.sh/token" //nolint:gosec // the name of a label
+	// CopyLabel marks a Secret or ConfigMap that a policy may copy to other namespaces.
+	CopyLabel = "graft.sh/copy"
 	// ProbeLabel marks the ConfigMap that graft status sends as a dry run.
 	ProbeLabel = "graft.sh/probe"
 )
@@ -36,6 +38,8 @@ type Spec struct {
 	Match  []Match
 	Calls  map[string]*Call
 	Exempt []Exemption
+	// Copies are objects in Graft's namespace, each with only its Resource and Name.
+	Copies []resource.Selection
 
 	// The engine fills these in from the rules.
 	RuleNames          []string
@@ -64,6 +68,10 @@ func Read(document *yaml.Node) (Spec, Body, error) {
 	if kind := yamldoc.Get(document, "kind"); kind != nil && kind.Value != "Policy" {
 		return spec, body, yamldoc.Errorf(kind, "expected kind Policy, not %s", yamldoc.Quote(kind.Value))
 	}
+	required := []string{"apiVersion", "kind", "name", "match"}
+	if yamldoc.Get(document, "copies") == nil {
+		required = append(required, "rules")
+	}
 	err := yamldoc.Fields{
 		"apiVersion": yamldoc.OneOf(&ignored, APIVersion),
 		"kind":       yamldoc.Text(&ignored),
@@ -80,6 +88,7 @@ func Read(document *yaml.Node) (Spec, Body, error) {
 			spec.Exempt = append(spec.Exempt, exemption)
 			return err
 		})),
+		"copies":       yamldoc.AtMost(MaxCopies, yamldoc.List(yamldoc.Scalar(spec.readCopy))),
 		"variables":    yamldoc.Keep(&body.Variables),
 		"when":         yamldoc.Keep(&body.When),
 		"podTemplates": yamldoc.Keep(&body.PodTemplates),
@@ -95,7 +104,7 @@ func Read(document *yaml.Node) (Spec, Body, error) {
 			body.Rules = append(body.Rules, node)
 			return nil
 		}),
-	}.Read(document, "apiVersion", "kind", "name", "match", "rules")
+	}.Read(document, required...)
 	spec.Warn = mode == "Warn"
 	return spec, body, err
 }

@@ -83,3 +83,14 @@ func (m *Mirrors) Rewrite(name string) (string, bool) {
 	host := strings.Join(strings.FieldsFunc(parsed.Registry, func(r rune) bool { return strings.ContainsRune(":[]", r) }), "-")
 	return m.rest + "/" + host + "/" + parsed.Repository + parsed.Version(), true
 }
+
+// Serves reports whether a name is at one of the mirrors.
+func (m *Mirrors) Serves(name string) bool {
+	parsed, _ := image.Parse(name)
+	for from, to := range m.prefixes {
+		if from == to && strings.HasPrefix(parsed.Registry+"/"+parsed.Repository+"/", to+"/") {
+			return true
+		}
+	}
+	return false
+}

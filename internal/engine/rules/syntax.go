@@ -28,7 +28,7 @@ var actions = map[string]syntax{
 	"append":  {compile: compileAppend, options: []string{"first", "separator"}},
 	"remove":  {compile: compileRemove},
 	"sidecar": {compile: compileSidecar, options: []string{"first"}},
-	"images":  {compile: compileImages},
+	"images":  {compile: compileImages, options: []string{"keep", "record", "pins"}},
 	"lineage": {compile: compileLineage},
 	"require": {compile: compileRequire, validates: true, options: []string{"message", "action"}},
 }

@@ -2,6 +2,7 @@
 package image
 
 import (
+	"cmp"
 	_ "crypto/sha256" // a digest parses only if its hash is linked in
 	_ "crypto/sha512"
 	"regexp"
@@ -42,6 +43,9 @@ func (n Name) Version() string {
 	}
 	return s
 }
+
+// Full spells the name out, with the tag latest if it has no version.
+func (n Name) Full() string { return n.Registry + "/" + n.Repository + cmp.Or(n.Version(), ":latest") }
 
 var id = regexp.MustCompile(`^sha256:[0-9a-f]{12,64}$`)
 

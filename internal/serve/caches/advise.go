@@ -40,6 +40,12 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
 			}
 		}
+		for _, source := range spec.Copies {
+			if a.ask(inquiry{Selection: source, permission: true}, func() error { return c.checkPermission(ctx, source) }) != nil {
+				const warning = "policy %q cannot copy %s/%s yet: a permission is missing; `graft rbac` prints what to grant"
+				warnings = append(warnings, fmt.Sprintf(warning, spec.Name, source.Resource, source.Name))
+			}
+		}
 	}
 	return warnings
 }

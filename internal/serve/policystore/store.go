@@ -52,11 +52,11 @@ type Options struct {
 
 // A Store holds the policies. It does the I/O, and a decider decides.
 type Store struct {
-	options Options
-	loop    *loop.Loop
-	changed func()
-	watches watch.Group
-	ready   func() error
+	options   Options
+	loop      *loop.Loop
+	listeners []func()
+	watches   watch.Group
+	ready     func() error
 
 	current atomic.Pointer[published]
 	failure atomic.Pointer[error]
@@ -87,7 +87,7 @@ type published struct {
 
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
-	s := &Store{options: options, loop: loop.New(), changed: func() {}, pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
+	s := &Store{options: options, loop: loop.New(), pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
 	s.decider = decider{
 		library: library{compiler: options.Compiler}, handover: options.Handover, caches: options.Caches,
 		othersReady: options.OthersReady, checkAlone: options.CheckAlone,
@@ -104,8 +104,14 @@ func New(options Options) *Store {
 	return s
 }
 
-// OnChange sets what to call when the policies change. Call it before Run.
-func (s *Store) OnChange(changed func()) { s.changed = changed }
+// OnChange adds something to call when the policies change. Call it before Run.
+func (s *Store) OnChange(listener func()) { s.listeners = append(s.listeners, listener) }
+
+func (s *Store) changed() {
+	for _, listener := range s.listeners {
+		listener()
+	}
+}
 
 // NoteEntries tells the Store which policies the webhook entries call.
 func (s *Store) NoteEntries(entries handover.Entries) { s.entries.Store(&entries) }

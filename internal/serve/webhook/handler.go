@@ -24,6 +24,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
@@ -58,6 +59,8 @@ type Options struct {
 	Memory   memory.Budget
 	// Deadlocks returns warnings about policies that are being applied, and other webhooks.
 	Deadlocks func(context.Context, []*policy.Spec) []string
+	// Copies is for the answer to the dry run of graft status.
+	Copies func() copies.Report
 	// Replica names this process in the answer to the dry run of graft status.
 	Replica string
 	Metrics *Metrics

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/mutate"
 )
@@ -15,16 +16,26 @@ func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.
 		warnings = append(warnings, policy.ProbeUnsaved+err.Error())
 	}
 	// Only a replica can know of these. An answer has room for few, so the graver come first.
-	for _, kind := range []policystore.ProblemKind{policystore.CannotRun, policystore.ReadsLive} {
-		prefix := policy.ProbeProblem
-		if kind == policystore.ReadsLive {
-			prefix = policy.ProbeNote
-		}
-		for _, problem := range h.Policies.Resolution().Problems {
-			if problem.Kind == kind {
-				warnings = append(warnings, prefix+problem.Message)
-			}
+	var notes []string
+	for _, problem := range h.Policies.Resolution().Problems {
+		switch problem.Kind {
+		case policystore.CannotRun:
+			warnings = append(warnings, policy.ProbeProblem+problem.Message)
+		case policystore.ReadsLive:
+			notes = append(notes, policy.ProbeNote+problem.Message)
 		}
 	}
-	return mutate.Decision{Warnings: warnings}, nil
+	report := h.Copies()
+	if report.Pending {
+		warnings = append(warnings, policy.ProbePending+"some copies are yet to be written or removed")
+	}
+	for _, problem := range report.Problems {
+		// The rules work without the copies, and a namespace's owner could cause most of these.
+		if message := problem.Policy + ": " + problem.Message; problem.Reason == copies.NoPermission {
+			warnings = append(warnings, policy.ProbeProblem+message)
+		} else {
+			notes = append(notes, policy.ProbeNote+"warning: "+message)
+		}
+	}
+	return mutate.Decision{Warnings: append(warnings, notes...)}, nil
 }

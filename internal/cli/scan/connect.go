@@ -1,4 +1,4 @@
-package drift
+package scan
 
 import (
 	"cmp"
@@ -37,7 +37,7 @@ type Target struct {
 // are candidates, the scan is for those alone, as if they were enforced, and Graft need not be installed.
 func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*mutate.Policy) error {
 	var err error
-	if s.Exclude, err = target.Exclusions(ctx, candidates == nil); err != nil {
+	if s.Exclude, err = target.exclusions(ctx, candidates == nil); err != nil {
 		return err
 	}
 	if err := s.checkNamespace(ctx, target.Client); err != nil {
@@ -71,8 +71,8 @@ func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*muta
 	return err
 }
 
-// Exclusions returns the namespaces that the installation keeps from its policies.
-func (t Target) Exclusions(ctx context.Context, mustBeInstalled bool) (resource.Exclusions, error) {
+// exclusions returns the namespaces that the installation keeps from its policies.
+func (t Target) exclusions(ctx context.Context, mustBeInstalled bool) (resource.Exclusions, error) {
 	configs, err := webhookconfig.Read(ctx, t.Client, webhookconfig.Pair(t.Configurations))
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package drift
+package scan
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 
 const maxTimeouts = 5
 
-// An impatientCluster stops calling an endpoint that keeps timing out. graft drift usually runs
+// An impatientCluster stops calling an endpoint that keeps timing out. A scan usually runs
 // outside the cluster, where a firewall may drop its calls, and it would otherwise wait out the
 // timeout once for every object.
 type impatientCluster struct {

@@ -1,0 +1,30 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: graft-policy-company-network
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - company-ca
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: graft-policy-company-network
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: graft-policy-company-network
+subjects:
+- kind: ServiceAccount
+  name: graft
+  namespace: graft-system

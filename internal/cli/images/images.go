@@ -1,0 +1,105 @@
+// Package images finds the images that Pods would pull under some policies, and where each comes from.
+package images
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
+	"graft.sh/graft/pkg/mutate"
+)
+
+// An Image is one that Pods would pull. Its names are spelled out.
+type Image struct {
+	// Source is where to copy it from. It equals Destination if no policy rewrites the name.
+	Source, Destination string
+	// Unpinned is the name under which a pin for it is listed. It is empty if its manifest gives a digest.
+	Unpinned string
+	// AtMirror is set if a policy puts it at a mirror, or finds it there.
+	AtMirror bool
+	// UsedBy names the first object that has it.
+	UsedBy string
+}
+
+// An Inventory collects the images of objects.
+type Inventory struct {
+	policies []*mutate.Policy
+	cluster  mutate.Cluster
+	exclude  resource.Exclusions
+	images   map[[2]string]Image
+	// Gaps say why the list may lack some.
+	Gaps []string
+}
+
+// newInventory returns an empty one. It takes each policy as if it were enforced.
+func newInventory(policies []*mutate.Policy, cluster mutate.Cluster, exclude resource.Exclusions) *Inventory {
+	v := &Inventory{cluster: cluster, exclude: exclude, images: map[[2]string]Image{}}
+	for _, p := range policies {
+		enforced := *p
+		enforced.Warn = false
+		v.policies = append(v.policies, &enforced)
+	}
+	return v
+}
+
+// Images returns them sorted. One that is only known at the mirror is left out if its source is known too.
+func (v *Inventory) Images() []Image {
+	copied := map[string]bool{}
+	for _, i := range v.images {
+		copied[i.Destination] = copied[i.Destination] || i.Source != i.Destination
+	}
+	all := slices.SortedFunc(maps.Values(v.images), func(a, b Image) int {
+		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Destination, b.Destination))
+	})
+	return slices.DeleteFunc(all, func(i Image) bool { return i.Source == i.Destination && copied[i.Destination] })
+}
+
+// add takes in an object, as if it were being created.
+func (v *Inventory) add(ctx context.Context, request simulate.Admission) {
+	object := jsontree.Literal(request.Object)
+	if request.Object == "" || len(podSpecs(object)) == 0 {
+		return
+	}
+	name := cmp.Or(object.At("metadata", "name").Str(), object.At("metadata", "generateName").Str())
+	t := trail{Inventory: v, usedBy: object.Get("kind").Str() + " " + strings.TrimPrefix(request.Namespace+"/"+name, "/")}
+	t.follow(ctx, request)
+	// A recorded original may be forged or out of date, so it adds to the list and takes nothing from it.
+	if restoreOriginals(object) {
+		request.Object = object.JSON()
+		t.onlyRewritten = true
+		t.follow(ctx, request)
+	}
+}
+
+// podSpecs returns every part of an object that has containers, wherever a custom resource keeps those.
+func podSpecs(value *jsontree.Node) (specs []*jsontree.Node) {
+	if value.Get(pod.Regular).Kind() == jsontree.Array {
+		return []*jsontree.Node{value}
+	}
+	for _, kid := range value.Children() {
+		if kid.Key() != "status" && kid.Key() != "metadata" {
+			specs = append(specs, podSpecs(kid)...)
+		}
+	}
+	return specs
+}
+
+func restoreOriginals(object *jsontree.Node) (restored bool) {
+	for _, spec := range podSpecs(object) {
+		originals := pod.Originals(spec.Parent())
+		for _, at := range pod.Images(spec) {
+			if _, isName := image.Parse(originals[at.Key()]); isName {
+				at.Holder.Set(at.Field, jsontree.Text(originals[at.Key()]))
+				restored = true
+			}
+		}
+	}
+	return restored
+}

@@ -1,0 +1,142 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
+)
+
+// A trail follows the images of one object, through its own admission and that of its Pods.
+type trail struct {
+	*Inventory
+	usedBy        string
+	onlyRewritten bool
+	// origins holds the names that each name was rewritten from, and mirrored those that an images rule has had.
+	origins  map[string][]string
+	mirrored map[string]bool
+}
+
+func (t *trail) follow(ctx context.Context, request simulate.Admission) {
+	t.origins, t.mirrored = map[string][]string{}, map[string]bool{}
+	admitted := t.admit(ctx, request)
+	if resource.Parent(request.Resource) == resource.Pods {
+		t.collect(admitted)
+		return
+	}
+	for _, spec := range podSpecs(admitted) {
+		created := podOf(admitted, spec, request.Namespace)
+		request := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator}
+		t.collect(t.admit(ctx, request))
+	}
+}
+
+// podOf returns the Pod that a controller would make of one of an object's specs.
+func podOf(object, spec *jsontree.Node, namespace string) *pod.Creation {
+	workload := object
+	if pod.Spec(object) != spec || pod.Template(object) == object {
+		workload = jsontree.Literal("{}")
+		for _, key := range []string{"apiVersion", "kind", "metadata"} {
+			workload.Set(key, object.Get(key))
+		}
+		workload.Ensure("spec", "template").Set("spec", spec)
+		workload.At("spec", "template").Set("metadata", spec.Parent().Get("metadata"))
+	}
+	created := pod.CreatedBy(workload, namespace)
+	created.Submitted.At("metadata", "ownerReferences").Remove() // they name what does not exist
+	apiserver.Default(resource.Pods, created.Submitted)
+	return created
+}
+
+func (t *trail) admit(ctx context.Context, request simulate.Admission) *jsontree.Node {
+	before := jsontree.Literal(request.Object)
+	if t.exclude.Has(request.Namespace) {
+		return before
+	}
+	request.Mirrored = func(from, to string) {
+		t.mirrored[to] = t.mirrored[to] || from == to || !strings.HasPrefix(to, from+"@")
+		t.noteOrigin(from, to)
+	}
+	result := simulate.Mutate(ctx, t.policies, t.cluster, request)
+	for _, fault := range result.Faults {
+		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %v", t.usedBy, fault.Cause))
+	}
+	if result.Faults == nil && result.Refusals != nil { // the later policies have not run
+		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %s", t.usedBy, result.Refusals[0]))
+	}
+	after := jsontree.Literal(result.Object)
+	t.noteOtherRewrites(before, after)
+	return after
+}
+
+func (t *trail) noteOrigin(from, to string) {
+	if from != to && !slices.Contains(t.origins[to], from) {
+		t.origins[to] = append(t.origins[to], from)
+	}
+}
+
+// noteOtherRewrites finds the images that a rule such as set has replaced.
+func (t *trail) noteOtherRewrites(before, after *jsontree.Node) {
+	earlier := podSpecs(before)
+	for i, spec := range podSpecs(after) {
+		for _, container := range pod.Containers(spec) {
+			name := container.Get("image").Str()
+			if i >= len(earlier) || t.origins[name] != nil {
+				continue
+			}
+			if was := pod.Container(earlier[i], container.Get("name").Str()).Get("image").Str(); isMoved(was, name) {
+				t.noteOrigin(was, name)
+			}
+		}
+	}
+}
+
+// isMoved reports whether a name seems to be the same image in another place. If a rule has
+// chosen another image, to copy the first over it would be wrong.
+func isMoved(from, to string) bool {
+	a, okFrom := image.Parse(from)
+	b, okTo := image.Parse(to)
+	return okFrom && okTo && a.Version() == b.Version() && path.Base(a.Repository) == path.Base(b.Repository)
+}
+
+// sources returns the names that a name was first written as.
+func (t *trail) sources(name string, depth int) (names []string) {
+	if t.origins[name] == nil || depth > len(t.origins) {
+		return []string{name}
+	}
+	for _, from := range t.origins[name] {
+		names = append(names, t.sources(from, depth+1)...)
+	}
+	return names
+}
+
+func (t *trail) collect(admitted *jsontree.Node) {
+	for _, at := range pod.Images(pod.Spec(admitted)) {
+		destination, isName := image.Parse(at.Name())
+		if !isName || at.IsNeverPulled() || image.IsID(at.Name()) {
+			continue
+		}
+		for _, written := range t.sources(at.Name(), 0) {
+			source, _ := image.Parse(written)
+			found := Image{Destination: destination.Full(), UsedBy: t.usedBy}
+			if source.Digest == "" {
+				found.Unpinned = source.Full()
+			}
+			source.Digest = destination.Digest // that of a pin, so that the copy is of those very bytes
+			found.Source = source.Full()
+			found.AtMirror = t.mirrored[at.Name()] || found.Source != found.Destination
+			key := [2]string{found.Source, found.Destination}
+			if _, known := t.images[key]; !known && (found.Source != found.Destination || !t.onlyRewritten) {
+				t.images[key] = found
+			}
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package copies
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/policystore"
+)
+
+// Policies are the policies in force.
+type Policies interface {
+	Resolution() *policystore.Resolution
+	// Refresh reads them afresh.
+	Refresh(context.Context) error
+}
+
+// Options configure a Copier.
+type Options struct {
+	Client corev1client.CoreV1Interface
+	// Namespace is Graft's, and Secret the one in it that holds the certificates.
+	Namespace, Secret string
+	Exclude           resource.Exclusions
+	Policies          Policies
+	// CheckAlone fails while a replica of another rollout is at work. That may exclude other namespaces.
+	CheckAlone func() error
+	Events     events.EventRecorder
+}
+
+// A Copier keeps the copies. It watches nothing until a policy has some.
+type Copier struct {
+	Options
+	loop   *loop.Loop
+	report atomic.Pointer[Report]
+
+	// These belong to the loop.
+	namespaces     *watch.Mirror[namespace]
+	stopNamespaces context.CancelFunc
+	followers      map[resource.Selection]*follower
+	pace           *rate.Limiter
+	// waiting is set if some work waits for time to pass.
+	waiting bool
+}
+
+const (
+	writesPerSecond = 25
+	// batch is how many writes rest on one reading of the policies. A new namespace waits for at most one batch.
+	batch = 15
+	tick  = 500 * time.Millisecond
+)
+
+// New returns a Copier that has yet to be run.
+func New(options Options) *Copier {
+	c := &Copier{
+		Options: options, loop: loop.New(), followers: map[resource.Selection]*follower{}, pace: rate.NewLimiter(writesPerSecond, batch),
+	}
+	c.report.Store(&Report{})
+	return c
+}
+
+// Poke says that the policies have changed.
+func (c *Copier) Poke() { c.loop.Poke() }
+
+// Run keeps the copies until ctx ends.
+func (c *Copier) Run(ctx context.Context) {
+	c.loop.Run(ctx, tick, func() bool { return c.waiting }, func(step context.Context) error {
+		policies := c.copying()
+		demands := demandsOf(policies)
+		c.follow(ctx, demands)
+		s := c.survey(demands, time.Now())
+		s.policies, c.waiting = policies, s.waiting
+		c.publish(logr.FromContextOrDiscard(ctx), s.Report)
+		return c.work(step, s.tasks)
+	})
+}
+
+// copying returns the policies in force that have copies.
+func (c *Copier) copying() []*policy.Spec {
+	return slices.DeleteFunc(policystore.Specs(c.Policies.Resolution().Policies()), func(p *policy.Spec) bool { return p.Copies == nil })
+}
+
+// follow starts the watches that some demands need, and stops all others.
+func (c *Copier) follow(ctx context.Context, demands map[resource.Selection]demand) {
+	start := func(w watch.Watcher) context.CancelFunc {
+		ctx, stop := context.WithCancel(ctx)
+		go w.Run(ctx)
+		return stop
+	}
+	for source, f := range c.followers {
+		if demands[source] == nil {
+			f.stop()
+			delete(c.followers, source)
+		}
+	}
+	for _, source := range sortedSources(demands) {
+		if c.followers[source] == nil && len(c.followers) < policy.MaxCopies {
+			f := &follower{client: client{c.Client, source, c.Namespace}, attempts: map[string]attempt{}}
+			f.mirror = f.watch(c.loop.Poke)
+			f.stop = start(f.mirror)
+			c.followers[source] = f
+		}
+	}
+	switch {
+	case len(demands) > 0 && c.namespaces == nil:
+		request := func() *rest.Request { return c.Client.RESTClient().Get().Resource("namespaces") }
+		api := watch.Streamed[corev1.Namespace](request, c.Client.Namespaces().Watch)
+		c.namespaces = watch.NewMirror(api, watch.Options{What: "namespaces", Changed: c.loop.Poke}, namespaceOf)
+		c.stopNamespaces = start(c.namespaces)
+	case len(demands) == 0 && c.namespaces != nil:
+		c.stopNamespaces()
+		c.namespaces = nil
+	}
+}
+
+func sortedSources(demands map[resource.Selection]demand) []resource.Selection {
+	return slices.SortedFunc(maps.Keys(demands), func(a, b resource.Selection) int { return strings.Compare(a.String(), b.String()) })
+}
+
+// publish tells the log and Events of each problem that is new.
+func (c *Copier) publish(log logr.Logger, report Report) {
+	known := c.report.Swap(&report).Problems
+	for _, problem := range report.Problems {
+		version, inForce := c.Policies.Resolution().InForce[problem.Policy]
+		if !inForce || slices.Contains(known, problem) {
+			continue
+		}
+		log.Info("Copies have a problem", "policy", problem.Policy, "reason", string(problem.Reason))
+		file := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: c.Namespace, Name: version.ConfigMap}
+		// Events that differ only in their note are counted as one, so the action tells them apart.
+		c.Events.Eventf(file, nil, corev1.EventTypeWarning, "CopyProblem", fmt.Sprintf("%.120s", problem.Message), "%.900s", problem.Message)
+	}
+}

@@ -1,0 +1,109 @@
+package copies
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine/policy"
+)
+
+// A follower keeps the copies of one source.
+type follower struct {
+	client
+	mirror *watch.Mirror[sighting]
+	stop   context.CancelFunc
+	// attempts holds the latest write to each namespace, while that matters.
+	attempts map[string]attempt
+	// forbiddenAt is when RBAC last refused a write. It would refuse those to other namespaces too.
+	forbiddenAt time.Time
+}
+
+// An attempt is a write or a removal.
+type attempt struct {
+	// before is the version that it was conditional on, and source the digest that it wrote.
+	before string
+	source [sha256.Size]byte
+	// result is the digest of what was stored.
+	result [sha256.Size]byte
+	err    error
+	// Until retry, nothing is sent again for the same version and source.
+	retry time.Time
+	delay time.Duration
+}
+
+const (
+	// watchLag is how long a write may take to show in the watch, before it is sent again.
+	watchLag = 5 * time.Second
+	// A write that fails is tried again after a delay that doubles.
+	firstDelay, lastDelay = 500 * time.Millisecond, time.Minute
+	forbiddenPause        = 2 * time.Second
+)
+
+// checkSource says why an object must not be copied.
+func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
+	switch {
+	case !source.exists():
+		return f.problem(NoSource, "there is no such object in namespace %s; create it, with the label %s: \"true\"", f.home, policy.CopyLabel)
+	case source.secretType != "" && f.of.Name == ownSecret:
+		return f.problem(NoSource, "it is Graft's own Secret, which is never copied")
+	case source.secretType == corev1.SecretTypeServiceAccountToken:
+		return f.problem(NoSource, "it is a service account's token, which is never copied")
+	case !source.copyable:
+		return f.problem(NoSource, "it lacks the label %s: \"true\"", policy.CopyLabel)
+	default:
+		return nil
+	}
+}
+
+// checkAccess says why the copies cannot be seen or written. It gives nil while they are only loading.
+func (f *follower) checkAccess(now time.Time) *Problem {
+	switch err := f.mirror.Err(); {
+	case apierrors.IsForbidden(err), now.Before(f.forbiddenAt.Add(forbiddenPause)):
+		return f.problem(NoPermission, "a permission is missing; `graft rbac` prints what to grant")
+	case err != nil && !errors.Is(err, watch.ErrSyncing):
+		return f.problem(Failed, "%v", err)
+	default:
+		return nil
+	}
+}
+
+func (f *follower) problem(reason Reason, format string, args ...any) *Problem {
+	return &Problem{Reason: reason, Message: fmt.Sprintf("cannot copy %s: %s", f, fmt.Sprintf(format, args...))}
+}
+
+// latest returns the attempt that is still about a situation, if there is one.
+func (f *follower) latest(s situation) (attempt, bool) {
+	a, tried := f.attempts[s.namespace.name]
+	return a, tried && a.before == s.found.version && a.source == s.source.digest
+}
+
+func (f *follower) isSettled(s situation) bool {
+	a := f.attempts[s.namespace.name]
+	return s.found.exists() && a.source == s.source.digest && a.result == s.found.digest
+}
+
+// note records how a write or a removal ended.
+func (f *follower) note(s situation, result sighting, err error, now time.Time) {
+	a := attempt{before: s.found.version, source: s.source.digest, result: result.digest, retry: now.Add(watchLag)}
+	switch {
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `is forbidden: User "`):
+		f.forbiddenAt = now
+		return
+	case loop.LostRace(err), apierrors.IsNotFound(err): // the watch will show who won
+		a.retry = now.Add(firstDelay)
+	case err != nil:
+		earlier, _ := f.latest(s)
+		a.err, a.delay = err, min(max(2*earlier.delay, firstDelay), lastDelay)
+		a.retry = now.Add(a.delay)
+	}
+	f.attempts[s.namespace.name] = a
+}
