@@ -1,12 +1,26 @@
+# With false the chart makes nothing, as when it is a subchart that is turned off.
+enabled: true
+
+global:
+  # If set, this takes the place of the registry in image.repository.
+  imageRegistry: ""
+
 replicas: 2
 
 image:
   repository: graft
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:..., to pin the image.
+  digest: ""
   pullPolicy: IfNotPresent
 # Such as [{name: registry}].
 imagePullSecrets: []
+
+# For every object, and for the replicas' Pods. No selector goes by them.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
 
 # No CPU limit: throttling would slow every write in the cluster.
 resources:

@@ -3,6 +3,8 @@ kind: Service
 metadata:
   name: graft
   namespace: graft-system
+  labels:
+    graft.sh/metrics: graft
 spec:
   selector:
     app.kubernetes.io/name: graft

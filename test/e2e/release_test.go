@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -72,12 +73,14 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	s := at(t)
 	s.helm("lint", "--strict", "config/chart")
 	for values, want := range map[string][]string{
-		"hostNetwork=true,ports.webhook=10250":                              {"maxSurge: 0", "--port=10250", "containerPort: 10250"},
-		"certificates.externalSecret=company,certificates.caGrace=2h":       {`"--secret=company","--ca-grace=2h","--external-certs"`},
-		"excludeNamespaces={a,b-*},imagePullSecrets[0].name=pull":           {"--exclude-namespaces=a,b-*", "- name: pull"},
-		"rbac.extraRules[0].verbs={get},trafficDistribution=PreferSameZone": {"- verbs:\n  - get", "trafficDistribution: PreferClose"},
-		"terminationGracePeriodSeconds=15,extraArgs={--drain-timeout=10s}":  {"terminationGracePeriodSeconds: 15", `image: "graft:dev"`},
-		"policies.inline.kind=Policy":                                       {`policy.yaml: "kind: Policy"`},
+		"hostNetwork=true,ports.webhook=10250":                                                                      {"maxSurge: 0", "--port=10250", "containerPort: 10250"},
+		"certificates.externalSecret=company,certificates.caGrace=2h":                                               {`"--secret=company","--ca-grace=2h","--external-certs"`},
+		"excludeNamespaces={a,b-*},imagePullSecrets[0].name=pull":                                                   {"--exclude-namespaces=a,b-*", "- name: pull"},
+		"rbac.extraRules[0].verbs={get},trafficDistribution=PreferSameZone":                                         {"- verbs:\n  - get", "trafficDistribution: PreferClose"},
+		"terminationGracePeriodSeconds=15,extraArgs={--drain-timeout=10s}":                                          {"terminationGracePeriodSeconds: 15", `image: "graft:dev"`},
+		"global.imageRegistry=r.lan,image.repository=old.io/a/graft,image.digest=sha256:" + strings.Repeat("0", 64): {`"r.lan/a/graft:dev@sha256:000`},
+		"commonLabels.a=b,podLabels.c=d,podAnnotations.e=f":                                                         {"  labels:\n    a: b", "        a: b", "        c: d", "        e: f", "matchLabels:\n      app"},
+		"policies.inline.kind=Policy":                                                                               {`policy.yaml: "kind: Policy"`},
 	} {
 		rig.Must(t, rig.ExpectText(s.helm("template", "graft", "config/chart", "--kube-version", "1.31.0", "--set", values), want...))
 	}
@@ -103,6 +106,15 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	}
 	notes := s.helm("install", "team", "config/chart", "--dry-run=client", "--set", "hostNetwork=true,replicas=1,networkPolicy.enabled=true")
 	rig.Must(t, rig.ExpectText(notes, "validatingwebhookconfiguration team\n", "every upgrade is an outage", "apply no NetworkPolicy"))
+}
+
+func TestTheChartWorksAsASubchart(t *testing.T) {
+	parent := filepath.Dir(rig.TempFile(t, "Chart.yaml", "{apiVersion: v2, name: parent, version: 1.0.0, dependencies: [{name: graft, version: 0.0.0-dev}]}"))
+	rig.Must(t, os.CopyFS(filepath.Join(parent, "charts/graft"), os.DirFS(rig.Path(t, "config/chart"))))
+	rig.Must(t, rig.ExpectText(at(t).helm("template", parent, "--set", "graft.enabled=true,global.imageRegistry=r.lan,global.other=1"), `"r.lan/graft:dev"`))
+	if off := at(t).helm("template", parent, "--set", "graft.enabled=false,graft.monitoring.enabled=true"); strings.Contains(off, "kind:") {
+		t.Errorf("turned off, it gives:\n%s", off)
+	}
 }
 
 func (s site) expectGone(namespace string) {
@@ -168,7 +180,9 @@ func withHelmsMarks(t *testing.T, manifest string) (marked string) {
 		labels := object.GetLabels()
 		labels["app.kubernetes.io/managed-by"] = "Helm"
 		object.SetLabels(labels)
-		object.SetAnnotations(map[string]string{"meta.helm.sh/release-name": "graft", "meta.helm.sh/release-namespace": home})
+		annotations := map[string]string{"meta.helm.sh/release-name": "graft", "meta.helm.sh/release-namespace": home}
+		maps.Copy(annotations, object.GetAnnotations())
+		object.SetAnnotations(annotations)
 		marked += "---\n" + string(rig.Try(yaml.Marshal(object)).Must(t))
 	}
 	return marked

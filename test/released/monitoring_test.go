@@ -1,11 +1,14 @@
 package released
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"graft.sh/graft/internal/jsontree"
@@ -25,10 +28,10 @@ func queries(value *jsontree.Node) (found []string) {
 
 // The list of metrics is held to a running replica, in test/integration.
 func TestTheDashboardAndTheAlertsAskOnlyForMetricsThatExist(t *testing.T) {
-	labels := map[string][]string{}
+	known := map[string][]string{}
 	for line := range strings.Lines(rig.Read(t, "test/released/metrics.txt")) {
 		words := regexp.MustCompile(`\w+`).FindAllString(regexp.MustCompile(`"[^"]*"`).ReplaceAllString(line, ""), -1)
-		labels[words[0]] = append(words[1:], "namespace", "pod", "job") // Prometheus adds these
+		known[words[0]] = append(words[1:], "namespace", "pod", "job") // Prometheus adds these
 	}
 	dashboard := rig.Read(t, "config/components/monitoring/dashboard.json")
 	if dashboard != rig.Read(t, "config/chart/dashboard.json") {
@@ -48,12 +51,42 @@ func TestTheDashboardAndTheAlertsAskOnlyForMetricsThatExist(t *testing.T) {
 		}
 		metrics := regexp.MustCompile(`graft_\w+`).FindAllString(query, -1)
 		for _, metric := range metrics {
-			if labels[metric] == nil || slices.ContainsFunc(used, func(label string) bool { return !slices.Contains(labels[metric], label) }) {
-				t.Errorf("%s has the labels %v, in: %s", metric, labels[metric], query)
+			if known[metric] == nil || slices.ContainsFunc(used, func(label string) bool { return !slices.Contains(known[metric], label) }) {
+				t.Errorf("%s has the labels %v, in: %s", metric, known[metric], query)
 			}
 		}
-		if metrics == nil {
+		if metrics == nil && query != "vector(1)" {
 			t.Errorf("there is no metric of Graft's in: %s", query)
+		}
+	}
+}
+
+func TestMonitoringFollowsGraftToAnotherNamespace(t *testing.T) {
+	moved := rig.Kustomize(t, "test/released/testdata/moved")
+	if strings.Contains(moved, "graft-system") || !strings.Contains(moved, "        namespace: elsewhere\n      record: graft:installed") {
+		t.Errorf("the overlay gives:\n%s", moved)
+	}
+	// The overlay also relabels each object, as Argo CD does.
+	var service, selector map[string]string
+	for _, object := range rig.Parse(t, moved) {
+		switch object.GetKind() {
+		case "Service":
+			service = object.GetLabels()
+		case "ServiceMonitor":
+			selector, _, _ = unstructured.NestedStringMap(object.Object, "spec", "selector", "matchLabels")
+		}
+	}
+	if len(selector) == 0 || service["app.kubernetes.io/instance"] != "argo" || !labels.SelectorFromSet(selector).Matches(labels.Set(service)) {
+		t.Errorf("%v does not select %v", selector, service)
+	}
+}
+
+func TestFluxLeavesTheExpressionsOfReadyMadePoliciesAlone(t *testing.T) {
+	for _, folder := range rig.Try(os.ReadDir(rig.Path(t, "config/policies"))).Must(t) {
+		for _, object := range rig.Parse(t, rig.Kustomize(t, "config/policies/"+folder.Name())) {
+			if object.GetKind() == "ConfigMap" && object.GetAnnotations()["kustomize.toolkit.fluxcd.io/substitute"] != "disabled" {
+				t.Errorf("Flux would substitute in %s", folder.Name())
+			}
 		}
 	}
 }

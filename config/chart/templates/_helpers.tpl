@@ -1,6 +1,30 @@
-{{- define "graft.labels" -}}
+{{/* The labels that selectors go by. */}}
+{{- define "graft.selectorLabels" -}}
 app.kubernetes.io/name: graft
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "graft.labels" -}}
+{{- include "graft.labelsWith" (list . dict) }}
+{{- end }}
+
+{{/* Takes the context and more labels. Those that selectors go by cannot be replaced. */}}
+{{- define "graft.labelsWith" -}}
+{{- $context := first . }}
+{{- merge (include "graft.selectorLabels" $context | fromYaml) (last . | default dict) ($context.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{/* This is empty if enabled is false. An upgrade with --reuse-values may lack that value. */}}
+{{- define "graft.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
+
+{{- define "graft.image" -}}
+{{- $repository := .Values.image.repository }}
+{{- with (.Values.global | default dict).imageRegistry }}
+{{- $repository = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "") }}
+{{- end }}
+{{- printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
 {{/* The name of what belongs to no namespace, unique to the release. */}}

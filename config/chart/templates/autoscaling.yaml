@@ -1,4 +1,4 @@
-{{- if .Values.autoscaling.enabled }}
+{{- if and (include "graft.enabled" .) .Values.autoscaling.enabled }}
 # Needs metrics-server.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

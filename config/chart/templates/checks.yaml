@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 {{- /* What the schema cannot say. This renders nothing. */ -}}
 
 {{- /* Beyond 46 characters, a Pod's name no longer tells Graft its ReplicaSet. */ -}}
@@ -30,5 +31,6 @@
 {{- range $name, $policy := .Values.policies }}
 {{- if regexMatch "(?m)^kind: *ConfigMap" (kindIs "string" $policy | ternary $policy (toYaml $policy)) }}
 {{- fail (printf "policies.%s is a ConfigMap; give the policy file inside it" $name) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,12 +20,15 @@ spec:
       {{- end }}
   selector:
     matchLabels:
-      {{- include "graft.labels" . | nindent 6 }}
+      {{- include "graft.selectorLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "graft.labels" . | nindent 8 }}
+        {{- include "graft.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       annotations:
+        {{- with omit (.Values.podAnnotations | default dict) "graft.sh/service" "graft.sh/webhook-config" }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         graft.sh/service: {{ .Release.Name | quote }}
         graft.sh/webhook-config: {{ include "graft.clusterName" . | quote }}
     spec:
@@ -51,7 +55,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: graft
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        image: {{ include "graft.image" . | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args: {{ include "graft.args" . }}
         env:
@@ -123,7 +127,7 @@ spec:
               matchLabelKeys: [pod-template-hash]
               labelSelector:
                 matchLabels:
-                  {{- include "graft.labels" . | nindent 18 }}
+                  {{- include "graft.selectorLabels" . | nindent 18 }}
         {{- end }}
       topologySpreadConstraints:
         {{- if .Values.topologySpreadConstraints }}
@@ -135,14 +139,14 @@ spec:
         matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
-            {{- include "graft.labels" . | nindent 12 }}
+            {{- include "graft.selectorLabels" . | nindent 12 }}
       - maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
         matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
-            {{- include "graft.labels" . | nindent 12 }}
+            {{- include "graft.selectorLabels" . | nindent 12 }}
         {{- end }}
 ---
 apiVersion: policy/v1
@@ -154,4 +158,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "graft.labels" . | nindent 6 }}
+      {{- include "graft.selectorLabels" . | nindent 6 }}
+{{- end }}

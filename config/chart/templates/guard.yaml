@@ -1,4 +1,4 @@
-{{- if .Values.guard.enabled }}
+{{- if and (include "graft.enabled" .) .Values.guard.enabled }}
 # Refuses anyone but Graft an update that would wipe its caBundle or its entries,
 # as `kubectl replace` does. Deletion is never blocked. Needs Kubernetes 1.30.
 apiVersion: admissionregistration.k8s.io/v1

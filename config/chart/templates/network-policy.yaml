@@ -1,4 +1,4 @@
-{{- if .Values.networkPolicy.enabled }}
+{{- if and (include "graft.enabled" .) .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -6,7 +6,7 @@ metadata:
 spec:
   podSelector:
     matchLabels:
-      {{- include "graft.labels" . | nindent 6 }}
+      {{- include "graft.selectorLabels" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
   - ports:

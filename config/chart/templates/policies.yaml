@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 {{- range $name, $policy := .Values.policies }}
 ---
 apiVersion: v1
@@ -8,6 +9,9 @@ metadata:
   labels:
     {{- include "graft.labels" $ | nindent 4 }}
     graft.sh/policy: "true"
+  annotations:
+    kustomize.toolkit.fluxcd.io/substitute: disabled
 data:
   policy.yaml: {{ kindIs "string" $policy | ternary $policy (toYaml $policy) | toJson }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 {{- if and (hasPrefix "system-" .Values.priorityClassName) (ne .Release.Namespace "kube-system") }}
 # Outside kube-system, GKE admits system-cluster-critical Pods only under a quota for them.
 apiVersion: v1
@@ -12,4 +13,5 @@ spec:
     - scopeName: PriorityClass
       operator: In
       values: [{{ .Values.priorityClassName }}]
+{{- end }}
 {{- end }}

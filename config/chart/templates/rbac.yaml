@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -92,3 +93,4 @@ subjects:
 - kind: ServiceAccount
   name: {{ .Release.Name | quote }}
   namespace: {{ .Release.Namespace | quote }}
+{{- end }}

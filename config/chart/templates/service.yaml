@@ -1,10 +1,12 @@
+{{- if include "graft.enabled" . }}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "graft.metadata" . | nindent 2 }}
+    graft.sh/metrics: {{ .Release.Name | quote }}
 spec:
   selector:
-    {{- include "graft.labels" . | nindent 4 }}
+    {{- include "graft.selectorLabels" . | nindent 4 }}
   ipFamilyPolicy: PreferDualStack
   {{- with include "graft.trafficDistribution" . }}
   trafficDistribution: {{ . }}
@@ -16,3 +18,4 @@ spec:
   - name: metrics
     port: 8080
     targetPort: metrics
+{{- end }}

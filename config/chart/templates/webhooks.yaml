@@ -1,3 +1,4 @@
+{{- if include "graft.enabled" . }}
 # Graft writes the entries and their caBundle. Add neither here: applying the
 # manifest again would then undo its work.
 apiVersion: admissionregistration.k8s.io/v1
@@ -9,3 +10,4 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "graft.clusterMetadata" . | nindent 2 }}
+{{- end }}

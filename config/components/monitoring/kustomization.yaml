@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
 - monitoring.yaml
+configurations: [namespace.yaml]
 configMapGenerator:
 - name: graft-dashboard
   namespace: graft-system

@@ -1,4 +1,4 @@
-# Needs the Prometheus Operator. If an overlay moves Graft, change the namespace in each expr.
+# Needs the Prometheus Operator.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -9,9 +9,9 @@ metadata:
     app.kubernetes.io/instance: graft
 spec:
   selector:
+    # Not app.kubernetes.io/instance, which Argo CD overwrites.
     matchLabels:
-      app.kubernetes.io/name: graft
-      app.kubernetes.io/instance: graft
+      graft.sh/metrics: graft
   endpoints:
   - port: metrics
 ---
@@ -27,50 +27,62 @@ spec:
   groups:
   - name: graft
     rules:
+    # The alerts go by this, so that the namespace is named once, where kustomize can change it.
+    - record: graft:installed
+      expr: vector(1)
+      labels:
+        namespace: graft-system
     - alert: GraftDown
-      expr: absent(min by (pod) (graft_readiness_check{namespace="graft-system"}) == 1)
+      expr: graft:installed unless on (namespace) (min by (namespace, pod) (graft_readiness_check) == 1)
       for: 1m
       labels: {severity: critical}
       annotations:
         summary: No Graft replica is ready, so the writes that it matches fail.
     - alert: GraftReplicaNotReady
-      expr: graft_readiness_check{namespace="graft-system", check!="shutdown"} == 0
+      expr: graft_readiness_check{check!="shutdown"} == 0 and on (namespace) graft:installed
       for: 5m
       labels: {severity: warning}
       annotations:
         summary: A Graft replica fails a readiness check. Run graft status.
     - alert: GraftFaults
-      expr: sum by (policy) (rate(graft_reviews_total{namespace="graft-system", outcome="fault"}[5m])) > 0
+      expr: sum by (namespace, policy) (rate(graft_reviews_total{outcome="fault"}[5m])) > 0 and on (namespace) graft:installed
       for: 5m
       labels: {severity: warning}
       annotations:
         summary: A policy keeps failing, so writes are refused or pass unchanged.
     - alert: GraftPolicyBroken
-      expr: max by (reason) (graft_policy_errors{namespace="graft-system", reason!~"waiting|reads_live"}) > 0
+      expr: max by (namespace, reason) (graft_policy_errors{reason!~"waiting|reads_live"}) > 0 and on (namespace) graft:installed
       for: 5m
       labels: {severity: warning}
       annotations:
         summary: A policy file is not in force. Run graft status.
+    - alert: GraftCopiesFailing
+      expr: max by (namespace, reason) (graft_copy_problems{reason!="name_taken"}) > 0 and on (namespace) graft:installed
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A Secret or ConfigMap that a policy copies is missing from some namespaces. Run graft status.
     - alert: GraftCertificateExpiring
-      expr: min by (certificate) (graft_certificate_expiry_seconds{namespace="graft-system"}) < 7 * 86400
+      expr: min by (namespace, certificate) (graft_certificate_expiry_seconds) < 7 * 86400 and on (namespace) graft:installed
       for: 1h
       labels: {severity: critical}
       annotations:
         summary: Graft serves a certificate that expires within a week, and has not renewed it.
     - alert: GraftStale
-      expr: max by (pod) (graft_stale_seconds{namespace="graft-system"}) > 300
+      expr: max by (namespace, pod) (graft_stale_seconds) > 300 and on (namespace) graft:installed
       labels: {severity: warning}
       annotations:
         summary: A Graft replica has lost the API server, and answers from old data.
     - alert: GraftNotRegistered
-      expr: max by (configuration) (graft_webhook_entries{namespace="graft-system"}) < 0
-        or max by (configuration) (graft_webhook_entries{namespace="graft-system", configuration="validating"}) == 0
+      expr: (max by (namespace, configuration) (graft_webhook_entries) < 0
+        or max by (namespace, configuration) (graft_webhook_entries{configuration="validating"}) == 0)
+        and on (namespace) graft:installed
       for: 5m
       labels: {severity: warning}
       annotations:
         summary: A webhook configuration of Graft's is missing or emptied, so its policies do nothing.
     - alert: GraftContested
-      expr: sum by (object) (increase(graft_certificate_repairs_total{namespace="graft-system"}[1h])) > 5
+      expr: sum by (namespace, object) (increase(graft_certificate_repairs_total[1h])) > 5 and on (namespace) graft:installed
       labels: {severity: warning}
       annotations:
         summary: Something keeps overwriting Graft's Secret or caBundle.

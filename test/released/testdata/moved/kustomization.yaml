@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: elsewhere
+resources: [../../../../config/default]
+components: [../../../../config/components/monitoring]
+labels:
+- pairs: {app.kubernetes.io/instance: argo}
