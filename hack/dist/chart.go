@@ -46,7 +46,7 @@ func (r release) writeChart() error {
 		"values.yaml": {"repository: graft", "repository: " + strings.TrimSuffix(r.image.String(), ":"+r.image.TagStr())},
 	}
 	var files []file
-	err := eachFile("config/chart", func(name string, data []byte) error {
+	err := eachFile("config/chart", ".", func(name string, data []byte) error {
 		data, err := replaceOnce(data, edits[name]...)
 		files = append(files, file{"graft/" + name, 0o644, data})
 		return err

@@ -18,9 +18,12 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
+const license = "Apache-2.0"
+
 // writeImages writes an archive for this machine, and an OCI layout for all.
 func (r release) writeImages() error {
 	index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
+	var images []v1.Image
 	for _, platform := range r.platforms {
 		architecture, isLinux := strings.CutPrefix(platform, "linux/")
 		if !isLinux {
@@ -33,6 +36,7 @@ func (r release) writeImages() error {
 		if err != nil {
 			return err
 		}
+		images = append(images, image)
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
 			Add:        image,
 			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
@@ -42,7 +46,11 @@ func (r release) writeImages() error {
 	if err != nil {
 		return err
 	}
-	return folder.AppendIndex(index, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": r.version}))
+	tag := layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": r.version})
+	if len(images) == 1 { // some scanners cannot read an index within the layout's own
+		return folder.AppendImage(images[0], tag, layout.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+	}
+	return folder.AppendIndex(index, tag)
 }
 
 // buildImage makes what the Dockerfile makes.
@@ -76,7 +84,12 @@ func (r release) buildImage(architecture string) (v1.Image, error) {
 		OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			User: "65532:65532", Entrypoint: []string{"/graft"}, Cmd: []string{"serve"},
-			Labels: map[string]string{"org.opencontainers.image.version": r.version, "org.opencontainers.image.licenses": "Apache-2.0"},
+			Labels: map[string]string{
+				"org.opencontainers.image.title":       "Graft",
+				"org.opencontainers.image.description": "A Kubernetes mutating admission webhook that looks after its own TLS",
+				"org.opencontainers.image.version":     r.version,
+				"org.opencontainers.image.licenses":    license,
+			},
 		},
 	})
 	if err != nil {

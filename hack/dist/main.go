@@ -3,14 +3,12 @@
 package main
 
 import (
-	"context"
 	"crypto/sha256"
 	"flag"
 	"fmt"
 	"io/fs"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -49,7 +47,9 @@ func main() {
 	if own := "linux/" + runtime.GOARCH; !slices.Contains(r.platforms, own) {
 		log.Fatalf("PLATFORMS must include %s, for the image", own)
 	}
-	for _, step := range []func() error{clean, r.buildPrograms, r.writeImages, r.writeManifest, r.writeChart, writeChecksums} {
+	for _, step := range []func() error{
+		clean, r.buildPrograms, writePlugin, r.writeSBOM, r.writeImages, r.writeManifest, r.writeChart, copyCompanions, writeChecksums,
+	} {
 		if err := step(); err != nil {
 			log.Fatal(err)
 		}
@@ -65,27 +65,24 @@ func clean() error {
 }
 
 func write(name string, data []byte) error {
-	return os.WriteFile(filepath.Join(out, name), data, 0o644) //nolint:gosec // a release is public
+	return writeFile(filepath.Join(out, name), data, 0o644)
 }
 
-func program(platform string) string {
-	path := filepath.Join(out, "graft-"+strings.ReplaceAll(platform, "/", "-"))
-	if strings.HasPrefix(platform, "windows/") {
-		path += ".exe"
+func writeFile(path string, data []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil { //nolint:gosec // a release is public
+		return err
 	}
-	return path
+	return os.WriteFile(path, data, mode)
 }
 
-func (r release) buildPrograms() error {
-	for _, platform := range r.platforms {
-		log.Printf("Building for %s", platform)
-		system, architecture, _ := strings.Cut(platform, "/")
-		cmd := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-buildvcs=false",
-			"-ldflags", "-s -w -X main.release="+r.version, "-o", program(platform), "./cmd/graft")
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture)
-		cmd.Stderr = os.Stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("building for %s: %w", platform, err)
+// copyCompanions copies what a user needs beside the programs. It keeps their places, so that the links between them work.
+func copyCompanions() error {
+	for _, name := range []string{
+		"README.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples/cookbook", "config/policies", "config/components",
+		"config/policy.schema.json", "config/test.schema.json", "config/chart/values.yaml",
+	} {
+		if err := eachFile(".", name, write); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -120,10 +117,10 @@ func replaceOnce(data []byte, pairs ...string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-// eachFile visits the files of a folder in the order of their names.
-func eachFile(dir string, visit func(name string, data []byte) error) error {
+// eachFile visits the files at and below a path within a folder, in the order of their names.
+func eachFile(dir, path string, visit func(name string, data []byte) error) error {
 	folder := os.DirFS(dir)
-	return fs.WalkDir(folder, ".", func(name string, item fs.DirEntry, err error) error {
+	return fs.WalkDir(folder, path, func(name string, item fs.DirEntry, err error) error {
 		if err != nil || item.IsDir() {
 			return err
 		}
@@ -137,7 +134,7 @@ func eachFile(dir string, visit func(name string, data []byte) error) error {
 
 func writeChecksums() error {
 	var sums []byte
-	err := eachFile(out, func(name string, data []byte) error {
+	err := eachFile(out, ".", func(name string, data []byte) error {
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(data), name)
 		return nil
 	})
