@@ -104,7 +104,9 @@ func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []stri
 		return images.OfCluster(ctx, &f.scanner)
 	}
 	reader := newReader(cmd)
-	options := preview.Options{Namespace: cmp.Or(f.scanner.Namespace, "default"), Exclude: f.excluded.exclusions(f.namespace), User: "preview"}
+	options := preview.Options{
+		Namespace: cmp.Or(f.scanner.Namespace, "default"), Exclude: f.excluded.exclusions(f.namespace), User: "preview",
+	}
 	if f.policies == nil {
 		reader.Warn("with FILE and no --policy, nothing is rewritten")
 	} else if options.Policies, err = reader.Policies(f.policies); err != nil {

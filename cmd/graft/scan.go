@@ -20,7 +20,8 @@ type scanFlags struct {
 
 func (f *scanFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.policies, "policy", "p", nil, "a policy file or folder to use in place of the installed policies; may be repeated")
+	flags.StringArrayVarP(&f.policies, "policy", "p", nil,
+		"a policy file or folder to use in place of the installed policies; may be repeated")
 	flags.StringVar(&f.scanner.Namespace, "in", "", "scan only this namespace")
 	flags.Int64Var(&f.scanner.PageSize, "page-size", 500, "objects to read with each request")
 	f.bindClient(flags)

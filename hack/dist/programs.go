@@ -51,7 +51,8 @@ func (r release) buildPrograms() error {
 			"-ldflags", "-s -w -X main.release="+r.version, "-o", path, module+"/cmd/graft")
 		cmd.Dir = scratch
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture, "GOWORK=off", "GONOSUMDB="+module,
-			"GOMODCACHE="+filepath.Join(scratch, "cache"), fmt.Sprintf("GOPROXY=file://%s/proxy,file://%s/cache/download,%s", scratch, cache, proxy))
+			"GOMODCACHE="+filepath.Join(scratch, "cache"),
+			fmt.Sprintf("GOPROXY=file://%s/proxy,file://%s/cache/download,%s", scratch, cache, proxy))
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building for %s: %w\n%s", platform, err, output)
 		}

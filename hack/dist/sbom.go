@@ -37,7 +37,8 @@ func (r release) writeSBOM() error {
 	bom := cyclonedx.NewBOM()
 	bom.Metadata, bom.Components = &cyclonedx.Metadata{Component: &graft}, &components
 	var text bytes.Buffer
-	if err := cyclonedx.NewBOMEncoder(&text, cyclonedx.BOMFileFormatJSON).SetPretty(true).EncodeVersion(bom, cyclonedx.SpecVersion1_5); err != nil {
+	encoder := cyclonedx.NewBOMEncoder(&text, cyclonedx.BOMFileFormatJSON).SetPretty(true)
+	if err := encoder.EncodeVersion(bom, cyclonedx.SpecVersion1_5); err != nil {
 		return err
 	}
 	return write("graft.cdx.json", text.Bytes())

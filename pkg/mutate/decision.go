@@ -59,7 +59,8 @@ func (r *run) decision() Decision {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would refuse this: %s", r.policy.Name, refusal))
 		}
 		if names := d.rulesThat(Changed); names != nil {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, strings.Join(names, ", ")))
+			warning := fmt.Sprintf("policy %q would change this, by rules %s", r.policy.Name, strings.Join(names, ", "))
+			d.Warnings = append(d.Warnings, warning)
 		}
 		d.reword(Changed, WouldChange)
 		d.reword(Refused, WouldRefuse)

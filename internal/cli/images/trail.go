@@ -34,7 +34,9 @@ func (t *trail) follow(ctx context.Context, request simulate.Admission) {
 	}
 	for _, spec := range podSpecs(admitted) {
 		created := podOf(admitted, spec, request.Namespace)
-		request := simulate.Admission{Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator}
+		request := simulate.Admission{
+			Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator,
+		}
 		t.collect(t.admit(ctx, request))
 	}
 }

@@ -100,7 +100,8 @@ func (r *Report) JUnit() ([]byte, error) {
 		}
 		if file.Err != nil {
 			suite.Errors = 1
-			suite.Cases = append(suite.Cases, junitCase{Name: "the file", Class: file.Name, Error: &junitProblem{Message: file.Err.Error()}})
+			problem := &junitProblem{Message: file.Err.Error()}
+			suite.Cases = append(suite.Cases, junitCase{Name: "the file", Class: file.Name, Error: problem})
 		}
 		suite.Tests = len(suite.Cases)
 		report.Suites = append(report.Suites, suite)

@@ -99,7 +99,8 @@ func (r *runner) runFile(ctx context.Context, file manifest.TestFile, result *Fi
 		return cmp.Or(file.Err, errNoDocument)
 	}
 	for _, document := range file.Documents {
-		t, err := readTest(r.Reader, file.Name, document, preview.Options{Namespace: "default", Exclude: r.Exclude, User: "test", Stores: true})
+		options := preview.Options{Namespace: "default", Exclude: r.Exclude, User: "test", Stores: true}
+		t, err := readTest(r.Reader, file.Name, document, options)
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,7 @@ package shape
 
 import "maps"
 
-// Items, as a step of a path, stands for every item of a list.
+// Items is the step of a path that stands for every item of a list.
 const Items = ""
 
 // IsOpen reports whether a pod template could lie at a path: nothing else is known of what lies along it.

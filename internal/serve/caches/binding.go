@@ -84,7 +84,7 @@ func (s *resourceCache) withFeed(b *binding, events func(context.Context, metav1
 }
 
 func (s *resourceCache) watchOptions() watch.Options {
-	return watch.Options{What: s.Selection.String(), Name: s.Name, Labels: s.Labels}
+	return watch.Options{What: s.String(), Name: s.Name, Labels: s.Labels}
 }
 
 func keeping[T metav1.Object](trim func(T) cached) func(metav1.Object) cached {

@@ -142,6 +142,7 @@ func (c *Copier) publish(log logr.Logger, report Report) {
 		log.Info("Copies have a problem", "policy", problem.Policy, "reason", string(problem.Reason))
 		file := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: c.Namespace, Name: version.ConfigMap}
 		// Events that differ only in their note are counted as one, so the action tells them apart.
-		c.Events.Eventf(file, nil, corev1.EventTypeWarning, "CopyProblem", fmt.Sprintf("%.120s", problem.Message), "%.900s", problem.Message)
+		action := fmt.Sprintf("%.120s", problem.Message)
+		c.Events.Eventf(file, nil, corev1.EventTypeWarning, "CopyProblem", action, "%.900s", problem.Message)
 	}
 }

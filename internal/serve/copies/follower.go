@@ -52,7 +52,8 @@ const (
 func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
 	switch {
 	case !source.exists():
-		return f.problem(NoSource, "there is no such object in namespace %s; create it, with the label %s: \"true\"", f.home, policy.CopyLabel)
+		const missing = `there is no such object in namespace %s; create it, with the label %s: "true"`
+		return f.problem(NoSource, missing, f.home, policy.CopyLabel)
 	case source.secretType != "" && f.of.Name == ownSecret:
 		return f.problem(NoSource, "it is Graft's own Secret, which is never copied")
 	case source.secretType == corev1.SecretTypeServiceAccountToken:

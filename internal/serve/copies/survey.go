@@ -34,7 +34,7 @@ func (c *Copier) survey(demands map[resource.Selection]demand, now time.Time) (s
 			problems = c.surveySource(&s, f, demands[source], now)
 		} else {
 			const tooMany = "cannot copy %s/%s: all policies together may copy at most %d objects"
-			problems = append(problems, &Problem{Reason: Failed, Message: fmt.Sprintf(tooMany, source.Resource, source.Name, policy.MaxCopies)})
+			problems = []*Problem{{Reason: Failed, Message: fmt.Sprintf(tooMany, source.Resource, source.Name, policy.MaxCopies)}}
 		}
 		for _, problem := range problems {
 			problem.Policy = slices.Min(slices.Collect(maps.Keys(demands[source])))

@@ -45,7 +45,9 @@ func (c *Copier) do(ctx context.Context, t task, d demand, source *object) (sigh
 	if err != nil {
 		return sighting{}, err
 	}
-	fresh := situation{demand: d, namespace: namespaceOf(stored), excluded: t.excluded, source: source.sighting(c.Namespace), found: t.found}
+	fresh := situation{
+		demand: d, namespace: namespaceOf(stored), excluded: t.excluded, source: source.sighting(c.Namespace), found: t.found,
+	}
 	if t.checkSource(fresh.source, c.Secret) != nil {
 		fresh.source = sighting{}
 	}
