@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -262,5 +264,27 @@ func TestARuleCannotComputeMoreThanAnObjectCouldHold(t *testing.T) {
 	}
 	if err := annotateEach(t, 1, "${size(lists.range(2000000000))}", nil); err == nil {
 		t.Error("a range of two billion was made")
+	}
+}
+
+func TestComparingSharedValuesIsBoundedAndCharged(t *testing.T) {
+	nest := func(depth int, body string) string {
+		return "cel.bind(v, dyn(1), " + strings.Repeat("cel.bind(v, dyn([v, v, v, v, dyn({1: v, 2: v, 3: v, 4: dyn(optional.of(v))})]), ", depth) +
+			body + strings.Repeat(")", depth+1)
+	}
+	for _, comparison := range []string{
+		"v == v", "!(v != v)", "v in [v]", "[v].indexOf(v) == 0", "[v].lastIndexOf(v) == 0", "size([v, v].distinct()) == 1",
+		"sets.contains([v], [v])", "sets.equivalent([v], [v])", "sets.intersects([v], [v])",
+	} {
+		for expression, want := range map[string]string{
+			nest(2, comparison): "<nil>", nest(12, comparison): "cost limit exceeded",
+			nest(5, "lists.range(10000).all(i, "+comparison+")"): "cost limit exceeded",
+		} {
+			request := review(t, simulate.Admission{Resource: resource.Pods, Object: `{"a":1}`})
+			policy := load(t, "pods", fmt.Sprintf("- {name: r, require: %q}", "object.a == 1 && "+expression))
+			if decision, err := policy.Validate(t.Context(), request, nil); decision.Denial != "" || !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("%s: got %q, %v", expression, decision.Denial, err)
+			}
+		}
 	}
 }

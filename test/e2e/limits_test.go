@@ -97,7 +97,7 @@ func excesses(times int) []excess {
 		{"aliases", rig.ManyAliases(5000 * times), "aliases expand too far"},
 		{"merged", rig.ManyMergedKeys(40_000 * times), "split it"},
 		{"lookups", rig.ManyLookups(1000 * times), "may have at most 500"},
-		{"costly", rig.RealPolicies("costly", 100, 20*times), "32 MiB of memory"},
+		{"costly", rig.RealPolicies("costly", 100, 50+8*times), "32 MiB of memory"},
 		{"noisy", rig.NoisyPolicy("noisy", 1_040_000), "the saved state"},
 	}
 }

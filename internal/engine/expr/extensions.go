@@ -84,7 +84,10 @@ func (c *costs) CallCost(function, overload string, args []ref.Val, result ref.V
 	case "yaml.decode": // the parser is far slower, and aliases make more of the text
 		cost = len(text(args[0]))/2 + celtree.Weigh(result)/2
 	default:
-		return c.CostEstimator.CallCost(function, overload, args, result)
+		var nested bool
+		if cost, nested = celtree.Comparisons(function, args); !nested {
+			return c.CostEstimator.CallCost(function, overload, args, result)
+		}
 	}
 	return new(uint64(1 + cost)) //nolint:gosec // sizes are not negative
 }

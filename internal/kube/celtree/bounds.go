@@ -2,6 +2,7 @@ package celtree
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -68,11 +69,18 @@ func sizeOfMatches(text, pattern, replacement string) int {
 	return groups + each*len(compiled.FindAllStringIndex(text, MaxValue/each+1))
 }
 
+func checkCall(function string, args []ref.Val) error {
+	if resultSize := resultSizes[function]; resultSize != nil && resultSize(args) > MaxValue {
+		return ErrTooLarge
+	}
+	return checkComparisons(function, args...)
+}
+
 // bounded returns an environment with those checks before its functions.
 func bounded(env *cel.Env) (*cel.Env, error) {
 	var options []cel.EnvOption
 	declarations := env.Functions()
-	for name, resultSize := range resultSizes {
+	for _, name := range slices.AppendSeq(slices.Clone(comparers), maps.Keys(resultSizes)) {
 		declaration := declarations[name]
 		if declaration == nil {
 			continue
@@ -84,9 +92,9 @@ func bounded(env *cel.Env) (*cel.Env, error) {
 		for _, overload := range declaration.OverloadDecls() {
 			original := bindings[slices.IndexFunc(bindings, func(b *functions.Overload) bool { return b.Operator == overload.ID() })]
 			checked := cel.FunctionBinding(func(args ...ref.Val) ref.Val {
-				switch {
-				case resultSize(args) > MaxValue:
-					return types.WrapErr(fmt.Errorf("%s: %w", name, ErrTooLarge))
+				switch err := checkCall(name, args); {
+				case err != nil:
+					return types.WrapErr(fmt.Errorf("%s: %w", name, err))
 				case original.Unary != nil:
 					return original.Unary(args[0])
 				case original.Binary != nil:
@@ -151,12 +159,17 @@ func length(value ref.Val) int {
 
 // Program plans a checked expression of an environment from [NewEnvironment].
 func Program(env *cel.Env, checked *cel.Ast, options ...cel.ProgramOption) (cel.Program, error) {
-	return env.Program(checked, append(options, cel.CustomDecoratorV2(boundSums))...)
+	return env.Program(checked, append(options, chargeComparers, cel.CustomDecoratorV2(boundOperators))...)
 }
 
-func boundSums(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	if call, ok := step.(interpreter.InterpretableCall); ok && call.Function() == operators.Add {
-		return boundedSum{call}, nil
+func boundOperators(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if call, ok := step.(interpreter.InterpretableCall); ok {
+		switch call.Function() {
+		case operators.Add:
+			return boundedSum{call}, nil
+		case operators.Equals, operators.NotEquals, operators.In:
+			return boundedComparison{call, call.Args()[0], call.Args()[1]}, nil
+		}
 	}
 	return step, nil
 }
