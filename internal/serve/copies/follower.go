@@ -23,7 +23,7 @@ type follower struct {
 	stop   context.CancelFunc
 	// attempts holds the latest write to each namespace, while that matters.
 	attempts map[string]attempt
-	// forbiddenAt is when RBAC last refused a write. It would refuse those to other namespaces too.
+	// forbiddenAt is when RBAC refused the last write, if it did. It would refuse those to other namespaces too.
 	forbiddenAt time.Time
 }
 
@@ -38,6 +38,9 @@ type attempt struct {
 	// Until retry, nothing is sent again for the same version and source.
 	retry time.Time
 	delay time.Duration
+	// writes counts those of this source that succeeded in a row, each soon after the one before.
+	writes int
+	at     time.Time
 }
 
 const (
@@ -46,7 +49,11 @@ const (
 	// A write that fails is tried again after a delay that doubles.
 	firstDelay, lastDelay = 500 * time.Millisecond, time.Minute
 	forbiddenPause        = 2 * time.Second
+	// After maxRewrites of one source to one namespace, something is undoing them.
+	maxRewrites = 5
 )
+
+var errUndone = errors.New("something keeps changing the copy, such as a webhook or a controller")
 
 // checkSource says why an object must not be copied.
 func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
@@ -69,12 +76,16 @@ func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
 func (f *follower) checkAccess(now time.Time) *Problem {
 	switch err := f.mirror.Err(); {
 	case apierrors.IsForbidden(err), now.Before(f.forbiddenAt.Add(forbiddenPause)):
-		return f.problem(NoPermission, "a permission is missing; `graft rbac` prints what to grant")
+		return f.noPermission()
 	case err != nil && !errors.Is(err, watch.ErrSyncing):
 		return f.problem(Failed, "%v", err)
 	default:
 		return nil
 	}
+}
+
+func (f *follower) noPermission() *Problem {
+	return f.problem(NoPermission, "a permission is missing; `graft rbac` prints what to grant")
 }
 
 func (f *follower) problem(reason Reason, format string, args ...any) *Problem {
@@ -84,7 +95,7 @@ func (f *follower) problem(reason Reason, format string, args ...any) *Problem {
 // latest returns the attempt that is still about a situation, if there is one.
 func (f *follower) latest(s situation) (attempt, bool) {
 	a, tried := f.attempts[s.namespace.name]
-	return a, tried && a.before == s.found.version && a.source == s.source.digest
+	return a, tried && a.source == s.source.digest && (a.before == s.found.version || errors.Is(a.err, errUndone))
 }
 
 func (f *follower) isSettled(s situation) bool {
@@ -94,7 +105,11 @@ func (f *follower) isSettled(s situation) bool {
 
 // note records how a write or a removal ended.
 func (f *follower) note(s situation, result sighting, err error, now time.Time) {
-	a := attempt{before: s.found.version, source: s.source.digest, result: result.digest, retry: now.Add(watchLag)}
+	a := attempt{before: s.found.version, source: s.source.digest, result: result.digest, retry: now.Add(watchLag), at: now}
+	if earlier := f.attempts[s.namespace.name]; earlier.isRecent(s, now) {
+		a.writes = earlier.writes
+	}
+	f.forbiddenAt = time.Time{}
 	switch {
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `is forbidden: User "`):
 		f.forbiddenAt = now
@@ -105,6 +120,15 @@ func (f *follower) note(s situation, result sighting, err error, now time.Time) 
 		earlier, _ := f.latest(s)
 		a.err, a.delay = err, min(max(2*earlier.delay, firstDelay), lastDelay)
 		a.retry = now.Add(a.delay)
+	case result.exists():
+		if a.writes++; a.writes >= maxRewrites {
+			a.err, a.retry = errUndone, now.Add(lastDelay)
+		}
 	}
 	f.attempts[s.namespace.name] = a
+}
+
+// isRecent reports whether another write would repeat this one.
+func (a attempt) isRecent(s situation, now time.Time) bool {
+	return a.source == s.source.digest && now.Before(a.at.Add(2*lastDelay))
 }

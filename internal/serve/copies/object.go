@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -107,8 +108,13 @@ func (c client) send(ctx context.Context, request *rest.Request, namespace strin
 	return decode(result.Raw())
 }
 
+// readSource returns an empty object if there is none.
 func (c client) readSource(ctx context.Context) (*object, error) {
-	return c.send(ctx, c.api.RESTClient().Get(), c.home)
+	source, err := c.send(ctx, c.api.RESTClient().Get(), c.home)
+	if apierrors.IsNotFound(err) {
+		return &object{}, nil
+	}
+	return source, err
 }
 
 // apply writes a copy, unless what has its name is no longer as it was seen.

@@ -1,6 +1,8 @@
 package copies
 
 import (
+	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -40,5 +42,24 @@ func TestANewNamespaceGoesBeforeAThousandOthers(t *testing.T) {
 	tasks = append(tasks, task{situation: situation{namespace: namespace{name: "new", created: time.Unix(1, 0)}}})
 	if first := firstBatch(tasks); len(first) != batch || first[0].namespace.name != "new" {
 		t.Errorf("the batch has %d, and starts with %+v", len(first), first[0].namespace)
+	}
+}
+
+func TestACopyThatKeepsBeingUndoneIsWrittenOnceAMinute(t *testing.T) {
+	f, now, writes := &follower{attempts: map[string]attempt{}}, time.Unix(0, 0), 0
+	s := situation{source: sighting{uid: "1", digest: [32]byte{1}}, found: sighting{uid: "2"}}
+	for second := range 170 {
+		now, s.found.version = now.Add(time.Second), strconv.Itoa(second)
+		if a, isLatest := f.latest(s); !isLatest || !now.Before(a.retry) {
+			f.note(s, s.found, nil, now)
+			writes++
+		}
+	}
+	if a, _ := f.latest(s); writes != maxRewrites+2 || !errors.Is(a.err, errUndone) {
+		t.Errorf("got %d writes, and %v", writes, a.err)
+	}
+	s.source.digest[0]++
+	if _, isLatest := f.latest(s); isLatest {
+		t.Error("a changed source has to wait")
 	}
 }

@@ -61,29 +61,35 @@ func (c *Copier) surveySource(s *survey, f *follower, d demand, now time.Time) (
 		problems, source = append(problems, problem), sighting{}
 	}
 	var taken, failed []string
+	var isForbidden bool
 	attempts, isAlone := map[string]attempt{}, c.CheckAlone() == nil
 	for _, n := range c.namespaces.Values() {
 		here := situation{demand: d, namespace: n, excluded: c.Exclude.Has(n.name), source: source}
 		here.found, _ = f.mirror.Get(n.name, f.of.Name)
 		here.settled = f.isSettled(here)
 		a, isLatest := f.latest(here)
-		if isLatest || (here.settled && here.found.digest != source.digest) {
+		if (isLatest && a.before == here.found.version) || a.isRecent(here, now) || (here.settled && here.found.digest != source.digest) {
 			attempts[n.name] = a
 		}
 		switch todo, _ := here.decide(); {
 		case todo == leave:
+			continue
 		case todo == yield:
 			taken = append(taken, n.name)
 		case (isLatest && now.Before(a.retry)) || (todo == remove && !isAlone):
 			s.waiting, s.Pending = true, s.Pending || a.err == nil
 		default:
 			s.tasks, s.Pending = append(s.tasks, task{f, here}), s.Pending || a.err == nil
+			isForbidden = !f.forbiddenAt.IsZero() // until a write succeeds
 		}
 		if isLatest && a.err != nil {
 			failed = append(failed, n.name)
 		}
 	}
 	f.attempts = attempts
+	if isForbidden {
+		problems = append(problems, f.noPermission())
+	}
 	if taken != nil {
 		problems = append(problems, f.problem(NameTaken, "Graft did not make the one in %s, and leaves that alone", listNames(taken)))
 	}

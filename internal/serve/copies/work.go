@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -13,7 +12,6 @@ func (c *Copier) work(ctx context.Context, tasks []task) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	defer c.loop.Poke()
 	if err := c.Policies.Refresh(ctx); err != nil {
 		return err
 	}
@@ -25,18 +23,20 @@ func (c *Copier) work(ctx context.Context, tasks []task) error {
 		if err := c.pace.Wait(ctx); err != nil {
 			return err
 		}
+		var result sighting
+		var err error
 		if sources[t.follower] == nil {
-			source, err := t.readSource(ctx)
-			if apierrors.IsNotFound(err) {
-				source = &object{}
-			} else if err != nil {
-				return err
-			}
-			sources[t.follower] = source
+			sources[t.follower], err = t.readSource(ctx)
 		}
-		result, err := c.do(ctx, t, demands[t.of], sources[t.follower])
+		if err == nil {
+			result, err = c.do(ctx, t, demands[t.of], sources[t.follower])
+			if sources[t.follower].sighting(c.Namespace).digest != t.source.digest {
+				result = sighting{} // it says nothing of the source that the watch shows
+			}
+		}
 		t.note(t.situation, result, err, time.Now())
 	}
+	c.loop.Poke()
 	return nil
 }
 
