@@ -81,6 +81,7 @@ func TestACasePassesOnlyIfItGetsWhatItWants(t *testing.T) {
 		{"object: " + aPod + ", want: {outcome: allow, warnings: [absent]}", exitFailed, `want a warning with "absent"`},
 
 		{"object: " + aPod + ", want: {outcome: allow, unchagned: true}", exitUsage, `test.yaml:5: unknown field "unchagned"`},
+		{"object: " + strings.Replace(aPod, "image", "imagee", 1) + ", want: {outcome: allow}", exitUsage, `no field "imagee"`},
 		{"object: " + aPod + ", want: {}", exitUsage, `"outcome" is missing`},
 		{"object: " + aPod + ", operation: UPDATE, want: {outcome: allow}", exitUsage, "needs both"},
 		{"object: " + aPod + ", oldObject: " + aSecret + ", want: {outcome: allow}", exitUsage, "another kind"},

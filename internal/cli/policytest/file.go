@@ -12,7 +12,10 @@ import (
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 	"graft.sh/graft/pkg/mutate"
 )
@@ -83,7 +86,40 @@ func (t *test) readPolicies(node *yaml.Node) (err error) {
 }
 
 // readObjects reads a path, or an object that is written out.
-func (t *test) readObjects(node *yaml.Node) (objects []manifest.Object, err error) {
+func (t *test) readObjects(node *yaml.Node) ([]manifest.Object, error) {
+	objects, err := t.readUnchecked(node)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range objects {
+		if err := checkFields(jsontree.Literal(o.JSON), shape.Of(resource.ForKind(o.Kind.GroupKind()))); err != nil {
+			return nil, yamldoc.Errorf(node, "%w", err)
+		}
+	}
+	return objects, nil
+}
+
+// checkFields finds a field that its type does not have. No rule would see it, so a case could pass by mistake.
+func checkFields(value *jsontree.Node, s *shape.Shape) error {
+	if s == nil || s.Accepts(value.Kind()) != nil {
+		return nil
+	}
+	for _, kid := range value.Children() {
+		inner := s.Item()
+		if value.Kind() == jsontree.Object {
+			if inner = s.Field(kid.Key()); inner == nil {
+				_, err := s.Member(kid.Key())
+				return err
+			}
+		}
+		if err := checkFields(kid, inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *test) readUnchecked(node *yaml.Node) (objects []manifest.Object, err error) {
 	if node.Kind == yaml.MappingNode {
 		return t.reader.Inline(t.file, node)
 	}
