@@ -68,7 +68,9 @@ func (f *imagesFlags) run(cmd *cobra.Command, files []string) error {
 	if err != nil {
 		return err
 	}
-	mirrored := printUnrewritten(cmd, inventory.Images())
+	found, clashes := inventory.Images()
+	inventory.Gaps = append(inventory.Gaps, clashes...)
+	mirrored := printUnrewritten(cmd, found)
 	var text string
 	switch {
 	case (f.check || f.lock) && len(mirrored) == 0:

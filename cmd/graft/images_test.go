@@ -116,3 +116,13 @@ func TestImagesAsksAMirrorThatHasALoginAndAPrivateCA(t *testing.T) {
 	images(pins).expect(t, exitFine, "docker.io/library/a@"+digest+" "+host+"/hub/library/a@"+digest)
 	images(pins, "--check", ca).expect(t, exitFine)
 }
+
+func TestImagesNeverCopiesTwoSourcesToOnePlace(t *testing.T) {
+	const objects = `{apiVersion: example.com/v1, kind: Store, metadata: {name: s}, spec: {initContainers: [
+		{name: a, image: "redis:7"}, {name: b, image: "old.example/hub/library/redis:7"}, {name: c, image: "nginx:1"}]}}`
+	got := graft(t, objects, "images", "-p", mirrorPolicy(t, "m.io", ""), "-").
+		expect(t, exitFailed, "docker.io/library/redis:7 is not the only source of m.io/hub/library/redis:7")
+	if got.stdout != "docker.io/library/nginx:1 m.io/hub/library/nginx:1\n" {
+		t.Errorf("to copy: %s", got.stdout)
+	}
+}

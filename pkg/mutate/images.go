@@ -54,11 +54,18 @@ func (r *run) rewriteImage(action *rules.Images, at pod.Image) {
 		}
 		if action.Record {
 			if r.originals == nil {
-				r.originals = map[*jsontree.Node]string{}
+				r.originals = map[*jsontree.Node]original{}
 			}
-			r.originals[at.Holder] = name
+			r.originals[at.Holder] = original{name, mirrored == name}
 		}
 	}
+}
+
+// An original is the name that an image had before the present rule.
+type original struct {
+	name string
+	// onlyPinned is set if the rule only added a digest. An earlier request may have brought it to the mirror.
+	onlyPinned bool
 }
 
 // recordOriginals writes down the names that the present rule has rewritten. It keeps what is recorded of the
@@ -71,10 +78,15 @@ func (r *run) recordOriginals() {
 	for _, template := range r.templates(r.request.Object) {
 		recorded, record, changed := pod.Originals(template), map[string]string{}, false
 		for _, at := range pod.Images(template.Get("spec")) {
-			if original := cmp.Or(r.originals[at.Holder], recorded[at.Key()]); original != "" {
-				record[at.Key()] = original
+			was, rewritten := r.originals[at.Holder]
+			name := cmp.Or(was.name, recorded[at.Key()])
+			if was.onlyPinned && image.IsMoved(recorded[at.Key()], was.name) {
+				name = recorded[at.Key()]
 			}
-			changed = changed || r.originals[at.Holder] != ""
+			if name != "" {
+				record[at.Key()] = name
+			}
+			changed = changed || rewritten
 		}
 		if changed {
 			text, _ := json.Marshal(record) // strings always marshal

@@ -35,6 +35,10 @@ func TestImagesAreKeptPinnedAndRecorded(t *testing.T) {
 			patch: `[{op: replace, path: /metadata/annotations/graft.sh~1original-images, value: '{"a":"redis","b":"earlier"}'},
 				{op: replace, path: ` + first + `, value: m.io/hub/library/redis}]`,
 		},
+		"a later pin keeps the record": {
+			rule: pins + ", record: true", patch: becomes("m.io/hub/library/redis:7@" + someDigest),
+			object: `{metadata: {annotations: {graft.sh/original-images: '{"a":"redis:7"}'}}, spec: {containers: [{name: a, image: "m.io/hub/library/redis:7"}]}}`,
+		},
 		"a workload's record is in its template, and replaces a malformed one": {
 			resource: "deployments", rule: mirror + "record: true",
 			object: `{spec: {template: {metadata: {annotations: {graft.sh/original-images: "null"}}, spec: {containers: [], volumes: [{name: v, image: {reference: a}}]}}}}`,

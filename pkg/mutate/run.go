@@ -60,7 +60,7 @@ type run struct {
 	owners  map[*lineage.Walker]lineage.Result
 
 	// originals holds the names that the present rule has rewritten and is to record, by what held them.
-	originals map[*jsontree.Node]string
+	originals map[*jsontree.Node]original
 
 	front              merge.Front
 	additions          []addition

@@ -4,6 +4,7 @@ package images
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -50,15 +51,27 @@ func newInventory(policies []*mutate.Policy, cluster mutate.Cluster, exclude res
 }
 
 // Images returns them sorted. One that is only known at the mirror is left out if its source is known too.
-func (v *Inventory) Images() []Image {
-	copied := map[string]bool{}
-	for _, i := range v.images {
-		copied[i.Destination] = copied[i.Destination] || i.Source != i.Destination
-	}
+// So are sources that share a destination, since the copy of one would overwrite the other; clashes names those.
+func (v *Inventory) Images() (images []Image, clashes []string) {
+	sources := map[string][]string{}
 	all := slices.SortedFunc(maps.Values(v.images), func(a, b Image) int {
 		return cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Destination, b.Destination))
 	})
-	return slices.DeleteFunc(all, func(i Image) bool { return i.Source == i.Destination && copied[i.Destination] })
+	for _, i := range all {
+		if i.Source != i.Destination {
+			sources[i.Destination] = append(sources[i.Destination], i.Source)
+		}
+	}
+	for _, i := range all {
+		switch from := sources[i.Destination]; {
+		case i.Source == i.Destination && from != nil:
+		case len(from) > 1 && !strings.Contains(i.Destination, "@"):
+			clashes = append(clashes, fmt.Sprintf("%s: %s is not the only source of %s", i.UsedBy, i.Source, i.Destination))
+		default:
+			images = append(images, i)
+		}
+	}
+	return images, clashes
 }
 
 // add takes in an object, as if it were being created.
@@ -80,7 +93,7 @@ func (v *Inventory) add(ctx context.Context, request simulate.Admission) {
 
 // podSpecs returns every part of an object that has containers, wherever a custom resource keeps those.
 func podSpecs(value *jsontree.Node) (specs []*jsontree.Node) {
-	if value.Get(pod.Regular).Kind() == jsontree.Array {
+	if value.Get(pod.Regular).Kind() == jsontree.Array || value.Get(pod.Init).Kind() == jsontree.Array {
 		return []*jsontree.Node{value}
 	}
 	for _, kid := range value.Children() {

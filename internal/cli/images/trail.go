@@ -3,7 +3,6 @@ package images
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -49,7 +48,9 @@ func podOf(object, spec *jsontree.Node, namespace string) *pod.Creation {
 		for _, key := range []string{"apiVersion", "kind", "metadata"} {
 			workload.Set(key, object.Get(key))
 		}
-		workload.Ensure("spec", "template").Set("spec", spec)
+		if own := workload.Ensure("spec", "template").Set("spec", spec); own.Get(pod.Regular).Kind() != jsontree.Array {
+			own.Set(pod.Regular, jsontree.Literal("[]")) // the operator adds those
+		}
 		workload.At("spec", "template").Set("metadata", spec.Parent().Get("metadata"))
 	}
 	created := pod.CreatedBy(workload, namespace)
@@ -85,28 +86,27 @@ func (t *trail) noteOrigin(from, to string) {
 	}
 }
 
-// noteOtherRewrites finds the images that a rule such as set has replaced.
+// noteOtherRewrites finds the images that a rule such as set has moved. If it has chosen another image,
+// to copy the first over that would be wrong.
 func (t *trail) noteOtherRewrites(before, after *jsontree.Node) {
 	earlier := podSpecs(before)
 	for i, spec := range podSpecs(after) {
+		if i >= len(earlier) {
+			return
+		}
+		// Such a name is what a rule chose, and an images rule then rewrote.
+		isNew := func(name string) bool {
+			return !slices.ContainsFunc(pod.Images(earlier[i]), func(at pod.Image) bool { return at.Name() == name })
+		}
 		for _, container := range pod.Containers(spec) {
-			name := container.Get("image").Str()
-			if i >= len(earlier) || t.origins[name] != nil {
-				continue
-			}
-			if was := pod.Container(earlier[i], container.Get("name").Str()).Get("image").Str(); isMoved(was, name) {
+			name, was := container.Get("image").Str(), pod.Container(earlier[i], container.Get("name").Str()).Get("image").Str()
+			known := t.sources(name, 0)
+			isExplained := t.origins[name] != nil && (slices.Contains(known, was) || slices.ContainsFunc(known, isNew))
+			if !isExplained && image.IsMoved(was, name) {
 				t.noteOrigin(was, name)
 			}
 		}
 	}
-}
-
-// isMoved reports whether a name seems to be the same image in another place. If a rule has
-// chosen another image, to copy the first over it would be wrong.
-func isMoved(from, to string) bool {
-	a, okFrom := image.Parse(from)
-	b, okTo := image.Parse(to)
-	return okFrom && okTo && a.Version() == b.Version() && path.Base(a.Repository) == path.Base(b.Repository)
 }
 
 // sources returns the names that a name was first written as.

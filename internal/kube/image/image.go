@@ -5,6 +5,7 @@ import (
 	"cmp"
 	_ "crypto/sha256" // a digest parses only if its hash is linked in
 	_ "crypto/sha512"
+	"path"
 	"regexp"
 	"strings"
 
@@ -51,3 +52,10 @@ var id = regexp.MustCompile(`^sha256:[0-9a-f]{12,64}$`)
 
 // IsID reports whether text is the ID of an image on a node, which also parses as a name.
 func IsID(text string) bool { return strings.HasPrefix(text, "sha256:") && id.MatchString(text) }
+
+// IsMoved reports whether one name seems to be another's image, in another place.
+func IsMoved(from, to string) bool {
+	a, okFrom := Parse(from)
+	b, okTo := Parse(to)
+	return okFrom && okTo && a.Version() == b.Version() && path.Base(a.Repository) == path.Base(b.Repository)
+}
