@@ -3,6 +3,9 @@ package mutate
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
+	"slices"
+	"sync"
 
 	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/jsontree"
@@ -32,7 +35,7 @@ func (r *run) rewriteImages(action *rules.Images, t target) {
 
 func (r *run) rewriteImage(action *rules.Images, at pod.Image) {
 	name := at.Name()
-	if name == "" || action.Keeps(name) {
+	if name == "" || action.Keeps(name) || r.isHeld(at) {
 		return
 	}
 	mirrored, isName := action.Mirrors.Rewrite(name)
@@ -61,6 +64,16 @@ func (r *run) rewriteImage(action *rules.Images, at pod.Image) {
 	}
 }
 
+// isHeld reports whether an update must leave an image as it is. The hold would see to that, but not to the record.
+func (r *run) isHeld(at pod.Image) bool {
+	return r.hold != nil && !r.leeway.Fields.Has("spec") &&
+		slices.ContainsFunc(pod.Images(pod.Spec(r.request.OldObject)), func(stored pod.Image) bool {
+			return stored.Key() == at.Key() && stored.Name() == at.Name()
+		})
+}
+
+var plainRecord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pod.PlainRecord) })
+
 // An original is the name that an image had before the present rule.
 type original struct {
 	name string
@@ -77,6 +90,9 @@ func (r *run) recordOriginals() {
 	}
 	for _, template := range r.templates(r.request.Object) {
 		recorded, record, changed := pod.Originals(template), map[string]string{}, false
+		if len(recorded) > 0 && !plainRecord().MatchString(template.At("metadata", "annotations", pod.OriginalImages).Str()) {
+			clear(recorded)
+		}
 		for _, at := range pod.Images(template.Get("spec")) {
 			was, rewritten := r.originals[at.Holder]
 			name := cmp.Or(was.name, recorded[at.Key()])

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/simulate"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -35,6 +38,14 @@ func TestImagesAreKeptPinnedAndRecorded(t *testing.T) {
 			patch: `[{op: replace, path: /metadata/annotations/graft.sh~1original-images, value: '{"a":"redis","b":"earlier"}'},
 				{op: replace, path: ` + first + `, value: m.io/hub/library/redis}]`,
 		},
+		"a record with an escape in it is dropped": {
+			rule: mirror + "record: true",
+			object: `{metadata: {annotations: {graft.sh/original-images: '{"b":"a\"b"}'}},
+				spec: {containers: [{name: a, image: redis}, {name: b, image: m.io/hub/b}]}}`,
+			patch: `[{op: replace, path: /metadata/annotations/graft.sh~1original-images, value: '{"a":"redis"}'},
+				{op: replace, path: ` + first + `, value: m.io/hub/library/redis}]`,
+		},
+		"a name whose first part is no host is left alone": {rule: `images: {"*": m.io/other}`, object: with("a_b.c/d")},
 		"a later pin keeps the record": {
 			rule: pins + ", record: true", patch: becomes("m.io/hub/library/redis:7@" + someDigest),
 			object: `{metadata: {annotations: {graft.sh/original-images: '{"a":"redis:7"}'}}, spec: {containers: [{name: a, image: "m.io/hub/library/redis:7"}]}}`,
@@ -47,6 +58,19 @@ func TestImagesAreKeptPinnedAndRecorded(t *testing.T) {
 		},
 	} {
 		t.Run(name, c.run)
+	}
+}
+
+func TestAnImageThatAnUpdateLeavesAloneIsNotRecorded(t *testing.T) {
+	p := load(t, "pods", "- {name: r, images: {docker.io: m.io/hub}, record: true}")
+	pod := func(second string) string {
+		return toJSON(t, "{metadata: {name: p}, spec: {containers: [{name: a, image: redis}, {name: b, image: "+second+"}]}}")
+	}
+	update := simulate.Admission{Resource: resource.Pods, Object: pod("nginx"), OldObject: pod("httpd")}
+	decision, err := p.Mutate(t.Context(), review(t, update), shop)
+	got := jsontree.Literal(apply(t, update.Object, decision.Patch)).At("metadata", "annotations", "graft.sh/original-images").Str()
+	if err != nil || got != `{"b":"nginx"}` {
+		t.Errorf("it recorded %s, %v", got, err)
 	}
 }
 

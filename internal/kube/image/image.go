@@ -20,7 +20,7 @@ type Name struct {
 // Parse normalises a name: redis is library/redis on docker.io.
 func Parse(name string) (Name, bool) {
 	named, err := reference.ParseNormalizedNamed(name)
-	if err != nil {
+	if err != nil || reference.Domain(named) == "" { // such as a_b.c/d, whose first part is no host
 		return Name{}, false
 	}
 	parsed := Name{Registry: strings.ToLower(reference.Domain(named)), Repository: reference.Path(named)}

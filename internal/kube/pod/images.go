@@ -10,6 +10,12 @@ import (
 // [Image.Key]. Anyone can write it, so nothing at admission may depend on it.
 const OriginalImages = "graft.sh/original-images"
 
+// PlainRecord is a pattern for such a map in which no character needs an escape, as none in a name does.
+// A rule keeps the entries of no other, so that an exported rule, which has no JSON parser, can do the same.
+const PlainRecord = `^\s*\{(\s*` + plainPair + `\s*,)*\s*` + plainPair + `\s*\}\s*$`
+
+const plainPair = `"[\w.:/-]*"\s*:\s*"[\w.:/@\[\]-]*"`
+
 // An Image is the place of an image's name in a Pod.
 type Image struct {
 	// Owner is the container or volume.
