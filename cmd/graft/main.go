@@ -76,7 +76,7 @@ Exit codes: 0 fine; 1 a refusal, a finding or a failed check; 2 bad usage or unr
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Write policies", []*cobra.Command{newPreviewCommand(), newTestCommand(), newRBACCommand()}},
+		{"Write policies", []*cobra.Command{newPreviewCommand(), newTestCommand(), newRBACCommand(), newExportCommand()}},
 		{"Look at a cluster", []*cobra.Command{newStatusCommand(), newDriftCommand(), newImagesCommand(), newDoctorCommand()}},
 		{"Run Graft", []*cobra.Command{newServeCommand(), newRotateCommand()}},
 	} {

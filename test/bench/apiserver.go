@@ -18,6 +18,8 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 	byLabel := strings.NewReplacer("kubernetes.io/metadata.name: shop", "way: labelled", "name: shop", "name: labelled")
 	rig.Must(t, in.PutPolicy(t.Context(), "labelled", byLabel.Replace(testdata(t, "policy.yaml"))))
 	defer in.DeleteConfigMap("labelled")
+	exported := rig.TempFile(t, "policy.yaml", strings.ReplaceAll(testdata(t, "policy.yaml"), "name: shop", "name: exported"))
+	cluster.MustApply(t, rig.Try(cluster.Graft(t, "export", "--api-version", "v1beta1", "-p", exported)).Must(t))
 	// A second installation shows what the way out for node-critical Pods costs all others.
 	strict := cluster.Install(t, "--admit-node-critical-pods=false")
 	defer strict.DeleteConfigs()
@@ -39,6 +41,7 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 		latencies       []time.Duration
 	}{
 		{name: "no webhook", namespace: "plain"}, {name: "MutatingAdmissionPolicy", namespace: "builtin"},
+		{name: "graft export", namespace: "exported"},
 		{name: "graft", namespace: "shop"}, {name: "graft, selecting by label", namespace: "labelled"},
 		{name: "strict, by name", namespace: "strict-named"}, {name: "strict, by label", namespace: "strict-labelled"},
 	}

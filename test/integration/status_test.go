@@ -3,9 +3,11 @@ package integration
 import (
 	"crypto/tls"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,4 +76,28 @@ func TestStatusFindsAUsersEntryThatCallsNoPolicy(t *testing.T) {
 	in := install(t)
 	writeEntry(in, serviceConfig(in, "/mutate/misspelt"))
 	awaitDiagnosis(in, "policies", "UnknownPolicy")
+}
+
+func TestStatusSaysWhenAnExportIsOlderThanItsPolicy(t *testing.T) {
+	in := install(t)
+	in.Up(1)
+	name := "exported-" + in.Home
+	version := func(condition string) string {
+		head, _, _ := strings.Cut(rig.LabelPolicy(name, in.Workloads, ""), "rules:")
+		return head + fmt.Sprintf("rules: [{name: r, require: %q}]\n", condition)
+	}
+	export := func(text string) {
+		cluster.MustApply(t, rig.Try(cluster.Graft(t, "export", "-p", rig.TempFile(t, "policy.yaml", text))).Must(t))
+	}
+	expect := func(text, want string) {
+		t.Helper()
+		rig.Must(t, in.PutPolicy(t.Context(), "exported", text))
+		rig.Must(t, rig.ExpectText(rig.Try(in.CLI("status", "--wait")).Must(t), name+": "+want))
+	}
+	export(version("1 < 2"))
+	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("status", "--wait")).Must(t), name+": exported; Graft has no such policy"))
+	expect("# A comment is no change, and nor is this mode.\n"+version("1 < 2")+"mode: Warn", "its export is up to date")
+	expect(version("1 < 3"), "its export is older than the policy")
+	export(version("1 < 3"))
+	expect(version("1 < 3"), "its export is up to date")
 }

@@ -38,7 +38,7 @@ var (
 
 func TestMain(m *testing.M) {
 	os.Exit(rig.RunTests(m, func(t rig.T) {
-		cluster = rig.StartCluster(t, "")
+		cluster = rig.StartCluster(t, "", "feature-gates=MutatingAdmissionPolicy=true", "runtime-config=admissionregistration.k8s.io/v1beta1=true")
 		cluster.MustApply(t, `
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000, preemptionPolicy: Never}
 ---
@@ -151,6 +151,10 @@ func client() rest.Interface { return cluster.Discovery().RESTClient() }
 // try creates an object as a dry run.
 func (a address) try(t rig.T, object *jsontree.Node) (answer, error) {
 	return a.send(t, dryRun(client().Post().SetHeader("Content-Type", "application/json")), "", a.named(object))
+}
+
+func (a address) create(t rig.T, object *jsontree.Node) (answer, error) {
+	return a.send(t, client().Post().SetHeader("Content-Type", "application/json"), "", a.named(object))
 }
 
 // apply is kubectl apply --server-side --force-conflicts.

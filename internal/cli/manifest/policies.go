@@ -14,14 +14,30 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
+// A Source is a policy, and the file that it is in.
+type Source struct {
+	Policy *mutate.Policy
+	File   string
+	Text   []byte
+}
+
 // Policies loads policies, sorted by name. A file may also hold them in
 // labelled ConfigMaps, as kustomize or Helm renders them.
-func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
+func (r *Reader) Policies(paths []string) (policies []*mutate.Policy, _ error) {
+	sources, err := r.Sources(paths)
+	for _, source := range sources {
+		policies = append(policies, source.Policy)
+	}
+	return policies, err
+}
+
+// Sources is like Policies.
+func (r *Reader) Sources(paths []string) ([]Source, error) {
 	files, err := r.files(paths)
 	if err != nil {
 		return nil, err
 	}
-	byName, sources := map[string]*mutate.Policy{}, map[string]string{}
+	byName := map[string]Source{}
 	for _, outer := range files {
 		inner, err := r.policyFiles(outer)
 		if err != nil {
@@ -33,11 +49,10 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 				return nil, err
 			}
 			for _, p := range policies {
-				if other, taken := sources[p.Name]; taken {
-					return nil, fmt.Errorf("%s: policy %q is already defined by %s", f.name, p.Name, other)
+				if other, taken := byName[p.Name]; taken {
+					return nil, fmt.Errorf("%s: policy %q is already defined by %s", f.name, p.Name, other.File)
 				}
-				byName[p.Name] = p
-				sources[p.Name] = f.name
+				byName[p.Name] = Source{p, f.name, f.data}
 				for _, warning := range p.Warnings {
 					r.Warn(warning)
 				}
@@ -47,7 +62,7 @@ func (r *Reader) Policies(paths []string) ([]*mutate.Policy, error) {
 	if len(byName) == 0 {
 		return nil, fmt.Errorf("found no policy in %s", strings.Join(paths, ", "))
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b *mutate.Policy) int { return strings.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(byName), func(a, b Source) int { return strings.Compare(a.Policy.Name, b.Policy.Name) }), nil
 }
 
 // policyFiles returns f itself if it is a policy file, or else the policy files inside the labelled

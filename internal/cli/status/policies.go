@@ -63,6 +63,7 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 	}
 	in.checkPaths(c, observed)
 	in.noteDeadlocks(ctx, c)
+	in.noteExports(ctx, c, observed)
 	if len(c.Details) == 0 {
 		c.notef("none")
 	}

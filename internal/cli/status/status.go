@@ -23,6 +23,7 @@ type Report struct {
 	CAs      []Certificate `json:"cas"`
 	Replicas []Replica     `json:"replicas"`
 	Policies []Policy      `json:"policies"`
+	Exports  []Export      `json:"exports,omitempty"`
 }
 
 // A Check is one part of the installation.

@@ -100,6 +100,9 @@ func CompileCondition(source string, scope Scope) (*Expr, error) {
 	return e, err
 }
 
+// Source returns the expression as it is written.
+func (e *Expr) Source() string { return e.source }
+
 // String returns the source, on one line.
 func (e *Expr) String() string { return strings.Join(strings.Fields(e.source), " ") }
 

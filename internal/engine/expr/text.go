@@ -103,6 +103,9 @@ func closingBrace(source string) int {
 // Constant returns the text, if it has no expression.
 func (t *Text) Constant() (string, bool) { return t.literals[0], len(t.exprs) == 0 }
 
+// Parts returns the literal texts, and the expressions between them.
+func (t *Text) Parts() (literals []string, exprs []*Expr) { return t.literals, t.exprs }
+
 // Value gives the text with its expressions filled in. One ${...} alone keeps
 // its type, and gives nil for null or an empty optional.
 func (t *Text) Value(vars *Vars) (*jsontree.Node, error) {

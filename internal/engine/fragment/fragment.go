@@ -183,3 +183,12 @@ func (f *Fragment) at(err error) error {
 	}
 	return fmt.Errorf("%s: %w", f.path, err)
 }
+
+// Constant returns the fragment's value, or nil if it has expressions in it.
+func (f *Fragment) Constant() *jsontree.Node { return f.constant }
+
+// Text returns nil unless the fragment is one text with expressions in it.
+func (f *Fragment) Text() *expr.Text { return f.text }
+
+// Members returns the parts of a fragment that is neither of those. A list has no keys.
+func (f *Fragment) Members() (keys []*expr.Text, kids []*Fragment) { return f.keys, f.kids }

@@ -84,6 +84,9 @@ func (m *Mirrors) Rewrite(name string) (string, bool) {
 	return m.rest + "/" + host + "/" + parsed.Repository + parsed.Version(), true
 }
 
+// Table returns each prefix with its replacement, and the mirror for all other names, or "".
+func (m *Mirrors) Table() (prefixes map[string]string, rest string) { return m.prefixes, m.rest }
+
 // Serves reports whether a name is at one of the mirrors.
 func (m *Mirrors) Serves(name string) bool {
 	parsed, _ := image.Parse(name)

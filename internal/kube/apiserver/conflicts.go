@@ -13,8 +13,10 @@ import (
 // is valid in other objects. It returns "" if it knows of no reason. The differential test in
 // test/oracle looks for the ones that are missing here.
 func Conflict(object *jsontree.Node, s *shape.Shape, value *jsontree.Node) string {
-	if missing := missingPart(s, value); missing != "" {
-		return "it is incomplete without " + missing
+	for _, name := range Required(s) {
+		if !value.Get(name).Exists() {
+			return "it is incomplete without " + name
+		}
 	}
 	owner, _, _ := strings.Cut(cmp.Or(s.ID, s.Type), ".")
 	switch owner {
@@ -26,20 +28,17 @@ func Conflict(object *jsontree.Node, s *shape.Shape, value *jsontree.Node) strin
 	return cmp.Or(podConflict(object, cmp.Or(s.ID, s.Type), value), otherConflict(object, s.ID, value))
 }
 
-// missingPart returns a name or port that a part of an object cannot do without. A fragment that
-// only adjusts such a part would create it incomplete where it is absent.
-func missingPart(s *shape.Shape, value *jsontree.Node) string {
+// Required returns the names and ports that an optional part of an object cannot do without. A fragment
+// that only adjusts such a part would create it incomplete where it is absent.
+func Required(s *shape.Shape) []string {
 	if s.Kind != shape.Struct || !s.Pointer {
-		return ""
+		return nil
 	}
-	for _, name := range s.FieldNames() {
+	return slices.DeleteFunc(s.FieldNames(), func(name string) bool {
 		field := s.Field(name)
 		required := !field.OmitsZero && !field.Pointer && (field.Kind == shape.String || name == "port")
-		if required && !value.Get(name).Exists() && (defaultOf(field) == "" || defaultOf(field) == "{}") {
-			return name
-		}
-	}
-	return ""
+		return !required || (defaultOf(field) != "" && defaultOf(field) != "{}")
+	})
 }
 
 func unless(fits bool, reason string) string {

@@ -42,6 +42,11 @@ func constantDefault(field *shape.Shape) string {
 	return ""
 }
 
+// DefaultOf returns a field's constant default as JSON, or else whether it always gets some other.
+func DefaultOf(field *shape.Shape) (constant string, isVarying bool) {
+	return constantDefault(field), defaultOf(field) == varies
+}
+
 // Fills reports whether the API server fills in a field that is absent, and whether it always does.
 func Fills(field *shape.Shape) (ever, always bool) {
 	value := defaultOf(field)
@@ -68,6 +73,11 @@ var fixedPaths = sync.OnceValue(func() map[resource.Name][][]string {
 	}
 	return paths
 })
+
+// IsFixed reports whether the server refuses some update of a field.
+func IsFixed(of resource.Name, path ...string) bool {
+	return slices.ContainsFunc(fixedPaths()[of], func(fixed []string) bool { return slices.Equal(fixed, path) })
+}
 
 // Allocates reports whether the API server gives a field a value after admission, if it has none then.
 func Allocates(field *shape.Shape) bool {

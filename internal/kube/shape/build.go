@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,9 @@ var (
 
 	// PodTemplate describes a pod template.
 	PodTemplate = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodTemplateSpec]()) })
+
+	// Request describes the request of an AdmissionReview.
+	Request = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[admissionv1.AdmissionRequest]()) })
 
 	custom = sync.OnceValue(func() *Shape {
 		return &Shape{fields: map[string]*Shape{"metadata": build(reflect.TypeFor[metav1.ObjectMeta]())}}
@@ -82,9 +86,9 @@ func build(t reflect.Type) *Shape {
 	case t.Implements(reflect.TypeFor[json.Marshaler]()): // times and embedded objects
 		return &Shape{}
 	case t == reflect.TypeFor[[]byte]():
-		return &Shape{Kind: String, checkValue: checkBase64}
+		return &Shape{Kind: String, Format: Base64}
 	case t.Kind() == reflect.String:
-		return &Shape{Kind: String, checkValue: checkWords(words[t.Name()])}
+		return &Shape{Kind: String, Words: words[t.Name()]}
 	case t.Kind() == reflect.Bool:
 		return &Shape{Kind: Bool}
 	case t.Kind() == reflect.Int32, t.Kind() == reflect.Int64:
@@ -129,13 +133,13 @@ func (s *Shape) addFields(t reflect.Type) {
 		switch id {
 		case "ObjectMeta.labels", "PodSpec.nodeSelector", "LabelSelector.matchLabels":
 			field.checkKey = validation.IsQualifiedName
-			field.Elem.checkValue = validation.IsValidLabelValue
+			field.Elem.Format = LabelValue
 		case "ObjectMeta.annotations":
 			field.checkKey = func(key string) []string { return validation.IsQualifiedName(strings.ToLower(key)) }
 		case "ResourceRequirements.requests", "ResourceRequirements.limits":
 			field.checkKey = checkResourceName
 		case "Container.name", "Volume.name":
-			field.checkValue = validation.IsDNS1123Label
+			field.Format = DNSLabel
 		}
 		s.fields[name] = field
 	}

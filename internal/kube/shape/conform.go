@@ -52,10 +52,8 @@ func (s *Shape) AppendScalar(buf []byte, kind jsontree.Kind, text string) ([]byt
 		}
 		return jsontree.AppendQuoted(buf, quantity.String()), nil
 	case s.Kind == String, kind == jsontree.String && (s.Kind == Any || s.Kind == IntOrString):
-		if s.checkValue != nil {
-			if problems := s.checkValue(text); len(problems) > 0 {
-				return nil, fmt.Errorf("%s is not a legal value: %s", excerpt(text), brief(problems))
-			}
+		if problems := s.checkValue(text); len(problems) > 0 {
+			return nil, fmt.Errorf("%s is not a legal value: %s", excerpt(text), brief(problems))
 		}
 		return jsontree.AppendQuoted(buf, text), nil
 	case s.Kind == Any, s.Kind == Bool && kind == jsontree.Bool, isInt && (s.Kind == Int || s.Kind == IntOrString):

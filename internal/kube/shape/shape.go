@@ -54,11 +54,14 @@ type Shape struct {
 	// goes one level further out, such as "Job.spec.suspend".
 	ID, PlacedID string
 
+	// Words, if set, are the values that a String may have. Format is another rule for them.
+	Words  []string
+	Format Format
+
 	fields map[string]*Shape
 	// custom is set inside a custom resource.
-	custom     *customParts
-	checkKey   func(string) []string
-	checkValue func(string) []string
+	custom   *customParts
+	checkKey func(string) []string
 }
 
 // customParts describe the parts of a custom resource. One that is named like a spec may be a Pod's.

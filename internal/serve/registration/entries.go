@@ -109,6 +109,11 @@ func workloadsOf(pods policy.Match) policy.Match {
 	return match
 }
 
+// Selection returns an entry that is of use only for which requests it takes in.
+func Selection(match policy.Match, exclude resource.Exclusions) webhookconfig.Entry {
+	return Settings{Exclude: exclude}.policyEntry("", "", match)
+}
+
 func (s Settings) policyEntry(name, path string, match policy.Match) webhookconfig.Entry {
 	entry := s.entry(name, path, match)
 	names, prefixes := s.Exclude.Split()

@@ -1,0 +1,114 @@
+# Policies that must do the same exported. They have what no drawn case has: expressions, and require.
+match: [{resources: [pods]}]
+exempt: [{objectSelector: {matchLabels: {exempt: "yes"}}, rules: [tag]}, {users: ["system:*"], groups: [nobody]}]
+variables: [{name: team, expression: "object.metadata.?labels.?team.orValue('none')"}]
+rules:
+- name: tag
+  each: containers
+  require: "!(image(container.image).tag in ['', 'latest'])"
+  message: "${container.name} of ${variables.team}: it's \"${image(container.image).repository}\", not $${tag}"
+- {name: unprivileged, each: containers, require: "!container.?securityContext.?privileged.orValue(false)"}
+- {name: team, require: "variables.team != 'none'", action: Warn}
+- {name: small, each: containers, require: "quantity(container.?resources.?limits.?cpu.orValue('0')).isLessThan(quantity('2'))", message: too large}
+---
+match: [{resources: [pods], objectSelector: {matchExpressions: [{key: edited, operator: Exists}]}}]
+rules: [{name: selected, require: "has(object.spec.hostname)"}]
+---
+match: [{resources: [pods], operations: [CREATE, UPDATE, DELETE]}]
+when: "namespaceObject.metadata.labels.tier == 'production'"
+rules:
+- {name: fails, when: "request.operation != 'DELETE'", require: "object.metadata.labels.app != ''"}
+- {name: kept, when: "request.operation == 'DELETE'", require: "oldObject.metadata.labels.app != 'plain'"}
+- {name: debug, each: "spec.containers[name=app].env", require: "item.name != 'DEBUG'", message: "${item.value}"}
+---
+match: [{resources: [pods], operations: [CREATE], failurePolicy: Ignore}]
+rules:
+- {name: refuses, require: "size(object.spec.containers) == 1"}
+- {name: fails, each: spec.containers, require: "item.args != []", action: Warn}
+---
+match: [{resources: [pods]}]
+mode: Warn
+rules:
+- {name: one, require: "size(object.spec.containers) == 1"}
+- {name: label, set: {metadata: {labels: {a: b}}}}
+---
+match: [{resources: [configmaps]}]
+rules:
+- {name: clean, remove: ["metadata.labels[\"old/*\"]"]}
+- {name: note, set: {metadata: {annotations: {"corp.example/a-b": "' + \"x\" + '\\ $${HOME} ${request.operation}\n"}}}}
+- {name: owner, default: {metadata: {labels: {owner: "${namespaceObject.metadata.labels.tenant}", none: "${object.data.?b}", "yes": "no"}}}}
+- {name: copy, when: "'owner' in object.metadata.labels", set: {metadata: {labels: {again: "${object.metadata.labels.owner}"}}}}
+- {name: fixed, when: "oldObject != null", require: "object.metadata.labels.?edited == oldObject.metadata.labels.?edited"}
+---
+match: [{resources: [pods]}]
+rules:
+- name: images
+  images: {docker.io: mirror.example/hub, quay.example/team: "bare.example", "*": "mirror.example:5000/other"}
+  keep: [auto, "registry.k8s.io/*", "app:1"]
+  pins:
+    redis:7: sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+    redis:6: sha256:cccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccc
+    redis: sha256:dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd
+  record: true
+---
+match: [{resources: [pods]}]
+rules:
+- {name: some, each: containers, when: "container.name != 'b'", images: {docker.io: mirror.example/hub}}
+- {name: pool, default: {spec: {tolerations: [{key: pool, value: batch, effect: NoSchedule}]}}}
+---
+match: [{resources: [pods], operations: [CREATE], failurePolicy: Ignore}]
+variables: [{name: size, expression: "object.metadata.?annotations.?size.orValue('32Mi')"}]
+rules:
+- {name: label, set: {metadata: {labels: {tuned: "${size(object.spec.?volumes.orValue([])) > 1}"}}}}
+- name: shipper
+  first: true
+  sidecar:
+    native: false
+    container:
+      name: shipper
+      image: "shipper:${object.metadata.?labels.?team.orValue('1')}"
+      ports: [{containerPort: 8999}, {containerPort: 9000}, {containerPort: 9001}]
+      env: [{name: LEVEL, value: "${object.metadata.?annotations.?level}"}]
+      resources: {requests: {cpu: 50m, memory: "${variables.size}"}}
+      lifecycle: {preStop: {sleep: {seconds: 10}}}
+- {name: second, first: true, sidecar: {container: {name: second, image: "a:1", volumeMounts: [{name: data, mountPath: /data}]}}}
+---
+match: [{resources: [pods]}]
+rules:
+- name: agent
+  when: "!has(object.spec.hostname)"
+  sidecar:
+    container: {name: agent, image: "agent:1", volumeMounts: [{name: data, mountPath: /data}]}
+    volumes: [{name: data, emptyDir: {sizeLimit: 1Gi}}]
+---
+match: [{resources: [pods]}]
+rules:
+- name: order
+  each: containers
+  set:
+    env: [{name: HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}, {name: ENDPOINT, value: "http://$(HOST)"}, {name: DEBUG, value: "0"}]
+    resources: {limits: {cpu: 10m}}
+---
+match: [{resources: [pods]}]
+rules:
+- name: java
+  each: spec.containers
+  append:
+    args: [--config, b.yaml, --fast, "--name=${item.name}"]
+    env: [{name: JAVA_TOOL_OPTIONS, value: "-ea -javaagent:/agent.jar"}]
+- {name: path, each: spec.containers, separator: ":", first: true, append: {env: [{name: PATH, value: "/opt/bin:/usr/bin"}]}}
+---
+match: [{resources: [pods]}]
+rules:
+- {name: clean, remove: ["spec.containers[*].env[name=DEBUG]", "spec.containers[name=app].args", metadata.labels.team]}
+- {name: init, each: spec.initContainers, when: "item.name == 'migrate'", remove: ["."]}
+- {name: token, set: {spec: {automountServiceAccountToken: false, priorityClassName: urgent, serviceAccountName: runner}}}
+---
+match: [{resources: [pods], operations: [CREATE]}]
+rules:
+- name: copy
+  default:
+    spec:
+      volumes: [{name: agent, emptyDir: {}}]
+      initContainers: [{name: copy, image: "agent:1", livenessProbe: {exec: {command: [up]}}}]
+- {name: mount, each: spec.containers, set: {volumeMounts: [{name: agent, mountPath: /etc/company-ca}]}}
