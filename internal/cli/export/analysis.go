@@ -7,6 +7,7 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 
+	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/kube/shape"
 )
 
@@ -28,6 +29,13 @@ type analysis struct {
 	mayFail bool
 	// declared analyses one of the policy's variables.
 	declared func(name string) meaning
+	// parts holds what was found of each part of the expression, by its id.
+	parts map[int64]finding
+}
+
+type finding struct {
+	meaning
+	mayFail bool
 }
 
 // use analyses an expression whose whole result matters.
@@ -40,6 +48,15 @@ func (a *analysis) use(e ast.Expr) meaning {
 }
 
 func (a *analysis) of(e ast.Expr) meaning {
+	before := a.mayFail
+	a.mayFail = false
+	m := a.meaningOf(e)
+	a.parts[e.ID()] = finding{m, a.mayFail}
+	a.mayFail = a.mayFail || before
+	return m
+}
+
+func (a *analysis) meaningOf(e ast.Expr) meaning {
 	switch e.Kind() {
 	case ast.IdentKind:
 		if m, known := a.names[e.AsIdent()]; known {
@@ -52,7 +69,9 @@ func (a *analysis) of(e ast.Expr) meaning {
 		if name, ok := variableName(e); ok {
 			return a.declared(name)
 		}
-		return a.member(a.of(e.AsSelect().Operand()), e.AsSelect().FieldName(), false)
+		m := a.member(a.of(e.AsSelect().Operand()), e.AsSelect().FieldName(), false)
+		a.mayFail = a.mayFail && !isInEveryNamespace(e.AsSelect())
+		return m
 	case ast.CallKind:
 		return a.call(e.AsCall())
 	case ast.ListKind:
@@ -82,10 +101,22 @@ func (a *analysis) member(of meaning, key string, optional bool) meaning {
 	if of.path != nil {
 		m.path = of.path.to(key)
 	}
-	// A Pod with a container that has no image is refused anyway.
-	isThere := isAlwaysThere(of.shape, key) || m.shape.ID == "Container.image" || m.shape.ID == "UserInfo.username"
-	a.mayFail = a.mayFail || (!m.optional && !isThere)
+	a.mayFail = a.mayFail || (!m.optional && !isSurelyThere(of.shape, key))
 	return m
+}
+
+// isInEveryNamespace is true of namespaceObject.metadata.name and namespaceObject.metadata.labels.
+func isInEveryNamespace(field ast.SelectExpr) bool {
+	holder := field.Operand().AsSelect()
+	return (field.FieldName() == "name" || field.FieldName() == "labels") &&
+		holder.FieldName() == "metadata" && holder.Operand().AsIdent() == expr.NamespaceObject
+}
+
+// isSurelyThere is like [isAlwaysThere], for an object that the API server will go on to accept.
+func isSurelyThere(holder *shape.Shape, key string) bool {
+	isObject := holder.Kind == shape.Struct && fieldOf(holder, "metadata").Kind == shape.Struct && holder.Type != "PodTemplateSpec"
+	return isAlwaysThere(holder, key) || (isObject && (key == "kind" || key == "apiVersion")) ||
+		slices.Contains([]string{"Container.image", "UserInfo.username"}, fieldOf(holder, key).ID)
 }
 
 // common returns what holds of each of some results.
@@ -141,8 +172,26 @@ func (a *analysis) call(call ast.CallExpr) meaning {
 	for _, operand := range operandsOf(call) {
 		operands = append(operands, a.use(operand))
 	}
-	a.mayFail = a.mayFail || !slices.Contains(neverFail, name)
+	a.mayFail = a.mayFail || !a.alwaysHasAResult(call)
 	return resultOf(name, operands)
+}
+
+// alwaysHasAResult is for a call whose operands have been analysed, and have results themselves.
+func (a *analysis) alwaysHasAResult(call ast.CallExpr) bool {
+	operands := operandsOf(call)
+	if len(operands) == 0 {
+		return false
+	}
+	switch name, last := call.FunctionName(), operands[len(operands)-1]; name {
+	case operators.Add:
+		return a.parts[last.ID()].shape.Kind == shape.String
+	case "string":
+		return slices.Contains([]shape.Kind{shape.String, shape.Int, shape.Bool}, asText(a.parts[last.ID()].shape).Kind)
+	case "matches": // a literal pattern was checked as the policy loaded
+		return last.Kind() == ast.LiteralKind
+	default:
+		return slices.Contains(neverFail, name)
+	}
 }
 
 func operandsOf(call ast.CallExpr) []ast.Expr {

@@ -35,6 +35,8 @@ type translation struct {
 	// reads are those of the present object, and arrived those that go through the policy's variables.
 	reads, arrived      []path
 	mayFail, usesObject bool
+	// guard holds if the code has a result. It is written only for an UPDATE of a Pod.
+	guard code
 }
 
 // serverEnvironment is what a server of release 1.34 allows in a new policy.
@@ -59,7 +61,7 @@ func (g *generator) check(c code) {
 }
 
 func (g *generator) translate(e *expr.Expr, v view) translation {
-	refused := translation{code: no, meaning: ofKind(shape.String)}
+	refused := translation{code: no, meaning: ofKind(shape.String), guard: yes}
 	if why := whatTheServerLacks(e); why != "" {
 		g.refuse("%s", why)
 		return refused
@@ -84,10 +86,12 @@ func (g *generator) translate(e *expr.Expr, v view) translation {
 // condition is like translate. A nil expression holds.
 func (g *generator) condition(e *expr.Expr, v view) translation {
 	if e == nil {
-		return translation{code: yes}
+		return translation{code: yes, guard: yes}
 	}
 	t := g.translate(e, v)
-	t.mayFail = t.mayFail || t.shape.Kind != shape.Bool || t.optional
+	if t.shape.Kind != shape.Bool || t.optional {
+		t.mayFail, t.guard = true, unknown
+	}
 	return t
 }
 
@@ -131,7 +135,7 @@ func (g *generator) analyse(root ast.Expr, v view) (t translation) {
 	if g.isNamespace() {
 		namespace.path = path{}
 	}
-	a := &analysis{names: map[string]meaning{
+	a := &analysis{parts: map[int64]finding{}, names: map[string]meaning{
 		expr.Object: {shape: v.object.shape, path: path{}}, expr.NamespaceObject: namespace, expr.Request: {shape: shape.Request()},
 		// It is null on a CREATE, so nothing in it is always there.
 		expr.OldObject: {shape: v.object.shape},
@@ -146,6 +150,9 @@ func (g *generator) analyse(root ast.Expr, v view) (t translation) {
 	}
 	t.meaning = a.use(root)
 	t.reads, t.mayFail = slices.DeleteFunc(a.reads, func(p path) bool { return p == nil }), a.mayFail
+	if t.guard = unknown; g.isUpdate() && !g.rule.Validates() {
+		t.guard = guardWriter{g, v, a.parts}.guard(root)
+	}
 	ast.PreOrderVisit(root, ast.NewExprVisitor(func(e ast.Expr) {
 		// These two are null for some requests.
 		t.mayFail = t.mayFail || e.AsIdent() == expr.OldObject || (e.AsIdent() == expr.NamespaceObject && !g.isNamespaced())
@@ -238,6 +245,9 @@ func (g *generator) declared(name string, v view) translation {
 		}
 		t = g.translate(declared.Expr, arrived)
 		t.code = g.define(exported, dyn(t.code))
+		if guard := t.guard; guard != unknown {
+			t.guard = g.variable("has_result__"+exported+"_", func() code { return guard })
+		}
 		g.translated[exported] = t
 	}
 	return t
@@ -246,7 +256,7 @@ func (g *generator) declared(name string, v view) translation {
 // scalar translates a text with expressions in it. One expression alone keeps its type, if keepsType is set.
 func (g *generator) scalar(text *expr.Text, v view, keepsType bool) translation {
 	literals, expressions := text.Parts()
-	whole := translation{meaning: ofKind(shape.String)}
+	whole := translation{meaning: ofKind(shape.String), guard: yes}
 	var parts []code
 	for i, literal := range literals {
 		if literal != "" {
@@ -272,6 +282,7 @@ func (g *generator) scalar(text *expr.Text, v view, keepsType bool) translation 
 		whole.reads, whole.arrived = append(whole.reads, t.reads...), append(whole.arrived, t.arrived...)
 		whole.usesObject = whole.usesObject || t.usesObject
 		whole.mayFail = whole.mayFail || t.mayFail || t.optional
+		whole.guard = both(whole.guard, t.guard, value{t.code, t.optional}.exists())
 	}
 	if whole.code = join(parts, " + "); parts == nil {
 		whole.code = "''"

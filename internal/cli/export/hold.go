@@ -75,10 +75,6 @@ func (m *mutation) hold() {
 	if spec.inside == nil {
 		return
 	}
-	const onlyCreate = "give its match operations: [CREATE]"
-	if m.present().mayFail {
-		m.refuse("on an UPDATE of a Pod, Graft skips this rule if an expression fails, and the export cannot; %s, or %s", onlyCreate, makeSafe)
-	}
 	if m.changesKeys() {
 		m.refuse("it changes the keys of a list's items, also on an UPDATE; %s", onlyCreate)
 	}

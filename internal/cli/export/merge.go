@@ -28,7 +28,7 @@ func (m *mutation) merge(action *rules.Merge, target place) code {
 	} else if target.shape.Type != "Container" {
 		merger.dropConflicts(target, w)
 	}
-	return r.around(merger.mergeInto(target, w))
+	return r.around(merger.mergeInto(target, w), target.code)
 }
 
 // mergeInto returns the map at a place, with the members of a wanted one.

@@ -26,17 +26,23 @@ type mutation struct {
 func (m *mutation) isPod() bool { return resource.Parent(m.target.Resource) == resource.Pods }
 
 // isDebug and isUpdate tell the two ways in which a stored Pod is changed.
-func (m *mutation) isDebug() bool { return m.target.Resource == resource.EphemeralContainers }
-func (m *mutation) isUpdate() bool {
-	return m.target.Resource == resource.Pods && m.covers(apiserver.Update)
+func (g *generator) isDebug() bool { return g.target.Resource == resource.EphemeralContainers }
+
+func (g *generator) isUpdate() bool {
+	return g.target.Resource == resource.Pods && g.covers(apiserver.Update)
 }
 
 // patch writes all the rules. It returns "" if they can change nothing.
 func (m *mutation) patch() code {
 	m.now = m.object
 	for _, m.rule = range m.policy.Rules[m.target.Resource] {
-		if !m.rule.Validates() && m.canExport() && (!m.isDebug() || m.reachesDebugContainers()) {
-			m.begin(m.rule)
+		if m.rule.Validates() || !m.canExport() {
+			continue
+		}
+		m.begin(m.rule)
+		if m.isDebug() && !m.reachesDebugContainers() {
+			m.advance("after", m.gate(no), m.now.code) // the policy's when may still fail
+		} else {
 			m.writeRule()
 		}
 	}
@@ -55,7 +61,7 @@ func (m *mutation) canExport() bool {
 		m.refuse("it changes %s; of subresources, only debug containers can be exported", of)
 	case m.rule.WritesMetadata:
 		m.refuse("it has an each and also writes the object's metadata; make that a rule of its own")
-	case !m.isPod() && (m.hasEach() || !slices.Equal(slices.Compact(slices.Clone(m.rule.Action.Writes())), []string{"metadata"})):
+	case !m.isPod() && !m.writesOnlyMetadata():
 		m.refuse("it changes more of %s than their metadata, which only rules for Pods may", of)
 	case m.rule.EachTemplate, m.rule.EachItem != nil && m.rule.EachItem.First() != "spec":
 		m.refuse("its each is not over a list in the Pod's spec")
@@ -98,22 +104,23 @@ func (m *mutation) isMetadataOpen() code {
 func (m *mutation) gate(open code) code {
 	applies := m.policyWhen(view{object: m.object})
 	m.noteGate(applies, m.policy.Exempt)
-	if !m.hasEach() {
+	if !m.hasEach() && open != no {
 		open = and(open, m.when(place{}))
 	}
-	return and(not(m.exempt(m.object)), applies.then(open))
+	return and(not(m.exempt(m.object)), m.toleratePolicyWhen(applies.guard), applies.then(open))
 }
 
 // when translates the present rule's when.
 func (m *mutation) when(item place) code {
 	t := m.condition(m.rule.When, view{object: m.now, item: item})
 	m.noteExpression(t, inWhen, item)
-	return t.code
+	return and(m.tolerate(t.guard), t.code)
 }
 
-// advance makes a variable of the object as it is after one step of the present rule.
+// advance makes a variable of the object as it is after one step of the present rule. A step that
+// changes nothing is kept if it may fail.
 func (m *mutation) advance(step string, condition, object code) {
-	if object != m.now.code {
+	if condition != no && (object != m.now.code || m.present().mayFail) {
 		m.now.code = m.ruleVariable(step, choose(condition, dyn(object), m.now.code))
 	}
 }
@@ -179,7 +186,11 @@ func (m *mutation) editEach() code {
 	editItems := func(list place, variable code, open code) code {
 		item := list.item(variable)
 		m.noteRead(item.path.to(membership), inEach)
-		return mapItems(list, item, either(and(open, m.when(item)), m.edit(item), item.value))
+		applies, edited := and(open, m.when(item)), m.edit(item)
+		if edited == item.value && m.present().mayFail {
+			edited.code = dyn(edited.code) // or the when would be left out, and its failure too
+		}
+		return mapItems(list, item, either(applies, edited, item.value))
 	}
 	if m.rule.EachItem != nil {
 		return m.follow(m.now, m.rule.EachItem.Steps, func(list place) value {

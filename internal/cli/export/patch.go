@@ -15,6 +15,9 @@ func (m *mutation) difference() code {
 			patches = append(patches, m.patchOf(part, fields))
 		}
 	}
+	if patches == nil && slices.ContainsFunc(m.entries, func(e *ledgerEntry) bool { return e.mayFail }) && m.now.code != m.object.code {
+		return m.patchOf("metadata", []string{"labels"}) // it is always empty, but runs the rules, which may fail
+	}
 	return join(patches, " + ")
 }
 

@@ -31,7 +31,10 @@ func (m *mutation) remove(action *rules.Remove, target place) value {
 		}
 		steps = append(steps, choose(open, dyn(removed.code), "rest"))
 	}
-	return value{code: r.around(pipe("rest", target.code, steps...))}
+	if len(steps) > 1 && both(r.guards...) != yes {
+		r.guards = []code{unknown} // the webhook keeps what the paths before the failure have removed
+	}
+	return value{code: r.around(pipe("rest", target.code, steps...), target.code)}
 }
 
 // follow returns the value at a place, with an edit of whatever a path with no expression leads to.

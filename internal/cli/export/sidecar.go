@@ -53,12 +53,16 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 	for _, c := range slices.Backward(clash) {
 		added = choose(c.code, m.refuseVolume(c.key), dyn(added))
 	}
-	added = choose(isNamed(containersOf(spec), s.name), m.now.code, dyn(ofVolumes.around(added)))
+	added = choose(isNamed(containersOf(spec), s.name), m.now.code, dyn(ofVolumes.around(added, m.now.code)))
 	if image := container.at("image"); image.text != nil && image.start() == "" {
-		added = choose(image.leaf+" == ''", m.fault("the container came out with no image"), added)
+		failure := m.fault("the container came out with no image")
+		if m.isUpdate() {
+			failure = m.now.code
+		}
+		added = choose(image.leaf+" == ''", failure, added)
 		m.present().mayFail = true
 	}
-	m.advance("after", choose(m.gate(m.isSpecOpen()), not(m.isWindows()), no), r.around(added))
+	m.advance("after", choose(m.gate(m.isSpecOpen()), not(m.isWindows()), no), r.around(added, m.now.code))
 	m.sidecars = append(m.sidecars, s)
 }
 

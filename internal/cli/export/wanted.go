@@ -209,14 +209,20 @@ type rendering struct {
 	prefix string
 	// inputs are the values of the expressions. All are worked out first, so that any one's error is a fault.
 	inputs []change
+	// guards hold if they all have values.
+	guards []code
 }
 
-// around gives code the values of the expressions.
-func (r *rendering) around(body code) code {
+// around gives code the values of the expressions. Unchanged is the result if the rule is skipped for a failure.
+func (r *rendering) around(body, unchanged code) code {
 	if r.inputs == nil {
 		return body
 	}
-	return let(code(r.prefix+"given"), dyn(mapOf(r.inputs)), body)
+	body = let(code(r.prefix+"given"), dyn(mapOf(r.inputs)), body)
+	if goesOn := r.tolerate(both(r.guards...)); goesOn != yes {
+		return choose(goesOn, dyn(body), dyn(unchanged))
+	}
+	return body
 }
 
 func (r *rendering) render(f *fragment.Fragment, key string, s *shape.Shape) *wanted {
@@ -291,8 +297,13 @@ func (r *rendering) input(w *wanted) {
 		r.refuse("an expression gives %s where only single values can be exported; write out its fields", w.shape.Kind)
 	}
 	t := r.scalar(w.text, view{object: r.now, item: r.item}, true)
-	converted, mayFail := r.convert(t.shape.Kind, w)
-	t.mayFail = t.mayFail || mayFail
+	converted, isLegal := r.convert(t.shape.Kind, w)
+	if isLegal != yes {
+		converted = choose(isLegal, converted, r.fault("that is not a legal value for "+w.key))
+		given := value{t.code, t.optional}
+		t.mayFail, t.guard = true, both(t.guard, or(not(given.exists()), let("v", given.must(), isLegal)))
+	}
+	r.guards = append(r.guards, t.guard)
 	r.noteExpression(t, inValue, r.item)
 
 	input := change{fmt.Sprint("value", len(r.inputs)+1), value{t.code, t.optional}}
@@ -309,7 +320,7 @@ func (r *rendering) input(w *wanted) {
 }
 
 // convert is [shape.Shape.AppendScalar], for a value v of some kind.
-func (r *rendering) convert(from shape.Kind, w *wanted) (_ code, mayFail bool) {
+func (r *rendering) convert(from shape.Kind, w *wanted) (converted, isLegal code) {
 	to, v := w.shape, code("v")
 	switch {
 	case to.Kind == shape.String || (to.Kind == shape.Quantity && from != shape.Bool):
@@ -319,20 +330,18 @@ func (r *rendering) convert(from shape.Kind, w *wanted) (_ code, mayFail bool) {
 	case to.Kind != from && (to.Kind != shape.IntOrString || from == shape.Bool):
 		r.refuse("%s must be %s, and its expression gives %s", w.key, to.Kind, from)
 	}
-	var isLegal code
 	switch {
 	case to.Kind == shape.Quantity:
-		isLegal = codef("isQuantity(%s)", v)
+		return v, codef("isQuantity(%s)", v)
 	case to.Format == shape.LabelValue:
-		isLegal = codef("!format.labelValue().validate(%s).hasValue()", v)
+		return v, codef("!format.labelValue().validate(%s).hasValue()", v)
 	case to.Format == shape.DNSLabel:
-		isLegal = codef("!format.dns1123Label().validate(%s).hasValue()", v)
+		return v, codef("!format.dns1123Label().validate(%s).hasValue()", v)
 	case to.Words != nil:
-		isLegal = v + " in " + quoteAll(append([]string{""}, to.Words...)...)
+		return v, v + " in " + quoteAll(append([]string{""}, to.Words...)...)
 	default:
-		return v, false
+		return v, yes
 	}
-	return choose(isLegal, v, r.fault("that is not a legal value for "+w.key)), true
 }
 
 func (m *mutation) fault(text string) code {

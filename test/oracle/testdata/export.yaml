@@ -112,3 +112,32 @@ rules:
       volumes: [{name: agent, emptyDir: {}}]
       initContainers: [{name: copy, image: "agent:1", livenessProbe: {exec: {command: [up]}}}]
 - {name: mount, each: spec.containers, set: {volumeMounts: [{name: agent, mountPath: /etc/company-ca}]}}
+---
+# On an UPDATE, a rule that could only restore the spec is skipped where it fails.
+match: [{resources: [pods]}]
+variables: [{name: app, expression: "object.metadata.labels['app']"}]
+rules:
+- name: agent
+  when: "request.operation == 'CREATE' ? true : object.metadata.labels.edited.matches('^y') || !has(oldObject.metadata.labels.team)"
+  sidecar: {container: {name: agent, image: "agent:${object.metadata.labels.app}"}}
+- name: tenant
+  each: containers
+  when: "has(container.args) && container.args[0] != '' || container.?ports.orValue([]).all(e, e.name != 'x')"
+  set: {env: [{name: TENANT, value: "${namespaceObject.metadata.labels.tenant}-${variables.app}"}]}
+---
+match: [{resources: [pods], operations: [UPDATE]}]
+rules:
+- {name: size, each: containers, default: {resources: {limits: {memory: "${object.metadata.labels.app}"}}}}
+- {name: node, default: {spec: {nodeSelector: {pool: "${object.metadata.labels.missing}"}}}}
+---
+match: [{resources: [pods], operations: [UPDATE]}]
+rules: [{name: image, each: containers, when: "container.image.endsWith(':latest') && container.workingDir != ''", set: {image: "pinned:1"}}]
+---
+match: [{resources: [pods], operations: [UPDATE]}]
+rules: [{name: mirror, when: "object.metadata.labels.edited != ''", images: {docker.io: mirror.example/hub}}]
+---
+match: [{resources: [pods], operations: [UPDATE]}]
+when: "object.metadata.labels.edited != ''"
+rules:
+- {name: label, set: {metadata: {labels: {seen: "yes"}}}}
+- {name: host, set: {spec: {hostname: a}}}
