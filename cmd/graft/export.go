@@ -25,7 +25,7 @@ func newExportCommand() *cobra.Command {
 some policies do, inside the API server. It needs no cluster.
 
 If a rule cannot be exported exactly, it names the rule and the reason, prints nothing, and exits 1.`,
-		Example: "  graft export -p policy.yaml | kubectl apply --server-side -f -",
+		Example: "  graft export -p policy.yaml | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := exclude.validate(); err != nil {

@@ -19,7 +19,7 @@ func throughAPIServer(t rig.T, in *rig.Install, review string) {
 	rig.Must(t, in.PutPolicy(t.Context(), "labelled", byLabel.Replace(testdata(t, "policy.yaml"))))
 	defer in.DeleteConfigMap("labelled")
 	exported := rig.TempFile(t, "policy.yaml", strings.ReplaceAll(testdata(t, "policy.yaml"), "name: shop", "name: exported"))
-	cluster.MustApply(t, rig.Try(cluster.Graft(t, "export", "--api-version", "v1beta1", "-p", exported)).Must(t))
+	cluster.MustApply(t, rig.Try(rig.Run(t, cluster.Binary, "export", "--api-version", "v1beta1", "-p", exported)).Must(t))
 	// A second installation shows what the way out for node-critical Pods costs all others.
 	strict := cluster.Install(t, "--admit-node-critical-pods=false")
 	defer strict.DeleteConfigs()

@@ -87,7 +87,7 @@ func TestStatusSaysWhenAnExportIsOlderThanItsPolicy(t *testing.T) {
 		return head + fmt.Sprintf("rules: [{name: r, require: %q}]\n", condition)
 	}
 	export := func(text string) {
-		cluster.MustApply(t, rig.Try(cluster.Graft(t, "export", "-p", rig.TempFile(t, "policy.yaml", text))).Must(t))
+		cluster.MustApply(t, rig.Try(rig.Run(t, cluster.Binary, "export", "-p", rig.TempFile(t, "policy.yaml", text))).Must(t))
 	}
 	expect := func(text, want string) {
 		t.Helper()
