@@ -54,8 +54,10 @@ If a rule cannot be exported exactly, it names the rule and the reason, prints n
 	bindHome(cmd, &home)
 	flags := cmd.Flags()
 	exclude.bind(flags)
-	choiceVar(flags, &options.Version, "api-version", "", "the version of the mutating policies; Kubernetes 1.36 is the first with v1", "v1", "v1beta1")
-	flags.BoolVar(&includeSystem, "include-system-namespaces", false, "also apply to kube-system, kube-node-lease and the platforms' namespaces")
+	choiceVar(flags, &options.Version, "api-version", "",
+		"the version of the mutating policies; Kubernetes 1.36 is the first with v1", "v1", "v1beta1")
+	flags.BoolVar(&includeSystem, "include-system-namespaces", false,
+		"also apply to kube-system, kube-node-lease and the platforms' namespaces")
 	flags.BoolVar(&options.SkipCopies, "skip-copies", false, "export the rules of a policy that also has copies, which only Graft can make")
 	return cmd
 }

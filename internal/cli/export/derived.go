@@ -57,7 +57,8 @@ func (m *mutation) dropToken() {
 	const prefix = "'kube-api-access-'"
 	volumes := m.spec().at("volumes")
 	m.changeSpec("token", and(m.changed("automountServiceAccountToken"), m.spec().at("automountServiceAccountToken").is(no)),
-		change{"volumes", volumes.ifThere(value{code: volumes.must() + ".filter(e, !(e.name.startsWith(" + prefix + ") && has(e.projected)))"})})
+		change{"volumes", volumes.ifThere(value{code: volumes.must() +
+			".filter(e, !(e.name.startsWith(" + prefix + ") && has(e.projected)))"})})
 	if !m.present().wrote(path{"spec", "volumes", "kube-api-access-*"}, isRemoval) {
 		return
 	}
@@ -89,7 +90,8 @@ func (m *mutation) dropDerivedRequests() {
 		misfits := or(limit+".optMap(limit, quantity(request).isGreaterThan(quantity(limit))).orValue(false)",
 			and("name.contains('/') || name.startsWith('hugepages-')", limit+" != optional.of(request)"))
 		isStale := and(resources.at("limits").code+" != "+before.at("limits").code,
-			before.at("requests").code+"[?name] == optional.of(request)", before.at("limits").code+"[?name] == optional.of(request)", misfits)
+			before.at("requests").code+"[?name] == optional.of(request)",
+			before.at("limits").code+"[?name] == optional.of(request)", misfits)
 		kept := value{code: codef("%s.transformMap(name, request, %s, request)", requests.must(), not(isStale))}
 		edited := container.with(change{"resources", value{code: resources.with(change{"requests", kept})}})
 		return mapItems(list, container, value{code: choose(requests.exists(),
@@ -119,8 +121,9 @@ func (m *mutation) keepNodePin() {
 		return
 	}
 	const isPin = "e.key == 'metadata.name'"
-	pin := m.ruleVariable("pin", dyn(codef("%s.map(term, term.?matchFields.orValue([]).filter(e, %s)).filter(pins, pins != []).map(pins, pins[0])",
-		m.object.at("spec").at(requiredTerms...).or("[]"), isPin)))
+	pin := m.ruleVariable("pin",
+		dyn(codef("%s.map(term, term.?matchFields.orValue([]).filter(e, %s)).filter(pins, pins != []).map(pins, pins[0])",
+			m.object.at("spec").at(requiredTerms...).or("[]"), isPin)))
 	terms := m.spec().at(requiredTerms...)
 	term := terms.item("term")
 	fields := term.at("matchFields").or("[]")

@@ -182,7 +182,8 @@ func (g *generator) rewrite(root ast.Expr, v view) code {
 		case literal != nil && literal.Type() == types.BytesType:
 			g.refuse("it has a literal of bytes")
 		case call.FunctionName() == operators.OptSelect:
-			replace(e, g.rewrite(call.Args()[0], v).atom()+".?"+code(call.Args()[1].AsLiteral().(types.String))) //nolint:forcetypeassert // a field
+			field, _ := call.Args()[1].AsLiteral().(types.String)
+			replace(e, g.rewrite(call.Args()[0], v).atom()+".?"+code(field))
 		case call.FunctionName() == "image":
 			replace(e, imageParts(g.rewrite(call.Args()[0], v)))
 		case slices.ContainsFunc(loopNames(call), func(name string) bool { return slices.Contains(globals, name) }):

@@ -148,7 +148,9 @@ func heldList(d dispute, t *touched) code {
 	name := func(what string) code { return code(fmt.Sprint(what, depth)) }
 	result, submitted, stored := d.result.must(), d.submitted.must(), d.stored.or("[]")
 	item := d.result.item(name("result"))
-	inner := dispute{result: item, submitted: item.holding(value{name("submitted"), true}), stored: item.holding(value{name("stored"), true})}
+	inner := dispute{
+		result: item, submitted: item.holding(value{name("submitted"), true}), stored: item.holding(value{name("stored"), true}),
+	}
 	find := func(list code) code {
 		return codef("%s.filter(e, %s)[?0]", list, sameKey(s, item.holding(value{code: "e"}), item))
 	}

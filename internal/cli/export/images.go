@@ -58,7 +58,8 @@ func (m *mutation) findImages() code {
 	keeps, keepsVolume := no, no
 	if m.isUpdate() {
 		keeps = codef("%s.exists(e, e.name == container.name && e.?image == container.?image)", containersOf(old))
-		keepsVolume = codef("%s.exists(e, e.name == volume.name && e.?image.?reference == volume.?image.?reference)", old.at("volumes").or("[]"))
+		keepsVolume = codef("%s.exists(e, e.name == volume.name && e.?image.?reference == volume.?image.?reference)",
+			old.at("volumes").or("[]"))
 	}
 	if takes != yes {
 		containers += codef(".filter(container, %s)", takes)
@@ -114,8 +115,8 @@ func (m *mutation) newName(action *rules.Images) code {
 	}
 	kept := no
 	if action.Keep != nil {
-		kept = codef("[dyn(image.name), dyn(full), dyn(full + ':' + name.tag), dyn(full + (name.version == '' ? ':latest' : name.version))]"+
-			".exists(spelling, %s)", isListed("spelling", action.Keep))
+		kept = codef("[dyn(image.name), dyn(full), dyn(full + ':' + name.tag), "+
+			"dyn(full + (name.version == '' ? ':latest' : name.version))].exists(spelling, %s)", isListed("spelling", action.Keep))
 	}
 	return let("full", full, choose(or("name.registry == ''", "image.name.matches('^sha256:[0-9a-f]{12,64}$')", kept),
 		"image.name", let("moved", moved, result)))

@@ -141,7 +141,8 @@ func (m *mutation) checkSecondPass() {
 				case j != i && r.arrived && isUpsetBy(r, e.mayFail, other, j > i):
 					m.refuse("it reads %s as the object arrived, and rule %q changes that; %s", r.path, other.rule.Name, twice)
 				case j != i && isUpsetBy(r, e.mayFail, other, j > i):
-					m.refuse("it depends on %s, which the later rule %q changes; %s, so put that rule first", r.path, other.rule.Name, twice)
+					m.refuse("it depends on %s, which the later rule %q changes; %s, so put that rule first",
+						r.path, other.rule.Name, twice)
 				case r.by <= inValue && slices.ContainsFunc(other.refilled, r.path.overlaps):
 					m.refuse("it reads %s, where the API server adds defaults to what rule %q writes; %s", r.path, other.rule.Name, twice)
 				case j < i && r.by != inEach && !r.arrived && other.wrote(r.path, func(w write) bool { return w.tentative }):

@@ -30,36 +30,44 @@ func (e *exporter) objects(u *unit) []metav1.Object {
 	meta := metav1.ObjectMeta{
 		Name: e.name(u), Labels: map[string]string{Label: e.policy.Name}, Annotations: map[string]string{DigestAnnotation: e.digest},
 	}
-	kind := func(name string) metav1.TypeMeta {
-		if u.role == mutates {
-			return metav1.TypeMeta{APIVersion: admissionv1.GroupName + "/" + e.Version, Kind: "Mutating" + name}
-		}
-		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "Validating" + name}
-	}
-	constraints, conditions := e.selection(u)
 	var variables []admissionv1.Variable
 	for _, v := range u.variables {
 		variables = append(variables, admissionv1.Variable{Name: v.name, Expression: layOut(v.code)})
 	}
-	failure := e.policy.Match[u.match].FailurePolicy
 	if u.role == mutates {
-		patch := admissionv1.Mutation{PatchType: admissionv1.PatchTypeJSONPatch, JSONPatch: &admissionv1.JSONPatch{Expression: layOut(u.patch)}}
-		return []metav1.Object{
-			&admissionv1.MutatingAdmissionPolicy{TypeMeta: kind("AdmissionPolicy"), ObjectMeta: meta, Spec: admissionv1.MutatingAdmissionPolicySpec{
-				MatchConstraints: constraints, MatchConditions: conditions, FailurePolicy: &failure, Variables: variables,
-				Mutations: []admissionv1.Mutation{patch}, ReinvocationPolicy: admissionv1.IfNeededReinvocationPolicy,
-			}},
-			&admissionv1.MutatingAdmissionPolicyBinding{
-				TypeMeta: kind("AdmissionPolicyBinding"), ObjectMeta: meta, Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: meta.Name},
+		return e.mutatingObjects(u, meta, variables)
+	}
+	return e.validatingObjects(u, meta, variables)
+}
+
+func (e *exporter) mutatingObjects(u *unit, meta metav1.ObjectMeta, variables []admissionv1.Variable) []metav1.Object {
+	version := admissionv1.GroupName + "/" + e.Version
+	constraints, conditions := e.selection(u)
+	patch := admissionv1.Mutation{PatchType: admissionv1.PatchTypeJSONPatch, JSONPatch: &admissionv1.JSONPatch{Expression: layOut(u.patch)}}
+	return []metav1.Object{
+		&admissionv1.MutatingAdmissionPolicy{
+			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "MutatingAdmissionPolicy"}, ObjectMeta: meta,
+			Spec: admissionv1.MutatingAdmissionPolicySpec{
+				MatchConstraints: constraints, MatchConditions: conditions, FailurePolicy: &e.policy.Match[u.match].FailurePolicy,
+				Variables: variables, Mutations: []admissionv1.Mutation{patch}, ReinvocationPolicy: admissionv1.IfNeededReinvocationPolicy,
 			},
-		}
+		},
+		&admissionv1.MutatingAdmissionPolicyBinding{
+			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "MutatingAdmissionPolicyBinding"}, ObjectMeta: meta,
+			Spec: admissionv1.MutatingAdmissionPolicyBindingSpec{PolicyName: meta.Name},
+		},
 	}
-	action := admissionv1.Deny
-	if u.role == warns {
+}
+
+func (e *exporter) validatingObjects(u *unit, meta metav1.ObjectMeta, variables []admissionv1.Variable) []metav1.Object {
+	version := admissionv1.SchemeGroupVersion.String()
+	constraints, conditions := e.selection(u)
+	action, failure := admissionv1.Deny, admissionv1.Ignore
+	switch u.role {
+	case warns:
 		action = admissionv1.Warn
-	}
-	if u.role != denies {
-		failure = admissionv1.Ignore
+	case denies:
+		failure = e.policy.Match[u.match].FailurePolicy
 	}
 	var validations []admissionv1.Validation
 	for _, v := range u.validations {
@@ -69,12 +77,18 @@ func (e *exporter) objects(u *unit) []metav1.Object {
 		})
 	}
 	return []metav1.Object{
-		&admissionv1.ValidatingAdmissionPolicy{TypeMeta: kind("AdmissionPolicy"), ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-			MatchConstraints: constraints, MatchConditions: conditions, FailurePolicy: &failure, Variables: variables, Validations: validations,
-		}},
+		&admissionv1.ValidatingAdmissionPolicy{
+			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingAdmissionPolicy"}, ObjectMeta: meta,
+			Spec: admissionv1.ValidatingAdmissionPolicySpec{
+				MatchConstraints: constraints, MatchConditions: conditions, FailurePolicy: &failure,
+				Variables: variables, Validations: validations,
+			},
+		},
 		&admissionv1.ValidatingAdmissionPolicyBinding{
-			TypeMeta: kind("AdmissionPolicyBinding"), ObjectMeta: meta,
-			Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{action}},
+			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: meta,
+			Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+				PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{action},
+			},
 		},
 	}
 }

@@ -127,7 +127,8 @@ func (m *mutation) isWindows() code {
 	}
 	return m.variable(name, func() code {
 		terms := spec.at(requiredTerms...).or("[]")
-		demands := and("e.key in ['kubernetes.io/os', 'beta.kubernetes.io/os']", "e.operator == 'In'", "e.?values.orValue([]) == ['windows']")
+		demands := and("e.key in ['kubernetes.io/os', 'beta.kubernetes.io/os']", "e.operator == 'In'",
+			"e.?values.orValue([]) == ['windows']")
 		return choose(spec.at("os", "name").exists(), "'windows' == "+spec.at("os", "name").must(), or(
 			spec.at(reads[1]...).is("'windows'"), spec.at(reads[2]...).is("'windows'"),
 			and(terms+" != []", codef("%s.all(term, term.?matchExpressions.orValue([]).exists(e, %s))", terms, demands))))
@@ -154,7 +155,7 @@ func (d *draft) fitContainer() {
 		}
 	case pod.Init, bothLists:
 		runsOnce := func() code {
-			return and(code("field == "+quote(pod.Init)).unless(list == pod.Init), not(d.result("restartPolicy").is("'Always'")))
+			return and(("field == " + quote(pod.Init)).unless(list == pod.Init), not(d.result("restartPolicy").is("'Always'")))
 		}
 		for _, field := range append(apiserver.Probes(), "lifecycle") {
 			d.drop(runsOnce, field)
@@ -260,7 +261,8 @@ func (d *draft) fitAmount(side string, w *wanted) {
 	// The Pod's budget takes out both sides, so it does not matter to the bound.
 	bound := d.look(d.target, "resources", other, w.key).value
 	if wanted := d.wanted.at("resources", other, w.key); wanted != nil {
-		bound = value{codef("%s.or(%s)", bound.code, either(wanted.kept.unless(wanted.text == nil), value{code: wanted.leaf}, absent).opt()), true}
+		written := either(wanted.kept.unless(wanted.text == nil), value{code: wanted.leaf}, absent)
+		bound = value{codef("%s.or(%s)", bound.code, written.opt()), true}
 	}
 	if exact && side == "requests" {
 		w.drop(not(bound.exists()))
@@ -289,13 +291,15 @@ func (d *draft) fitPod() {
 			d.anyContainer(func(c place) code { return d.look(c, securityContext, "runAsUser").is("0") }))
 	}, securityContext, "runAsNonRoot")
 	d.drop(func() code {
-		return or(d.target.at("resources").exists(), d.anyContainer(func(c place) code { return d.look(c, "resources").or("{}") + " != {}" }))
+		return or(d.target.at("resources").exists(),
+			d.anyContainer(func(c place) code { return d.look(c, "resources").or("{}") + " != {}" }))
 	}, "resources")
 	d.dropWritten(no, func() code {
 		return d.anyContainer(func(c place) code { return d.look(c, "volumeDevices").exists() })
 	}, "hostUsers")
 	for _, sysctl := range d.wanted.at(securityContext, "sysctls").items() {
-		sysctl.drop(choose(sysctl.at("name").leaf+".startsWith('net')", d.look(d.target, "hostNetwork").is(yes), d.look(d.target, "hostIPC").is(yes)))
+		sysctl.drop(choose(sysctl.at("name").leaf+".startsWith('net')",
+			d.look(d.target, "hostNetwork").is(yes), d.look(d.target, "hostIPC").is(yes)))
 	}
 	const seccomp = "seccomp.security.alpha.kubernetes.io/pod"
 	d.drop(func() code { return quote(seccomp) + " in " + d.annotations(seccomp) }, securityContext, "seccompProfile")

@@ -36,7 +36,8 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 	at, merger := place{absent, spec.path.to(s.lists, name.constant.Str()), container.shape}, merger{m, merge.Mode{}}
 	merger.dropConflicts(at, container)
 	if container.at("restartPolicy") == nil {
-		container.kids = append(container.kids, &wanted{key: "restartPolicy", shape: at.at("restartPolicy").shape, leaf: "'Always'", kept: isInit})
+		restart := &wanted{key: "restartPolicy", shape: at.at("restartPolicy").shape, leaf: "'Always'", kept: isInit}
+		container.kids = append(container.kids, restart)
 	}
 	merger.noteWhole(at.path, container, write{})
 	m.noteWrite(write{path: at.path.to(membership), sidecar: true})
@@ -144,7 +145,8 @@ func (m *mutation) checkSidecars() {
 		if s.hasPorts && !s.Native {
 			changes = append(changes, change{"ports", m.freePorts(s, container)})
 		}
-		kept, isSidecar := yes, m.variable("added__"+s.rule.Name, func() code { return not(isNamed(containersOf(m.object.at("spec")), s.name)) })
+		kept := yes
+		isSidecar := m.variable("added__"+s.rule.Name, func() code { return not(isNamed(containersOf(m.object.at("spec")), s.name)) })
 		if has("volumeMounts") {
 			kept = codef("%s.all(mount, %s)", container.at("volumeMounts").or("[]"), isNamed(spec.at("volumes").or("[]"), "mount.name"))
 		}

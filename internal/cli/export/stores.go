@@ -28,7 +28,8 @@ func stores(stored place, w *wanted) code {
 	}
 	terms, keys := []code{stored.exists()}, []string{}
 	for _, kid := range w.kids {
-		terms, keys = append(terms, choose(kid.present(), stores(stored.at(kid.key), kid), not(stored.at(kid.key).exists()))), append(keys, kid.key)
+		terms = append(terms, choose(kid.present(), stores(stored.at(kid.key), kid), not(stored.at(kid.key).exists())))
+		keys = append(keys, kid.key)
 	}
 	allowed := []code{"k in " + quoteAll(keys...)}
 	for _, name := range s.FieldNames() {

@@ -160,7 +160,8 @@ func (g *generator) message(q *rules.Require, v view, fallback string) code {
 	plain := quote(fallback)
 	if v.item.code != "" {
 		name := v.item.at("name")
-		named := codef("%s + strings.quote(size(name) > 63 ? name.substring(0, 63) : name) + %s", quote(string(v.item.code)+" "), quote(": "+fallback))
+		named := codef("%s + strings.quote(size(name) > 63 ? name.substring(0, 63) : name) + %s",
+			quote(string(v.item.code)+" "), quote(": "+fallback))
 		plain = let("name", name.or("''"), choose("type(name) == string && name != ''", named, plain))
 	}
 	if q.Message == nil {
@@ -231,8 +232,8 @@ func (g *generator) picks(step rules.Step, item place, wanted code) code {
 }
 
 func podSpecOf(object place) place {
-	for _, keys := range [][]string{{"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}, {"template", "spec"}} {
-		if spec := object.at(keys...); spec.shape.Type == "PodSpec" {
+	for _, keys := range [][]string{{"spec", "template"}, {"spec", "jobTemplate", "spec", "template"}, {"template"}} {
+		if spec := object.at(keys...).at("spec"); spec.shape.Type == "PodSpec" {
 			return spec
 		}
 	}

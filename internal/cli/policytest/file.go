@@ -101,7 +101,7 @@ func (t *test) readObjects(node *yaml.Node) ([]manifest.Object, error) {
 
 // checkFields finds a field that its type does not have. No rule would see it, so a case could pass by mistake.
 func checkFields(value *jsontree.Node, s *shape.Shape) error {
-	if s == nil || s.Accepts(value.Kind()) != nil {
+	if isOfItsType := s != nil && s.Accepts(value.Kind()) == nil; !isOfItsType {
 		return nil
 	}
 	for _, kid := range value.Children() {

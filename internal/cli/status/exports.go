@@ -30,7 +30,7 @@ func (in *inspection) noteExports(ctx context.Context, c *Check, observed *polic
 		found := Export{Policy: name}
 		version, inForce := observed.InForce[name]
 		if inForce {
-			current := export.Digests([]byte(version.File.Text), name)
+			current := export.Digests([]byte(version.Text), name)
 			for _, object := range installed[name] {
 				if !slices.Contains(current[:], object.Annotations[export.DigestAnnotation]) {
 					found.Outdated = append(found.Outdated, object.Name)

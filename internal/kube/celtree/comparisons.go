@@ -48,10 +48,11 @@ func Comparisons(function string, args []ref.Val) (_ int, nested bool) {
 var chargeComparers = func() cel.ProgramOption {
 	charge := func(args []ref.Val, _ ref.Val) *uint64 {
 		comparisons, _ := Comparisons("distinct", args)
-		return new(uint64(comparisons)) //nolint:gosec // it is not negative
+		return new(uint64(comparisons))
 	}
 	var options []interpreter.CostTrackerOption
-	for _, overload := range []string{"list_distinct", "list_sets_contains_list", "list_sets_equivalent_list", "list_sets_intersects_list"} {
+	overloads := []string{"list_distinct", "list_sets_contains_list", "list_sets_equivalent_list", "list_sets_intersects_list"}
+	for _, overload := range overloads {
 		options = append(options, interpreter.OverloadCostTracker(overload, charge))
 	}
 	return cel.CostTrackerOptions(options...)
