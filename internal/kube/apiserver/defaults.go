@@ -21,9 +21,23 @@ func Default(of resource.Name, object *jsontree.Node) {
 		defaultJob(object.Ensure("spec")) // before parallelism is filled in
 	}
 	fillConstants(shape.Of(of), object)
+	if spec := object.Get("spec"); of == resource.Pods && spec.Exists() && !spec.Get("serviceAccount").Exists() {
+		fill(spec, "serviceAccountName", jsontree.Text("default")) // an admission plugin does this
+	}
+	fillDependents(of, object)
+}
+
+// fillDependents adds the defaults that follow from other fields.
+func fillDependents(of resource.Name, object *jsontree.Node) {
 	switch of.String() {
 	case "namespaces":
 		object.Ensure("metadata", "labels").Set("kubernetes.io/metadata.name", object.At("metadata", "name"))
+	case "rolebindings.rbac.authorization.k8s.io":
+		for _, subject := range object.Get("subjects").Items() {
+			if kind := subject.Get("kind").Str(); kind == "User" || kind == "Group" {
+				fill(subject, "apiGroup", jsontree.Text(of.Group))
+			}
+		}
 	case "secrets":
 		FoldStringData(object)
 	case "services":
@@ -49,12 +63,11 @@ func Default(of resource.Name, object *jsontree.Node) {
 		}
 	}
 	if of == resource.Pods {
-		account := spec.Get("serviceAccount")
-		if !account.Exists() {
-			account = jsontree.Text("default")
+		if alias := spec.Get("serviceAccount"); alias.Exists() {
+			fill(spec, "serviceAccountName", alias)
+		} else if account := spec.Get("serviceAccountName"); account.Exists() {
+			fill(spec, "serviceAccount", account)
 		}
-		fill(spec, "serviceAccountName", account)
-		fill(spec, "serviceAccount", spec.Get("serviceAccountName"))
 		defaultPodRequests(spec)
 		if spec.Get("hostNetwork").True() {
 			defaultHostPorts(spec)
@@ -70,13 +83,21 @@ func fillConstants(s *shape.Shape, value *jsontree.Node) {
 			fillConstants(s.Elem, item)
 		}
 	case s.Kind == shape.Struct && value.Kind() == jsontree.Object:
-		for _, name := range s.FieldNames() {
-			field := s.Field(name)
-			if constant := constantDefault(field); constant != "" && Drops(field, value.Get(name)) {
-				value.Set(name, jsontree.Literal(constant))
-			} else {
-				fillConstants(field, value.Get(name))
+		for _, member := range value.Children() {
+			if field := s.Field(member.Key()); field != nil {
+				fillConstants(field, member)
 			}
+		}
+		fillOwnConstants(s, value)
+	}
+}
+
+// fillOwnConstants leaves out the structs within a struct.
+func fillOwnConstants(s *shape.Shape, value *jsontree.Node) {
+	for _, name := range s.FieldNames() {
+		field := s.Field(name)
+		if constant := constantDefault(field); constant != "" && Drops(field, value.Get(name)) {
+			value.Set(name, jsontree.Literal(constant))
 		}
 	}
 }
@@ -178,11 +199,13 @@ func defaultService(spec *jsontree.Node) {
 }
 
 func defaultContainer(container *jsontree.Node, inPod bool) {
-	pullPolicy := "IfNotPresent"
-	if name, ok := image.Parse(container.Get("image").Str()); ok && (name.Tag == "latest" || name.Tag+name.Digest == "") {
-		pullPolicy = "Always"
+	if container.Get("imagePullPolicy").Str() == "" {
+		pullPolicy := "IfNotPresent"
+		if name, ok := image.Parse(container.Get("image").Str()); ok && (name.Tag == "latest" || name.Tag+name.Digest == "") {
+			pullPolicy = "Always"
+		}
+		fill(container, "imagePullPolicy", jsontree.Text(pullPolicy))
 	}
-	fill(container, "imagePullPolicy", jsontree.Text(pullPolicy))
 	resources := container.Ensure("resources")
 	for _, side := range resources.Children() {
 		for _, amount := range side.Children() {
