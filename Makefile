@@ -16,7 +16,7 @@ LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDI
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test facts differential differential-export test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential twins test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -38,8 +38,8 @@ facts: ## Ask a real API server anew which fields it fills in, and which cannot 
 differential: ## Judge CASES (50000) random rules by a real API server, from the seed SEED (1)
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run RuleDoes -cases $(or $(CASES),50000) -seed $(or $(SEED),1)
 
-differential-export: ## Have a real API server run CASES (2000) random policies both exported and as a webhook
-	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run Exported -exports $(or $(CASES),2000) -seed $(or $(SEED),1)
+twins: ## Have a real API server run CASES (2000) random policies exported, and in shared entries
+	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run DoTheSame\|DoesTheSame -twins $(or $(CASES),2000) -seed $(or $(SEED),1)
 
 test-long: ## Run the integration tests under the race detector, and those that wait for real clocks
 	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip 'InRealTime|$(HEAVY)' ./test/integration
@@ -71,8 +71,8 @@ fuzz: ## Fuzz each parser for FUZZTIME (20s)
 		$(GO) test -run '^$$' -fuzz "^$${name#func }\$$" -fuzztime $(or $(FUZZTIME),20s) "./$${file%/*}" || exit 1; \
 	done
 
-bench: ## Measure the cost of a review beside other webhooks; needs Linux
-	@$(CONTROL_PLANE) $(GO) run ./test/bench
+bench: ## Measure the cost of a review beside other webhooks; needs Linux. PARTS: server, policies, review, growth
+	@$(CONTROL_PLANE) $(GO) run ./test/bench $(PARTS)
 
 docs: ## Write the CLI reference, and the output of the docs' examples, anew
 	$(GO) test ./cmd/graft -run TestDocs -update

@@ -93,12 +93,12 @@ func (s *Site) SetBundle(bundle []byte) error {
 	})
 }
 
-// AwaitClosed waits until a policy's first entry fails closed.
+// AwaitClosed waits until an entry of a policy fails closed.
 func (s *Site) AwaitClosed(name string) {
 	s.T.Helper()
 	Await(s.T, "policy "+name+" to fail closed", func() error {
 		return Expect(slices.ContainsFunc(s.Entries(), func(entry webhookconfig.Entry) bool {
-			return entry.Name == policy.EntryName(name, 0) && webhookconfig.FailsClosed(&entry)
+			return slices.Contains(policy.CalledAt(webhookconfig.Path(entry)), name) && webhookconfig.FailsClosed(&entry)
 		}), "it does not")
 	})
 }

@@ -245,7 +245,7 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		var streak registration.Streak
 		wait.UntilWithContext(ctx, func(context.Context) {
 			now := r.Clock.Now()
-			streak = streak.Extend(route.Open(r.server.Ready() == nil), now)
+			streak = streak.Extend(route.Open(r.Pod, r.server.Ready() == nil), now)
 			registrar.SetReach(streak.Settled(r.EndpointSettle, now))
 		}, registration.Tick)
 	}

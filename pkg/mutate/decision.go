@@ -95,8 +95,8 @@ func (d *Decision) rulesThat(outcome Outcome) (names []string) {
 
 // The API server truncates all warnings once they pass 4096 characters together.
 const (
-	maxWarnings      = 16
-	maxWarningLength = 256
+	maxWarningsLength = 4096
+	maxWarningLength  = 256
 )
 
 // AppendReview appends the AdmissionReview that answers r.
@@ -116,8 +116,13 @@ func (d *Decision) AppendReview(buf []byte, r *Request) []byte {
 	buf = d.appendAudit(buf)
 	if len(d.Warnings) > 0 {
 		buf = append(buf, `,"warnings":[`...)
-		for _, warning := range d.Warnings[:min(len(d.Warnings), maxWarnings)] {
-			buf = append(jsontree.AppendQuoted(buf, oneLine(warning, maxWarningLength)), ',')
+		room := maxWarningsLength
+		for _, warning := range d.Warnings {
+			line := oneLine(warning, maxWarningLength)
+			if room -= len(line); room < 0 {
+				break
+			}
+			buf = append(jsontree.AppendQuoted(buf, line), ',')
 		}
 		buf[len(buf)-1] = ']'
 	}
@@ -144,6 +149,7 @@ func (d *Decision) appendAudit(buf []byte) []byte {
 	annotate("warned-by", d.rulesThat(Warned))
 	annotate("would-change", d.rulesThat(WouldChange))
 	annotate("would-refuse", d.rulesThat(WouldRefuse))
+	annotate("failed", d.rulesThat(Faulted))
 	annotate("exempt", d.rulesThat(Exempt))
 	if len(buf) == start {
 		return buf

@@ -41,6 +41,10 @@ func TestPatchesTouchOnlyWhatARuleNames(t *testing.T) {
 			object: `{metadata: {labels: {x: z}}, spec: {novelty: {big: 9007199254740993}}}`,
 			patch:  `[{op: add, path: /metadata/labels/a, value: b}]`,
 		},
+		"a subject is not appended again once it has its default": {
+			resource: "rolebindings", rule: `append: {subjects: [{kind: User, name: ann}]}`,
+			object: `{subjects: [{kind: User, apiGroup: rbac.authorization.k8s.io, name: ann}]}`,
+		},
 		"a missing parent is made": {
 			rule: `set: {metadata: {labels: {a: b}}}`, object: `{metadata: {name: p, labels: null}}`,
 			patch: `[{op: replace, path: /metadata/labels, value: {a: b}}]`,

@@ -26,12 +26,25 @@ func bench(t rig.T) {
 	cluster := rig.StartCluster(t, rig.Build(t, "./cmd/graft"),
 		"feature-gates=MutatingAdmissionPolicy=true", "runtime-config=admissionregistration.k8s.io/v1beta1=true")
 	review := strings.TrimSpace(testdata(t, "review-pod.json"))
+	for _, part := range []struct {
+		name, title string
+		run         func(rig.T, *rig.Cluster, string)
+	}{
+		{"server", "A dry-run create through the API server, one at a time", throughAPIServer},
+		{"policies", "The same, with many policies", manyPolicies},
+		{"review", fmt.Sprintf("One review, over %d kept-alive TLS connections; the median of %d rounds", connections, rounds), oneReview},
+		{"growth", "How the engine's cost grows", func(t rig.T, _ *rig.Cluster, _ string) { scaling(t) }},
+	} {
+		if len(os.Args) < 2 || slices.Contains(os.Args[1:], part.name) {
+			t.Logf("\n%s\n", part.title)
+			part.run(t, cluster, review)
+		}
+	}
+}
+
+func oneReview(t rig.T, cluster *rig.Cluster, review string) {
 	in, replica := startGraft(t, cluster, "policy.yaml")
 	plain := graftTarget("graft", in, replica, "/mutate/shop", review, didTheJob)
-
-	t.Logf("A dry-run create through the API server, one at a time\n")
-	throughAPIServer(t, in, review)
-
 	fullIn, fullReplica := startGraft(t, cluster, "full-policy.yaml")
 	crowdedIn, crowdedReplica := startGraft(t, cluster, "policy.yaml")
 	for i := range 100 {
@@ -49,7 +62,6 @@ func bench(t rig.T) {
 			target.run(t, round > 0) // the first warms up
 		}
 	}
-	t.Logf("\nOne review, over %d kept-alive TLS connections; the median of %d interleaved rounds\n", connections, rounds)
 	t.Logf("%-26s %8s %12s %8s %8s %10s", "", "CPU, µs", "of textbook", "p50, µs", "p99, µs", "peak, MiB")
 	for _, target := range targets {
 		cpu := percentile(target.cpu, 50)
@@ -61,9 +73,6 @@ func bench(t rig.T) {
 	before := cpuTime(t, replica.PID)
 	time.Sleep(rest)
 	t.Logf("\nIdle, with a probe each second: %.1f millicores", 1000*float64(cpuTime(t, replica.PID)-before)/float64(rest))
-
-	t.Logf("\nHow the engine's cost grows\n")
-	scaling(t)
 }
 
 func startGraft(t rig.T, cluster *rig.Cluster, policy string) (*rig.Install, *rig.Replica) {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -69,8 +70,10 @@ func TestWhatTheLastReleaseStoredSurvivesAnUpgradeAndARollback(t *testing.T) {
 	expectRunning("graft:dev", s.Binary)
 	// This build now writes the Secret, the saved policies and the entries, for the release to read.
 	rig.Try(s.CLI("rotate")).Must(t)
-	rig.Must(t, s.PutPolicy(t.Context(), "later", rig.LabelPolicy("later", "elsewhere", "yes")))
+	// The two policies share an entry, whose path the release does not know.
+	rig.Must(t, s.PutPolicy(t.Context(), "later", rig.LabelPolicy("later", namespace, "yes")))
 	expectRunning("graft:dev", s.Binary, "later: in force")
+	rig.Await(t, "a shared entry", func() error { return rig.ExpectText(fmt.Sprint(s.Entries()), "shared.label.match-0.graft.sh") })
 
 	s.kubectl("apply", "-f", manifest)
 	expectRunning("graft:released", releasedCLI, "later: in force")

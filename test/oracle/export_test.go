@@ -19,7 +19,7 @@ import (
 	"graft.sh/graft/pkg/mutate"
 )
 
-var exports = flag.Int("exports", 40, "how many cases the test of graft export draws")
+var twinCases = flag.Int("twins", 40, "how many cases the tests of exports and of shared entries draw")
 
 func podOf(spec, metadata *jsontree.Node) *jsontree.Node {
 	object := jsontree.Literal(`{"apiVersion":"v1","kind":"Pod","metadata":{}}`)
@@ -82,7 +82,7 @@ func TestTheReadyMadePoliciesDoTheSameExported(t *testing.T) {
 	samples, corpus := samplePods(t), corpusPods(t)
 	var all []*twins
 	for _, name := range []string{"tracing", "tenant-id", "default-requests", "restricted", "mirror", "company-network"} {
-		w := rig.Try(newTwins(t, rig.Read(t, "config/policies/"+name+"/policy.yaml"))).Must(t)
+		w := rig.Try(exportTwins(t, rig.Read(t, "config/policies/"+name+"/policy.yaml"))).Must(t)
 		w.created, w.lived = slices.Concat(samples, corpus), samples[:1]
 		all = append(all, w)
 	}
@@ -99,7 +99,7 @@ func TestEachFeatureDoesTheSameExported(t *testing.T) {
 		`"metadata":{"labels":{"old/a":"b"},"finalizers":["corp.example/hold"]}}`)
 	var all []*twins
 	for text := range strings.SplitSeq(rig.Read(t, "test/oracle/testdata/export.yaml"), "\n---\n") {
-		w, err := newTwins(t, "apiVersion: graft.sh/v1\nkind: Policy\n"+text)
+		w, err := exportTwins(t, "apiVersion: graft.sh/v1\nkind: Policy\n"+text)
 		if err != nil {
 			t.Errorf("%v\n%s", err, text)
 			continue
@@ -122,7 +122,7 @@ func TestADrawnRuleDoesTheSameExported(t *testing.T) {
 	addCorpus(t, kinds)
 	var all []*twins
 	reasons, reason := map[string]int{}, regexp.MustCompile(`rule "\w+": (\w+ ){2,3}`)
-	for n := range uint64(*exports) { //nolint:gosec // it is positive
+	for n := range uint64(*twinCases) { //nolint:gosec // it is positive
 		w, err := drawTwins(t, kinds, rand.New(rand.NewPCG(*seed+n, 0)))
 		switch {
 		case err == nil:
@@ -134,18 +134,12 @@ func TestADrawnRuleDoesTheSameExported(t *testing.T) {
 			reasons[words]++
 		}
 	}
-	var sum tally
-	for batch := range slices.Chunk(all, 50) {
-		t.Run("", func(t *testing.T) {
-			one := compare(t, batch)
-			sum = tally{sum.requests + one.requests, sum.changed + one.changed, sum.refused + one.refused}
-		})
-	}
-	t.Logf("%d of %d cases can be exported: %+v", len(all), *exports, sum)
+	sum := compareInBatches(t, all)
+	t.Logf("%d of %d cases can be exported: %+v", len(all), *twinCases, sum)
 	for _, words := range slices.Sorted(maps.Keys(reasons)) {
 		t.Logf("%4d refused: %s...", reasons[words], words)
 	}
-	if *exports >= 40 && (len(all) < *exports/2 || sum.changed < len(all)/3) {
+	if *twinCases >= 40 && (len(all) < *twinCases/2 || sum.changed < len(all)/3) {
 		t.Error("too few cases were exported, or had an effect")
 	}
 }
@@ -155,20 +149,27 @@ func drawTwins(t *testing.T, kinds []*kind, random *rand.Rand) (*twins, error) {
 		kinds = kinds[:1] // of other kinds only the metadata can be exported
 	}
 	c := draw(t, kinds, random)
-	const text = `{"apiVersion":"graft.sh/v1","kind":"Policy","name":"p","match":[{"resources":[%q]%s}],"rules":[%s]%s}`
 	operations, more := pick(random, []string{"", "", `,"operations":["CREATE"]`}), pick(random, []string{"", "", neutralFields})
-	rules := []string{c.rule.JSON()}
-	for count := pick(random, []int{1, 1, 2, 3}); len(rules) < count; {
-		if c.drawRule(random) {
-			c.rule.Set("name", jsontree.Text(fmt.Sprint("r", len(rules))))
-			if _, err := mutate.Load("p.yaml", fmt.Appendf(nil, text, c.kind, "", c.rule.JSON(), "")); err == nil {
-				rules = append(rules, c.rule.JSON())
-			}
-		}
-	}
-	w, err := newTwins(t, fmt.Sprintf(text, c.kind, operations, strings.Join(rules, ","), more))
+	rules := c.drawRules(random, pick(random, []int{1, 1, 2, 3}))
+	w, err := exportTwins(t, fmt.Sprintf(drawnPolicy, c.kind, operations, strings.Join(rules, ","), more))
 	if w.created = []*jsontree.Node{c.written}; c.kind.Resource != "services" {
 		w.lived = w.created
 	}
 	return w, err
+}
+
+const drawnPolicy = `{"apiVersion":"graft.sh/v1","kind":"Policy","name":"p","match":[{"resources":[%q]%s}],"rules":[%s]%s}`
+
+// drawRules returns a case's rule, and more for the same object.
+func (c *trial) drawRules(random *rand.Rand, count int) []string {
+	rules := []string{c.rule.JSON()}
+	for len(rules) < count {
+		if c.drawRule(random) {
+			c.rule.Set("name", jsontree.Text(fmt.Sprint("r", len(rules))))
+			if _, err := mutate.Load("p.yaml", fmt.Appendf(nil, drawnPolicy, c.kind, "", c.rule.JSON(), "")); err == nil {
+				rules = append(rules, c.rule.JSON())
+			}
+		}
+	}
+	return rules
 }

@@ -5,17 +5,17 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"io"
-	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/yaml"
 
 	"graft.sh/graft/internal/cli/export"
@@ -26,33 +26,44 @@ import (
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
+	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/memory"
+	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
+	"graft.sh/graft/internal/serve/webhook"
 	"graft.sh/graft/pkg/mutate"
 )
 
-// Twins are one policy in two namespaces: as a webhook in one, and exported in the other.
+// Twins are some policies in two namespaces. In one each has a webhook entry of its own. In the other they are
+// exported or, if there is no export, share their entries.
 type twins struct {
-	policy              *mutate.Policy
+	policies            []*mutate.Policy
 	id, rules, exported string
 	// created are only created, as dry runs. Each of lived is also updated and deleted.
 	created, lived []*jsontree.Node
 }
 
-var sides = [2]string{"hook", "export"}
+var sides = [2]string{"hook", "twin"}
 
-// newTwins returns an error if the policy cannot be exported.
-func newTwins(t *testing.T, text string) (*twins, error) {
-	w := &twins{id: rand.String(8)}
+func newTwins() *twins { return &twins{id: rand.String(8)} }
+
+// add loads a policy, which then matches only the twins' namespaces.
+func (w *twins) add(t *testing.T, text string) manifest.Source {
 	document := jsontree.Literal(string(rig.Try(yaml.YAMLToJSON([]byte(text))).Must(t)))
-	document.Set("name", jsontree.Text("p"+w.id))
+	document.Set("name", jsontree.Text(fmt.Sprint("p", w.id, len(w.policies))))
 	for _, match := range document.Get("match").Items() {
 		match.Ensure("namespaceSelector", "matchLabels").Set("twins", jsontree.Text(w.id))
 	}
 	source := manifest.Source{File: "p.yaml", Text: []byte(document.JSON())}
-	w.policy = rig.Try(mutate.Load(source.File, source.Text)).Must(t)[0]
-	source.Policy, w.rules = w.policy, document.Get("rules").JSON()
-	var err error
-	w.exported, err = export.Manifests(t.Context(), []manifest.Source{source},
+	source.Policy = rig.Try(mutate.Load(source.File, source.Text)).Must(t)[0]
+	w.policies, w.rules = append(w.policies, source.Policy), w.rules+document.Get("rules").JSON()
+	return source
+}
+
+// exportTwins returns an error if the policy cannot be exported.
+func exportTwins(t *testing.T, text string) (w *twins, err error) {
+	w = newTwins()
+	w.exported, err = export.Manifests(t.Context(), []manifest.Source{w.add(t, text)},
 		export.Options{Version: "v1beta1", Exclude: resource.Exclusions{"hook-" + w.id}, SkipCopies: true})
 	return w, err
 }
@@ -73,57 +84,44 @@ func (w *twins) prepare(t *testing.T) {
 	}
 }
 
-// engine answers as a replica does.
-type engine struct {
-	mutate.Cluster
-	policies map[string]*mutate.Policy
+// replica is what the real webhook needs around it.
+type replica struct {
+	webhook.Policies
+	webhook.Cluster
+	roster *handover.Roster
 }
 
-func (engine) Get(ctx context.Context, _ mutate.Resource, _, name string) (string, error) {
+func (r replica) Roster() *handover.Roster        { return r.roster }
+func (r replica) Refresh(context.Context) error   { return nil }
+func (r replica) For(*policy.Spec) mutate.Cluster { return r }
+
+func (replica) Get(ctx context.Context, _ mutate.Resource, _, name string) (string, error) {
 	text, err := cluster.CoreV1().RESTClient().Get().Resource("namespaces").Name(name).SetHeader("Accept", "application/json").DoRaw(ctx)
 	return string(text), err
 }
 
-func (e engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body) // a short one does not parse
-	name, _ := policy.CalledAt(r.URL.Path)
-	request, err := mutate.ParseReview(string(body))
-	var decision mutate.Decision
-	switch {
-	case err != nil:
-	case strings.HasPrefix(r.URL.Path, policy.MutatePath):
-		decision, err = e.policies[name].Mutate(r.Context(), request, e)
-		decision.Warnings = nil // an export loses these
-	case strings.HasPrefix(r.URL.Path, policy.ValidatePath):
-		decision, err = e.policies[name].Validate(r.Context(), request, e)
+func serve(t *testing.T, policies []*mutate.Policy) *httptest.Server {
+	view := handover.View{InForce: map[string]*mutate.Policy{}}
+	for _, p := range policies {
+		view.InForce[p.Name] = p
 	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(decision.AppendReview(nil, request))
+	r := replica{roster: handover.Rules{}.Advance(&handover.Roster{}, view, time.Now())}
+	server := httptest.NewTLSServer(webhook.New(webhook.Options{
+		Policies: r, Cluster: r, Memory: memory.Divide(memory.DefaultLimit), Metrics: webhook.NewMetrics(), Clock: clock.RealClock{},
+	}))
+	t.Cleanup(server.Close)
+	return server
 }
 
-// sentinel refuses an object only once its mutation and its validation are both in force.
-const sentinel = `{apiVersion: graft.sh/v1, kind: Policy, match: [{resources: [configmaps], operations: [CREATE]}],
-  rules: [{name: a, set: {metadata: {labels: {a: b}}}}, {name: b, require: "!has(object.metadata.labels)"}]}`
-
-// install puts all the policies in force, in both ways, until the test ends.
-func install(t *testing.T, all []*twins) {
-	last := rig.Try(newTwins(t, sentinel)).Must(t)
-	e := engine{policies: map[string]*mutate.Policy{}}
+// configurations returns the two that send the requests of one side to a server.
+func configurations(t *testing.T, server *httptest.Server, all []*twins, side int) (manifests []string) {
+	settings := registration.Settings{URL: server.URL, Namespace: "none", Share: side == 1}
 	var specs []*policy.Spec
-	var manifests []string
-	for _, w := range append(slices.Clip(all), last) {
-		w.prepare(t)
-		e.policies[w.policy.Name], specs, manifests = w.policy, append(specs, &w.policy.Spec), append(manifests, w.exported)
-	}
-	server := httptest.NewTLSServer(e)
-	t.Cleanup(server.Close)
-	settings := registration.Settings{URL: server.URL, Namespace: "none"}
-	for _, spec := range specs {
-		settings.Exclude = append(settings.Exclude, "export-"+spec.Name[1:])
+	for _, w := range all {
+		settings.Exclude = append(settings.Exclude, sides[1-side]+"-"+w.id)
+		if side == 0 || w.exported == "" {
+			specs = append(specs, policystore.Specs(w.policies)...)
+		}
 	}
 	for kind, name := range map[webhookconfig.Kind]string{webhookconfig.Mutating: "Mutating", webhookconfig.Validating: "Validating"} {
 		entries := registration.Entries(settings, kind, specs)
@@ -132,8 +130,31 @@ func install(t *testing.T, all []*twins) {
 			entries[i].TimeoutSeconds = new(int32(30))
 		}
 		manifests = append(manifests, fmt.Sprintf(`{"apiVersion":"admissionregistration.k8s.io/v1","kind":"%sWebhookConfiguration",`+
-			`"metadata":{"name":%q},"webhooks":%s}`, name, last.policy.Name, rig.Try(json.Marshal(entries)).Must(t)))
+			`"metadata":{"name":"%s-%s"},"webhooks":%s}`, name, sides[side], all[0].id, rig.Try(json.Marshal(entries)).Must(t)))
 	}
+	return manifests
+}
+
+// sentinel refuses an object only once its mutation and its validation are both in force.
+const sentinel = `{apiVersion: graft.sh/v1, kind: Policy, match: [{resources: [configmaps], operations: [CREATE]}],
+  rules: [{name: a, set: {metadata: {labels: {a: b}}}}, {name: b, require: "!has(object.metadata.labels)"}]}`
+
+// install puts all the policies in force, in both ways, until the test ends.
+func install(t *testing.T, all []*twins) {
+	last := rig.Try(exportTwins(t, sentinel)).Must(t)
+	if all[0].exported == "" {
+		last.exported = ""
+	}
+	all = append(slices.Clip(all), last)
+	var policies []*mutate.Policy
+	var manifests []string
+	for _, w := range all {
+		w.prepare(t)
+		policies, manifests = append(policies, w.policies...), append(manifests, w.exported)
+	}
+	server := serve(t, policies)
+	manifests = slices.Concat(slices.DeleteFunc(manifests, func(text string) bool { return text == "" }),
+		configurations(t, server, all, 0), configurations(t, server, all, 1))
 	for _, object := range cluster.MustApply(t, strings.Join(manifests, "\n---\n")) {
 		t.Cleanup(func() { rig.Must(t, cluster.Objects.Delete(context.Background(), object)) })
 	}
@@ -160,7 +181,7 @@ func compare(t *testing.T, all []*twins) (sum tally) {
 			hook, exported := w.transcript(t, sides[0]), w.transcript(t, sides[1])
 			for at, step := range hook { // the lengths differ only after a step that does
 				if !step.agreesWith(exported[at]) {
-					t.Errorf("%s: the webhook gave\n%s\nand the export\n%s\nobject: %.1500s\nrules: %s", step.what, step.differences(exported[at]),
+					t.Errorf("%s: the webhook gave\n%s\nand its twin\n%s\nobject: %.1500s\nrules: %s", step.what, step.differences(exported[at]),
 						exported[at].differences(step), step.object.JSON(), w.rules)
 					break
 				}
@@ -172,6 +193,17 @@ func compare(t *testing.T, all []*twins) (sum tally) {
 	rig.Must(t, workers.Wait())
 	for _, one := range tallies {
 		sum = tally{sum.requests + one.requests, sum.changed + one.changed, sum.refused + one.refused}
+	}
+	return sum
+}
+
+// compareInBatches keeps the webhook configurations small enough to store.
+func compareInBatches(t *testing.T, all []*twins) (sum tally) {
+	for batch := range slices.Chunk(all, 40) {
+		t.Run("", func(t *testing.T) {
+			one := compare(t, batch)
+			sum = tally{sum.requests + one.requests, sum.changed + one.changed, sum.refused + one.refused}
+		})
 	}
 	return sum
 }
@@ -215,12 +247,12 @@ func (s step) differences(other step) string {
 }
 
 var (
-	varying = regexp.MustCompile(`kube-api-access-\w{5}|[0-9a-f]{8}-[0-9a-f-]{27}|\d{4}-\d\d-\d\dT[\d:]{8}Z|(hook|export)-\w{8}`)
+	varying = regexp.MustCompile(`kube-api-access-\w{5}|[0-9a-f]{8}-[0-9a-f-]{27}|\d{4}-\d\d-\d\dT[\d:]{8}Z|(hook|twin)-\w{8}`)
 	refusal = regexp.MustCompile(`(?s)denied (?:the )?request: (policy .*)`)
-	warning = regexp.MustCompile(`policy "\w+"[^:]*:(?: rule "[^"]*":)?`)
+	warning = regexp.MustCompile(`policy "\w+"(?:,| would refuse this:) rule "([^"]*)":`)
 )
 
-func resultOf(got answer, err error) string {
+func (w *twins) resultOf(got answer, err error) string {
 	switch text := fmt.Sprint(err); {
 	case err == nil:
 	case refusal.MatchString(text):
@@ -238,26 +270,37 @@ func resultOf(got answer, err error) string {
 	if resourceOf(object).Resource == "services" {
 		object = object.Get("metadata") // its addresses are drawn at random
 	}
-	// The webhook gives a warning for each item, and the export one for each rule.
-	var warned []string
-	for _, text := range got.warnings {
-		if start := warning.FindString(text); start != "" && !strings.Contains(text, "skipped: ") && !slices.Contains(warned, start) {
-			warned = append(warned, start)
-		}
+	warned := slices.Sorted(slices.Values(got.warnings)) // validating webhooks are called at the same time
+	if w.exported != "" {
+		warned = w.warningRules(warned)
 	}
 	return varying.ReplaceAllString(object.JSON(), "*") + strings.Join(warned, "")
+}
+
+// warningRules keeps what an export has of some warnings: it gives one for each rule that requires.
+func (w *twins) warningRules(warnings []string) (starts []string) {
+	for _, text := range warnings {
+		found := warning.FindStringSubmatch(text)
+		if found == nil || strings.Contains(text, "skipped: ") || slices.Contains(starts, found[0]) {
+			continue
+		}
+		if rule := jsontree.Literal(w.rules).Find("name", found[1]); rule.Get("require").Exists() {
+			starts = append(starts, found[0])
+		}
+	}
+	return starts
 }
 
 func (w *twins) transcript(t *testing.T, side string) (steps []step) {
 	for _, object := range w.created {
 		got, err := w.at(side, object, "a").try(t, object)
-		created := step{what: "a creation", object: object, result: resultOf(got, err)}
+		created := step{what: "a creation", object: object, result: w.resultOf(got, err)}
 		created.changed = side == sides[0] && err == nil && w.changes(t, object, got)
 		steps = append(steps, created)
 	}
 	for i, object := range w.lived {
 		for _, age := range []string{"old", "new"} {
-			steps = append(steps, live(t, w.at(side, object, fmt.Sprint(age, "-", i)), object)...)
+			steps = append(steps, w.live(t, w.at(side, object, fmt.Sprint(age, "-", i)), object)...)
 		}
 	}
 	return steps
@@ -267,13 +310,13 @@ func (w *twins) transcript(t *testing.T, side string) (steps []step) {
 func (w *twins) changes(t *testing.T, object *jsontree.Node, got answer) bool {
 	control, err := address{resourceOf(object), plain, "a"}.try(t, object)
 	got.warnings, control.warnings = nil, nil
-	return strings.ReplaceAll(resultOf(control, err), plain, "*") != resultOf(got, nil)
+	return strings.ReplaceAll(w.resultOf(control, err), plain, "*") != w.resultOf(got, nil)
 }
 
 // live takes an object through the updates that it may meet.
-func live(t *testing.T, at address, object *jsontree.Node) (steps []step) {
+func (w *twins) live(t *testing.T, at address, object *jsontree.Node) (steps []step) {
 	note := func(what string, got answer, err error) {
-		steps = append(steps, step{what: at.name + ": " + what, object: object, result: resultOf(got, err)})
+		steps = append(steps, step{what: at.name + ": " + what, object: object, result: w.resultOf(got, err)})
 	}
 	patch := func(what, subresource string, body []byte) {
 		request := dryRun(client().Patch(types.StrategicMergePatchType))

@@ -171,7 +171,7 @@ func (m *mutation) tolerate(guard code) code {
 	}
 	writes := m.rule.Action.Writes()
 	switch {
-	case m.writesOnlyMetadata():
+	case m.rule.WritesOnlyMetadata():
 		return yes // it runs only where a failure is a fault
 	case guard == unknown:
 		m.refuse("on an UPDATE of a Pod, Graft skips this rule if an expression fails, and the export cannot tell whether it would; %s",
@@ -193,15 +193,11 @@ func (m *mutation) toleratePolicyWhen(guard code) code {
 	if !m.isUpdate() || guard == yes {
 		return yes
 	}
-	if m.writesOnlyMetadata() {
+	if m.rule.WritesOnlyMetadata() {
 		return m.isMetadataOpen()
 	}
 	m.tolerate(guard) // it refuses one that is unknown
 	return or(m.isMetadataOpen(), guard.unless(guard == unknown))
-}
-
-func (m *mutation) writesOnlyMetadata() bool {
-	return !m.hasEach() && slices.Equal(slices.Compact(slices.Clone(m.rule.Action.Writes())), []string{"metadata"})
 }
 
 const onlyCreate = "give its match operations: [CREATE]"

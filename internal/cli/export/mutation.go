@@ -61,7 +61,7 @@ func (m *mutation) canExport() bool {
 		m.refuse("it changes %s; of subresources, only debug containers can be exported", of)
 	case m.rule.WritesMetadata:
 		m.refuse("it has an each and also writes the object's metadata; make that a rule of its own")
-	case !m.isPod() && !m.writesOnlyMetadata():
+	case !m.isPod() && !m.rule.WritesOnlyMetadata():
 		m.refuse("it changes more of %s than their metadata, which only rules for Pods may", of)
 	case m.rule.EachTemplate, m.rule.EachItem != nil && m.rule.EachItem.First() != "spec":
 		m.refuse("its each is not over a list in the Pod's spec")

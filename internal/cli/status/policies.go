@@ -105,13 +105,14 @@ func (in *inspection) noteDeadlocks(ctx context.Context, c *Check) {
 // checkPaths reports the entries whose path names a policy that is not in force.
 func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 	for _, entry := range in.entries() {
-		name, calls := policy.CalledAt(webhookconfig.Path(entry))
-		switch _, inForce := observed.InForce[name]; {
-		case !calls || inForce || slices.Contains(observed.Pending, name):
-		case in.isStamped():
-			c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
-		default:
-			c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
+		for _, name := range policy.CalledAt(webhookconfig.Path(entry)) {
+			switch _, inForce := observed.InForce[name]; {
+			case inForce || slices.Contains(observed.Pending, name):
+			case in.isStamped():
+				c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
+			default:
+				c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
+			}
 		}
 	}
 }
@@ -130,16 +131,28 @@ func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
 	for _, config := range in.targets {
 		stamp := webhookconfig.ReadStamp(config.Annotations)
 		for _, entry := range config.Slots {
-			for i, match := range spec.Match {
-				if stamp == nil || entry.Name != policy.EntryName(spec.Name, i) {
-					continue
-				}
-				if stamp.Policies != digest || (match.FailsClosed() && !spec.Warn && !webhookconfig.FailsClosed(&entry.Entry)) {
-					return false
-				}
-				missing[config.Kind] = false
+			mustFailClosed, isItsOwn := roleOf(spec, &entry.Entry)
+			if stamp == nil || !isItsOwn {
+				continue
 			}
+			if stamp.Policies != digest || (mustFailClosed && !webhookconfig.FailsClosed(&entry.Entry)) {
+				return false
+			}
+			missing[config.Kind] = false
 		}
 	}
 	return !in.isStamped() || (!missing[target.Mutating] && !missing[target.Validating])
+}
+
+// roleOf reports whether an entry is meant to fail closed, if it is for one of a policy's matches.
+func roleOf(spec *policy.Spec, entry *webhookconfig.Entry) (failsClosed, isItsOwn bool) {
+	if shared, ok := policy.ParseShared(webhookconfig.Path(*entry)); ok {
+		return shared.FailsClosed, slices.Contains(shared.Policies, spec.Name)
+	}
+	for i, match := range spec.Match {
+		if entry.Name == policy.EntryName(spec.Name, i) {
+			return match.FailsClosed() && !spec.Warn, true
+		}
+	}
+	return false, false
 }

@@ -44,7 +44,9 @@ type Spec struct {
 	// The engine fills these in from the rules.
 	RuleNames          []string
 	Mutates, Validates bool
-	Needs              Needs
+	// ChangesBody is set if some rule may change more of an object than its metadata.
+	ChangesBody bool
+	Needs       Needs
 	// Size is an estimate, from above, of the bytes of memory that the compiled policy takes up.
 	Size int
 }

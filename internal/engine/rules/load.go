@@ -135,6 +135,7 @@ func (c *compiler) addRule(source *ruleSource) error {
 		f.fits = append(f.fits, name)
 		c.policy.Rules[name] = append(c.policy.Rules[name], rule)
 		addNeeds(&c.policy.Needs, rule)
+		c.policy.ChangesBody = c.policy.ChangesBody || (!rule.Validates() && !rule.WritesOnlyMetadata())
 	}
 	switch {
 	case f.fits == nil && f.misfits == nil:

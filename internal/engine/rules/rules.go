@@ -8,6 +8,8 @@
 package rules
 
 import (
+	"slices"
+
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
@@ -64,4 +66,10 @@ func (r *Rule) Validates() bool {
 type Action interface {
 	// Writes returns the fields of its target that it may change. Nil means any.
 	Writes() []string
+}
+
+// WritesOnlyMetadata reports whether a rule changes the object's metadata, and nothing else.
+func (r *Rule) WritesOnlyMetadata() bool {
+	hasEach := r.EachContainer || r.EachTemplate || r.EachItem != nil
+	return !hasEach && slices.Equal(slices.Compact(slices.Clone(r.Action.Writes())), []string{"metadata"})
 }

@@ -18,7 +18,8 @@ func Stores(s *shape.Shape, stored, wanted *jsontree.Node) bool {
 	case !stored.Exists():
 		return Drops(s, wanted) || isDefault(s, wanted)
 	case !wanted.Exists():
-		return Drops(s, stored) || isDefault(s, stored) || defaultOf(s) == varies
+		return Drops(s, stored) || isDefault(s, stored) || defaultOf(s) == varies ||
+			s.ID == "Subject.apiGroup" // it follows from the kind
 	case jsontree.Equal(stored, wanted):
 		return true
 	case s.Kind == shape.Quantity:

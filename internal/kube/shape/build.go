@@ -101,6 +101,7 @@ func build(t reflect.Type) *Shape {
 		name := strings.Replace(t.Name(), "EphemeralContainer", "Container", 1)
 		s := &Shape{Kind: Struct, Type: name, Whole: wholeTypes[name], OneOf: oneOf[name], fields: map[string]*Shape{}}
 		s.addFields(t)
+		s.names = s.FieldNames()
 		if name == "Volume" {
 			s.OneOf = build(reflect.TypeFor[corev1.VolumeSource]()).FieldNames()
 		}

@@ -59,6 +59,8 @@ type Shape struct {
 	Format Format
 
 	fields map[string]*Shape
+	// names are those of the fields, sorted, unless some were added later.
+	names []string
 	// custom is set inside a custom resource.
 	custom   *customParts
 	checkKey func(string) []string
@@ -113,7 +115,12 @@ func (s *Shape) Item() *Shape {
 }
 
 // FieldNames returns the names of a Struct's fields, sorted.
-func (s *Shape) FieldNames() []string { return slices.Sorted(maps.Keys(s.fields)) }
+func (s *Shape) FieldNames() []string {
+	if len(s.names) == len(s.fields) {
+		return slices.Clone(s.names)
+	}
+	return slices.Sorted(maps.Keys(s.fields))
+}
 
 // CheckPath returns an error for the first key of a path that cannot exist. It stops checking at a
 // list or a map.

@@ -164,7 +164,10 @@ func (s *search) warnings(name string, own []webhookconfig.Entry) (warnings []st
 		if finding.Configuration != name || i < 0 {
 			continue
 		}
-		if called, _ := policy.CalledAt(webhookconfig.Path(own[i])); !warned[called] {
+		for _, called := range policy.CalledAt(webhookconfig.Path(own[i])) {
+			if warned[called] {
+				continue
+			}
 			warned[called] = true
 			warnings = append(warnings,
 				fmt.Sprintf("policy %q can deadlock with another webhook. %s", called, finding.Evidence),

@@ -228,5 +228,5 @@ func (r *Roster) Former() (policies []*mutate.Policy) {
 func (r *Roster) Complete() bool { return r.complete }
 
 // ValidatingFirst reports whether to write the validating configuration before the
-// mutating one, given how many entries the mutating one has and is to have.
+// mutating one, given how many calls of policies the mutating one has and is to have.
 func ValidatingFirst(stored, wanted int) bool { return wanted < stored }

@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/registration"
 )
 
 var (
@@ -29,16 +31,17 @@ var (
 //
 // A watch may lag without bound. An API server may lag by up to the linger time.
 func TestNoRequestMeetsAnEntryThatAReadyReplicaCannotAnswer(t *testing.T) {
-	var calls, lateCalls int
+	var calls, lateCalls, regroupings int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w := newWorld(t, seed)
 		w.live(5*time.Minute, true)
 		w.live(4*time.Minute, false)
 		w.expectSettled()
-		calls, lateCalls = calls+w.calls, lateCalls+w.lateCalls
+		calls, lateCalls, regroupings = calls+w.calls, lateCalls+w.lateCalls, regroupings+w.regroupings
 	}
-	t.Logf("%d calls, %d of them for a deleted policy that the replica never had in force", calls, lateCalls)
-	if lateCalls == 0 {
+	t.Logf("%d calls, %d of them for a deleted policy that the replica never had in force; %d writes of shared entries",
+		calls, lateCalls, regroupings)
+	if lateCalls == 0 || regroupings == 0 {
 		t.Error("the simulation never reached the case that it is for")
 	}
 }
@@ -56,18 +59,26 @@ type world struct {
 
 	files map[string]File // by ConfigMap
 	state savedState
-	// entries has every set of called policies that there has been, the present one last.
+	// entries has every set of entries that there has been, the present one last.
 	entries []registered
 	// These count the writes of each.
 	filesVersion, stateVersion int
 
-	replicas         []*simulatedReplica
-	calls, lateCalls int
+	replicas                      []*simulatedReplica
+	calls, lateCalls, regroupings int
 }
 
 type registered struct {
-	at       time.Time
-	policies []string
+	at    time.Time
+	paths []string
+}
+
+// policies returns those that the entries call, in order.
+func (r registered) policies() (names []string) {
+	for _, path := range r.paths {
+		names = append(names, policy.CalledAt(path)...)
+	}
+	return names
 }
 
 func newWorld(t *testing.T, seed int) *world {
@@ -113,7 +124,9 @@ func (w *world) changeAPolicy() {
 	if w.chance(0.3) {
 		lookups = "lookups: [configmaps]\n"
 	}
-	text := fmt.Sprintf("apiVersion: graft.sh/v1\nkind: Policy\nname: %s\nmatch: [{resources: [pods]}]\n%srules: [{name: v%d, set: {}}]\n", name, lookups, w.serial)
+	failure := []string{"Fail", "Fail", "Ignore"}[w.random.IntN(3)] // this decides which share an entry
+	text := fmt.Sprintf("apiVersion: graft.sh/v1\nkind: Policy\nname: %s\nmatch: [{resources: [pods], failurePolicy: %s}]\n"+
+		"%srules: [{name: v%d, set: {}}]\n", name, failure, lookups, w.serial)
 	switch old, exists := w.files[configMap]; {
 	case exists && w.chance(0.4):
 		delete(w.files, configMap)
@@ -133,7 +146,7 @@ func (w *world) list() (files []File) {
 	return files
 }
 
-func (w *world) called() []string { return w.entries[len(w.entries)-1].policies }
+func (w *world) called() []string { return w.entries[len(w.entries)-1].policies() }
 
 // call is a request from an API server that may lag, as the handler deals with it.
 func (w *world) call() {
@@ -142,7 +155,7 @@ func (w *world) call() {
 		seen--
 	}
 	r := w.replicas[w.random.IntN(len(w.replicas))]
-	for _, name := range w.entries[seen].policies {
+	for _, name := range w.entries[seen].policies() {
 		if !r.ready {
 			return
 		}
@@ -310,11 +323,21 @@ func (r *simulatedReplica) register(pause func() bool) bool {
 	if !pause() || !r.refresh(pause) || !r.last.roster.Complete() {
 		return false
 	}
-	if wanted := slices.Sorted(maps.Keys(r.last.InForce)); !slices.Equal(wanted, r.noted.Policies) {
+	var wanted registered
+	for _, entry := range registration.Entries(registration.Settings{Share: true}, webhookconfig.Mutating, Specs(r.last.Policies())) {
+		wanted.paths = append(wanted.paths, webhookconfig.Path(entry))
+	}
+	if inForce := slices.Sorted(maps.Keys(r.last.InForce)); !slices.Equal(wanted.policies(), inForce) {
+		w.t.Fatalf("seed %d: %v are in force, and the entries would be %v", w.seed, inForce, wanted.paths)
+	}
+	if !slices.Equal(wanted.paths, w.entries[version-1].paths) {
 		if !pause() || len(w.entries) != version || w.now.Sub(r.noted.ReadAt) > testRules.Write {
 			return false
 		}
-		w.entries = append(w.entries, registered{w.now, wanted})
+		w.entries = append(w.entries, registered{w.now, wanted.paths})
+		if len(wanted.paths) < len(wanted.policies()) {
+			w.regroupings++
+		}
 	}
 	r.ready = true
 	return true

@@ -25,6 +25,8 @@ type Settings struct {
 	Exclude resource.Exclusions
 	// AdmitNodeCritical lets the Pods that a node needs be created while no replica answers.
 	AdmitNodeCritical bool
+	// Share lets policies that match the same requests share an entry.
+	Share bool
 }
 
 // Entries returns the entries of one configuration, each with its own
@@ -34,8 +36,11 @@ func Entries(s Settings, kind webhookconfig.Kind, policies []*policy.Spec) []web
 	if kind == webhookconfig.Validating {
 		entries = s.ownEntries()
 	}
-	entries = append(entries, s.policyEntries(kind, policies)...)
-	return append(entries, s.nodeCriticalEntries(kind, policies)...)
+	ofPolicies := s.policyEntries(kind, policies)
+	if s.Share {
+		ofPolicies = s.share(kind, ofPolicies, policies)
+	}
+	return append(append(entries, ofPolicies...), s.nodeCriticalEntries(kind, policies)...)
 }
 
 func (s Settings) policyEntries(kind webhookconfig.Kind, policies []*policy.Spec) (entries []webhookconfig.Entry) {
@@ -121,7 +126,7 @@ func (s Settings) policyEntry(name, path string, match policy.Match) webhookconf
 		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: names})
 	// A selector cannot say "starts with". The API server evaluates this itself,
 	// so it holds while Graft is down. That costs it a conversion of each object.
-	if len(prefixes) > 0 && !s.namesOnlyOthers(match.NamespaceSelector) {
+	if len(prefixes) > 0 && !s.namesOnlyOthers(match.NamespaceSelector) && !isAllClusterWide(match.Targets) {
 		var tests []string
 		for _, prefix := range prefixes {
 			tests = append(tests, "request.namespace.startsWith('"+prefix+"')")
@@ -131,6 +136,14 @@ func (s Settings) policyEntry(name, path string, match policy.Match) webhookconf
 	}
 	entry.MatchConditions = append(entry.MatchConditions, s.recoveryConditions(&match)...)
 	return entry
+}
+
+// isAllClusterWide reports whether no request for some targets can be about a namespace.
+func isAllClusterWide(targets []policy.Target) bool {
+	return len(targets) > 0 && !slices.ContainsFunc(targets, func(target policy.Target) bool {
+		t, builtin := target.Resource.Builtin()
+		return !builtin || !t.ClusterScoped || resource.Parent(target.Resource) == resource.Namespaces
+	})
 }
 
 // namesOnlyOthers reports whether a selector lists its namespaces, none of them excluded.

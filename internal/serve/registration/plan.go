@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 )
 
 // A plan is what one configuration should hold.
@@ -31,10 +32,7 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 		for _, term := range entry.NamespaceSelector.MatchExpressions {
 			p.terms = append(p.terms, digest(entry.Name, term))
 		}
-		var old *webhookconfig.Entry
-		if at := slices.IndexFunc(config.Entries, func(e webhookconfig.Entry) bool { return e.Name == entry.Name }); at >= 0 {
-			old = &config.Entries[at]
-		}
+		old := predecessor(entry, config.Entries)
 		if old != nil && last != nil {
 			keepForeignTerms(entry, old, last.Terms)
 		}
@@ -43,6 +41,22 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 		}
 	}
 	return p
+}
+
+// predecessor returns the stored entry that a wanted one takes over from, or nil. That has its name or, as
+// policies are regrouped, sends the same requests to one of its policies. One that fails closed counts first.
+func predecessor(entry *webhookconfig.Entry, stored []webhookconfig.Entry) (found *webhookconfig.Entry) {
+	called := policy.CalledAt(webhookconfig.Path(*entry))
+	for i := range stored {
+		old := &stored[i]
+		isRegrouped := slices.ContainsFunc(policy.CalledAt(webhookconfig.Path(*old)), func(name string) bool {
+			return slices.Contains(called, name)
+		}) && (isShared(*old) || isShared(*entry)) && equality.Semantic.DeepEqual(old.Rules, entry.Rules)
+		if (old.Name == entry.Name || isRegrouped) && (found == nil || (webhookconfig.FailsClosed(old) && !webhookconfig.FailsClosed(found))) {
+			found = old
+		}
+	}
+	return found
 }
 
 // holdBack keeps an entry from depending on a Service that may not work yet, and
@@ -55,12 +69,23 @@ func holdBack(entry, old *webhookconfig.Entry) (held bool) {
 		held = true
 	}
 	if old != nil {
-		address := old.ClientConfig
-		address.CABundle = nil
+		address := withPath(old, webhookconfig.Path(*entry))
 		held = held || !equality.Semantic.DeepEqual(entry.ClientConfig, address)
 		entry.ClientConfig = address
 	}
 	return held
+}
+
+// withPath returns an entry's address, with another path and no caBundle.
+func withPath(entry *webhookconfig.Entry, path string) admissionregistrationv1.WebhookClientConfig {
+	address := *entry.ClientConfig.DeepCopy()
+	address.CABundle = nil
+	if address.Service != nil {
+		address.Service.Path = &path
+	} else if address.URL != nil {
+		*address.URL = strings.TrimSuffix(*address.URL, webhookconfig.Path(*entry)) + path
+	}
+	return address
 }
 
 // moves reports whether some entry points elsewhere than the settings say.
@@ -84,7 +109,7 @@ func keepForeignTerms(entry, old *webhookconfig.Entry, ours []string) {
 	terms := &entry.NamespaceSelector.MatchExpressions
 	for _, term := range old.NamespaceSelector.MatchExpressions {
 		same := func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, other) }
-		if !slices.Contains(ours, digest(entry.Name, term)) && !slices.ContainsFunc(*terms, same) {
+		if !slices.Contains(ours, digest(old.Name, term)) && !slices.ContainsFunc(*terms, same) {
 			*terms = append(*terms, term)
 		}
 	}

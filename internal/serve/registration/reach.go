@@ -13,8 +13,8 @@ import (
 )
 
 // Reach says whether the API server can be counted on to get through: to some
-// replica, and to this one.
-type Reach struct{ Some, This bool }
+// replica, to this one, and to those of this rollout alone.
+type Reach struct{ Some, This, Alone bool }
 
 // suffices reports whether entries may depend on Graft. Other replicas vouch only for
 // the address that is registered, so entries that are to move need this one.
@@ -62,18 +62,19 @@ func (r *Route) CheckAlone(pod string) error {
 	return nil
 }
 
-// Open says which ways are open at this moment, given this replica's readiness.
-func (r *Route) Open(ready bool) Reach {
+// Open says which ways are open at this moment, given this replica's Pod and its readiness.
+func (r *Route) Open(pod string, ready bool) Reach {
+	alone := r.CheckAlone(pod) == nil
 	if r.settings.URL != "" {
-		return Reach{This: ready} // a URL has no endpoints
+		return Reach{This: ready, Alone: alone} // a URL has no endpoints
 	}
 	some := r.Endpoints.AnyReady()
-	return Reach{Some: some, This: ready && (some || r.IsExternalName())}
+	return Reach{Some: some, This: ready && (some || r.IsExternalName()), Alone: alone}
 }
 
 // A Streak records since when each way has been open. Service proxies lag, so a way
 // counts only once it has been open for a while. The zero value has none open.
-type Streak struct{ some, this time.Time }
+type Streak struct{ some, this, alone time.Time }
 
 // Extend returns the streak after another look.
 func (s Streak) Extend(open Reach, now time.Time) Streak {
@@ -83,11 +84,11 @@ func (s Streak) Extend(open Reach, now time.Time) Streak {
 		}
 		return cmp.Or(start, now)
 	}
-	return Streak{since(s.some, open.Some), since(s.this, open.This)}
+	return Streak{since(s.some, open.Some), since(s.this, open.This), since(s.alone, open.Alone)}
 }
 
 // Settled returns the ways that have been open for the settle time.
 func (s Streak) Settled(settle time.Duration, now time.Time) Reach {
 	lasted := func(since time.Time) bool { return !since.IsZero() && now.Sub(since) >= settle }
-	return Reach{Some: lasted(s.some), This: lasted(s.this)}
+	return Reach{Some: lasted(s.some), This: lasted(s.this), Alone: lasted(s.alone)}
 }

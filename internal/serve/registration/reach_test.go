@@ -76,7 +76,8 @@ func TestWhichWaysARouteFindsOpen(t *testing.T) {
 			route := NewRoute(cluster, Settings{Namespace: namespace, Service: "s", URL: c.url}, endpoints.Self{})
 			go route.Run(t.Context())
 			rig.Await(t, "the watches", route.Err)
-			if ready, unready := route.Open(true), route.Open(false); ready != c.want || unready != (Reach{Some: c.want.Some}) {
+			c.want.Alone = true // outside a Deployment there is no other rollout
+			if ready, unready := route.Open("", true), route.Open("", false); ready != c.want || unready != (Reach{Some: c.want.Some, Alone: true}) {
 				t.Errorf("a ready replica finds %+v, and an unready one %+v; want %+v", ready, unready, c.want)
 			}
 		})

@@ -92,13 +92,16 @@ type outcome struct {
 	moving bool
 	// awaitsRollout is set if the entries may change once the other rollout has gone.
 	awaitsRollout bool
+	// awaitsSharing is set if policies may share entries once this rollout has been alone for a while.
+	awaitsSharing bool
 	// yieldedAt is the time of the sync, if it left the entries to a newer rollout.
 	yieldedAt time.Time
 }
 
 // due reports whether the time has come to take up what was left.
 func (o outcome) due(reach Reach, now time.Time) bool {
-	return (o.provisional && reach.suffices(o.moving)) || (!o.yieldedAt.IsZero() && now.Sub(o.yieldedAt) > recheck)
+	return (o.provisional && reach.suffices(o.moving)) || (o.awaitsSharing && reach.Alone) ||
+		(!o.yieldedAt.IsZero() && now.Sub(o.yieldedAt) > recheck)
 }
 
 // New returns a Registrar that has yet to be run.

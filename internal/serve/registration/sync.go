@@ -44,11 +44,15 @@ func (r *Registrar) sync(ctx context.Context) error {
 	if settings.AdmitNodeCritical && !hasNodeCriticalEntry(configs) && r.options.OtherRollout != nil && r.options.OtherRollout() {
 		settings.AdmitNodeCritical, r.last.awaitsRollout = false, true
 	}
+	// Nor can they answer a shared entry. That may fail closed, so it also waits for the Service proxies.
+	if settings.Share && !hasSharedEntry(configs) && !r.reach.Load().Alone {
+		settings.Share, r.last.awaitsSharing = false, true
+	}
 	var plans []plan
 	for _, config := range configs {
 		plans = append(plans, newPlan(config, Entries(settings, config.Kind, policies), reachable))
 	}
-	if len(configs) == 2 && handover.ValidatingFirst(len(configs[0].Entries), len(plans[0].entries)) {
+	if len(configs) == 2 && handover.ValidatingFirst(len(callsOf(configs[0].Entries)), len(callsOf(plans[0].entries))) {
 		slices.Reverse(configs)
 		slices.Reverse(plans)
 	}
@@ -66,11 +70,15 @@ func (r *Registrar) sync(ctx context.Context) error {
 // calledBy returns the policies that some entry calls.
 func calledBy(configs []*webhookconfig.Config) (policies []string) {
 	for _, config := range configs {
-		for _, entry := range config.Entries {
-			if name, ok := policy.CalledAt(webhookconfig.Path(entry)); ok {
-				policies = append(policies, name)
-			}
-		}
+		policies = append(policies, callsOf(config.Entries)...)
+	}
+	return policies
+}
+
+// callsOf names a policy once for each entry that calls it.
+func callsOf(entries []webhookconfig.Entry) (policies []string) {
+	for _, entry := range entries {
+		policies = append(policies, policy.CalledAt(webhookconfig.Path(entry))...)
 	}
 	return policies
 }

@@ -61,26 +61,12 @@ func (h *Handler) runGatingPolicies(ctx context.Context, c *call, request *mutat
 
 // forward answers a review as the policy's own entry would have, with the object as it is by now.
 func (h *Handler) forward(ctx context.Context, path, body, object string) (mutate.Decision, error) {
-	start, c := time.Now(), route(path)
 	review, err := jsontree.Parse(body)
 	if err != nil {
 		return mutate.Decision{}, err
 	}
 	review.Get("request").Set("object", jsontree.Literal(object))
-	c.body = review.JSON()
-	request, err := mutate.ParseReview(c.body)
-	if err != nil {
-		return mutate.Decision{}, err
-	}
-	request.Now = h.Clock.Now()
-	decision, err := c.decide(h, ctx, &c, request)
-	h.record(&c, request, &decision, err)
-	result := outcomeOf(&decision)
-	if err != nil {
-		result = fault
-		h.logFault(&c, err, http.StatusOK)
-	}
-	h.Metrics.observe(&c, result, time.Since(start))
+	_, decision, err := h.answerAs(ctx, path, review.JSON())
 	return decision, err
 }
 

@@ -94,9 +94,14 @@ type call struct {
 	body  string
 	// refusesOnFault is set if the entry fails open only for the time that no replica answers.
 	refusesOnFault bool
+	// shared is set if the call is for several policies.
+	shared policy.Shared
 	// decide answers the review.
 	decide func(*Handler, context.Context, *call, *mutate.Request) (mutate.Decision, error)
 }
+
+// isDelegated reports whether the policies that share the call have been asked. Each then counts and logs for itself.
+func (c *call) isDelegated() bool { return c.shared.Policies != nil && c.body != "" }
 
 func route(path string) call {
 	if name, ok := strings.CutPrefix(path, policy.MutatePath); ok {
@@ -107,6 +112,9 @@ func route(path string) call {
 	}
 	if name, ok := strings.CutPrefix(path, policy.WorkloadsPath); ok {
 		return call{webhook: "workloads", name: name, decide: (*Handler).warnOfPods}
+	}
+	if shared, ok := policy.ParseShared(path); ok {
+		return call{webhook: route(shared.Webhook).webhook, shared: shared, decide: (*Handler).decideShared}
 	}
 	switch path {
 	case policy.CheckPath:
@@ -147,16 +155,21 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		result = h.writeFault(w, &c, err)
 	}
-	h.Metrics.observe(&c, result, time.Since(start))
+	if !c.isDelegated() {
+		h.Metrics.observe(&c, result, time.Since(start))
+	}
+}
+
+// recoverInto turns a panic into an error. It must be deferred.
+func (h *Handler) recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		h.Log.Error(fmt.Errorf("%v", cause), "Panic while answering", "stack", string(debug.Stack()))
+		*err = errors.New("an internal error in Graft; its log has the details")
+	}
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outcome, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			h.Log.Error(fmt.Errorf("%v", cause), "Panic while answering", "stack", string(debug.Stack()))
-			err = errors.New("an internal error in Graft; its log has the details")
-		}
-	}()
+	defer h.recoverInto(&err)
 	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
 	switch {
 	case c.webhook == "":
@@ -178,14 +191,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 		return "", err
 	}
 	defer release()
-	c.body = body
-	request, err := mutate.ParseReview(body)
-	if err != nil {
-		return "", statusError{http.StatusBadRequest, err}
-	}
-	request.Now = h.Clock.Now()
-	decision, err := c.decide(h, ctx, c, request)
-	h.record(c, request, &decision, err)
+	request, decision, err := h.answer(ctx, c, body)
 	if err != nil {
 		return "", err
 	}
@@ -193,17 +199,48 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 	return outcomeOf(&decision), nil
 }
 
-// timeLeft returns how long a request may take. The API server rounds its own
-// time up, and a fault that names the cause is worth more than its timeout.
+func (h *Handler) answer(ctx context.Context, c *call, body string) (request *mutate.Request, decision mutate.Decision, err error) {
+	defer h.recoverInto(&err)
+	if request, err = mutate.ParseReview(body); err != nil {
+		return nil, decision, statusError{http.StatusBadRequest, err}
+	}
+	c.body, request.Now = body, h.Clock.Now()
+	decision, err = c.decide(h, ctx, c, request)
+	if !c.isDelegated() {
+		h.record(c, request, &decision, err)
+	}
+	return request, decision, err
+}
+
+// answerAs answers, counts and logs a review as if it had been sent to one policy's own path.
+func (h *Handler) answerAs(ctx context.Context, path, body string) (*mutate.Request, mutate.Decision, error) {
+	start, c := time.Now(), route(path)
+	request, decision, err := h.answer(ctx, &c, body)
+	result := outcomeOf(&decision)
+	if err != nil {
+		result = fault
+		h.logFault(&c, err, http.StatusOK)
+	}
+	h.Metrics.observe(&c, result, time.Since(start))
+	return request, decision, err
+}
+
+// timeLeft returns how long a request may take.
 func timeLeft(query string) time.Duration {
-	const usual, longest, margin = 10 * time.Second, 30 * time.Second, 500 * time.Millisecond
+	const usual, longest = 10 * time.Second, 30 * time.Second
 	_, value, _ := strings.Cut(query, "timeout=")
 	value, _, _ = strings.Cut(value, "&")
 	timeout, err := time.ParseDuration(value)
 	if err != nil || timeout <= 0 {
 		timeout = usual
 	}
-	timeout = min(timeout, longest)
+	return beforeTimeout(min(timeout, longest))
+}
+
+// beforeTimeout leaves a margin. The API server rounds its own time up, and a fault that names the cause is
+// worth more than its timeout.
+func beforeTimeout(timeout time.Duration) time.Duration {
+	const margin = 500 * time.Millisecond
 	return max(timeout-margin, timeout/2)
 }
 
@@ -216,7 +253,9 @@ func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome 
 			result = badRequest
 		}
 	}
-	h.logFault(c, err, status)
+	if !c.isDelegated() {
+		h.logFault(c, err, status)
+	}
 	body, _ := json.Marshal(metav1.Status{ // strings always marshal
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err),

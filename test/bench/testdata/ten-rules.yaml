@@ -1,0 +1,11 @@
+# Each line is a rule. They are measured as one policy, and as ten.
+- {name: r0, set: {metadata: {labels: {injected: yes-please}}}}
+- {name: r1, sidecar: {native: false, container: {name: log-shipper, image: "registry.example/log-shipper:3.1.4"}}}
+- {name: r2, each: containers, default: {env: [{name: CLUSTER_NAME, value: bench}]}}
+- {name: r3, each: containers, default: {resources: {requests: {cpu: 100m, memory: 128Mi}}}}
+- {name: r4, default: {metadata: {labels: {team: unknown}}}}
+- {name: r5, set: {metadata: {annotations: {example.com/namespace: "${request.namespace}"}}}}
+- {name: r6, default: {spec: {imagePullSecrets: [{name: mirror-pull}]}}}
+- {name: r7, default: {spec: {tolerations: [{key: pool, value: shop, effect: NoSchedule}]}}}
+- {name: r8, each: containers, default: {securityContext: {allowPrivilegeEscalation: false}}}
+- {name: r9, images: {registry.example: "registry.lan:5000/example"}}
