@@ -14,6 +14,7 @@ func (n *Node) Set(key string, value *Node) *Node {
 	}
 	kid := n.adopt(value)
 	kid.key = key
+	n.keys |= filterFor(key)
 	if old == nil {
 		n.kids = append(n.kids, kid)
 	} else {
@@ -131,4 +132,9 @@ func Removed(n *Node) bool {
 		}
 	}
 	return false
+}
+
+// OnlyGrew reports whether an object or array still has every child that it was parsed with.
+func OnlyGrew(n *Node) bool {
+	return n != nil && !n.added && (n.extra == nil || len(n.extra.removed) == 0)
 }

@@ -2,7 +2,6 @@ package jsontree
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 )
 
@@ -30,24 +29,6 @@ const (
 	maxLinearSearch = 48
 )
 
-// A document is what the nodes of one tree share.
-type document struct {
-	spans []span
-	free  []Node // unused nodes; allocating them in blocks makes less work for the garbage collector
-	nodes int
-	edits int
-}
-
-func (d *document) newNode() *Node {
-	if len(d.free) == 0 {
-		d.free = make([]Node, min(4+d.nodes, 32))
-	}
-	n := &d.free[0]
-	d.free = d.free[1:]
-	d.nodes++
-	return n
-}
-
 // A Node is one value in a tree.
 type Node struct {
 	doc    *document
@@ -56,6 +37,7 @@ type Node struct {
 	raw    string // its text, out of date once dirty
 	kids   []*Node
 	extra  *extra
+	keys   keyFilter
 	offset int32 // of raw in the document; meaningless if added
 
 	opened  bool // kids is filled in
@@ -71,6 +53,17 @@ type extra struct {
 	byKey   map[string]*Node // for large objects
 }
 
+// A keyFilter has a bit set for each key that an object has had. Rules mostly ask for keys that are
+// absent, and a bit that is not set says so without a search.
+type keyFilter uint64
+
+func filterFor(key string) keyFilter {
+	if key == "" {
+		return 1
+	}
+	return 1 << ((len(key)*5 + int(key[0]) + int(key[len(key)-1])*3) % 64)
+}
+
 func (n *Node) extras() *extra {
 	if n.extra == nil {
 		n.extra = &extra{}
@@ -80,7 +73,11 @@ func (n *Node) extras() *extra {
 
 // Parse checks text and returns its root. The tree refers to text.
 func Parse(text string) (*Node, error) {
-	s := scanner{text: text, spans: make([]span, 0, min(len(text)/minSpan, 64))}
+	return parse(text, &document{spans: make([]span, 0, min(len(text)/minSpan, 64))})
+}
+
+func parse(text string, doc *document) (*Node, error) {
+	s := scanner{text: text, spans: doc.spans}
 	start := skipSpace(text, 0)
 	end := s.value(start, 0)
 	if end >= 0 && skipSpace(text, end) < len(text) {
@@ -89,8 +86,9 @@ func Parse(text string) (*Node, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
+	doc.spans = s.spans
 	offset := int32(start) //nolint:gosec // documents are far below 2 GiB
-	return &Node{doc: &document{spans: s.spans}, raw: text[start:end], offset: offset}, nil
+	return &Node{doc: doc, raw: text[start:end], offset: offset}, nil
 }
 
 // Literal returns the tree of text, which must be valid JSON with no white
@@ -233,6 +231,9 @@ func (n *Node) Get(key string) *Node {
 		return nil
 	}
 	kids := n.Children()
+	if n.keys&filterFor(key) == 0 {
+		return nil
+	}
 	if n.extra != nil && n.extra.byKey != nil {
 		return n.extra.byKey[key]
 	}
@@ -284,6 +285,7 @@ func (n *Node) open() {
 		if kind == Object {
 			end := skipString(text, i)
 			kid.key = unquote(text[i:end])
+			n.keys |= filterFor(kid.key)
 			i = skipSpace(text, skipSpace(text, end)+1)
 		}
 		var end int
@@ -298,7 +300,7 @@ func (n *Node) open() {
 		kids = append(kids, kid)
 		i = skipSpace(text, skipSpace(text, end)+1)
 	}
-	n.kids = slices.Clone(kids)
+	n.kids = n.doc.keep(kids)
 	n.indexKeys()
 }
 

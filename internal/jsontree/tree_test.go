@@ -204,3 +204,25 @@ func TestMarksInsideStringsAreNoValues(t *testing.T) {
 		}
 	}
 }
+
+func TestARecycledTreeLeavesNothingToTheNext(t *testing.T) {
+	// The sizes lie on both sides of what a room holds.
+	for round, size := range []int{3, 60, 400, 1, 70, 130, 2} {
+		item := fmt.Sprintf(`{"key%d":[%d]}`, round, size)
+		items := strings.Repeat(item+",", size)
+		tree, err := jsontree.ParseRecyclable(`{"list":[` + items + `0]}`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, kid := range tree.Get("list").Items()[:size] {
+			kid.Append(fmt.Sprint("key", round), jsontree.Literal("1"))
+			kid.Append(fmt.Sprint("key", round), jsontree.Literal("2"))
+		}
+		text, want := tree.JSON(), `{"list":[`+strings.ReplaceAll(items, "]", ",1,2]")+`0]}`
+		jsontree.Recycle(tree)
+		jsontree.Recycle(tree) // a second call must not hand the room out twice
+		if text != want {
+			t.Fatalf("round %d gives %.200s, want %.200s", round, text, want)
+		}
+	}
+}

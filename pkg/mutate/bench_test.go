@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/pkg/mutate"
 )
 
@@ -38,6 +39,7 @@ func BenchmarkReview(b *testing.B) {
 					b.Fatal(decision, err)
 				}
 				decision.AppendReview(nil, request)
+				jsontree.Recycle(request.Object)
 			}
 		})
 	}

@@ -34,7 +34,7 @@ type Request struct {
 
 // ParseReview reads an AdmissionReview of admission.k8s.io/v1.
 func ParseReview(body string) (*Request, error) {
-	review, err := jsontree.Parse(body)
+	review, err := jsontree.ParseRecyclable(body)
 	if err != nil {
 		return nil, err
 	}

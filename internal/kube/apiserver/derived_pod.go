@@ -25,7 +25,7 @@ func dropToken(spec *jsontree.Node) {
 			}
 		}
 	}
-	if !changed(spec, "volumes") {
+	if jsontree.OnlyGrew(spec.Get("volumes")) || !changed(spec, "volumes") {
 		return
 	}
 	for _, container := range pod.Containers(spec) {

@@ -17,11 +17,8 @@ const (
 // Template returns the part of object that has a Pod's metadata and spec: a Pod
 // itself, or a workload's template. It returns nil if there is none.
 func Template(object *jsontree.Node) *jsontree.Node {
-	spec := object.Get("spec")
-	for _, template := range [...]*jsontree.Node{
-		object, spec.Get("template"), spec.At("jobTemplate", "spec", "template"), object.Get("template"),
-	} {
-		if template.At("spec", Regular).Kind() == jsontree.Array {
+	for _, path := range [...][]string{nil, {"spec", "template"}, {"spec", "jobTemplate", "spec", "template"}, {"template"}} {
+		if template := object.At(path...); template.At("spec", Regular).Kind() == jsontree.Array {
 			return template
 		}
 	}

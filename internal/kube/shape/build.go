@@ -20,8 +20,8 @@ import (
 
 // Each shape is built once, when a policy first needs it.
 var (
-	// PodSpec describes the spec of a Pod or a pod template.
-	PodSpec = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodSpec]()) })
+	// PodSpec describes the spec of a Pod.
+	PodSpec = sync.OnceValue(func() *Shape { return builtins()[apiresource.Pods]().Field("spec") })
 
 	// PodTemplate describes a pod template.
 	PodTemplate = sync.OnceValue(func() *Shape { return build(reflect.TypeFor[corev1.PodTemplateSpec]()) })

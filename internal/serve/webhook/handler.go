@@ -7,6 +7,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
@@ -196,7 +198,15 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 		return "", err
 	}
 	writeJSON(w, http.StatusOK, decision.AppendReview(make([]byte, 0, 384+len(decision.Patch)*4/3), request))
+	recycle(request)
 	return outcomeOf(&decision), nil
+}
+
+// recycle ends the use of a request, which may be nil. Its tree is the largest part of a review's garbage.
+func recycle(request *mutate.Request) {
+	if request != nil {
+		jsontree.Recycle(cmp.Or(request.Object, request.OldObject))
+	}
 }
 
 func (h *Handler) answer(ctx context.Context, c *call, body string) (request *mutate.Request, decision mutate.Decision, err error) {

@@ -41,7 +41,8 @@ func (h *Handler) decideShared(ctx context.Context, c *call, request *mutate.Req
 	// As with separate entries every policy is asked. A denial says more than a fault.
 	var failure error
 	for _, name := range s.entry.Policies {
-		_, _, err := s.ask(ctx, name)
+		asked, _, err := s.ask(ctx, name)
+		recycle(asked)
 		failure = cmp.Or(failure, err)
 	}
 	if s.answer.Denial != "" {
@@ -85,6 +86,7 @@ func (s *sharing) mutateBy(ctx context.Context, name string) (changed bool, _ er
 		return false, nil
 	}
 	request, patch, err := s.ask(ctx, name)
+	defer recycle(request)
 	if patch == nil {
 		return false, err
 	}
@@ -93,11 +95,12 @@ func (s *sharing) mutateBy(ctx context.Context, name string) (changed bool, _ er
 	}
 	s.patches = append(s.patches, patch)
 	apiserver.Settle(request.Resource, request.Object)
-	s.object, s.lastSettled = request.Object, request.Object.Patch()
+	s.lastSettled = request.Object.Patch()
 	if s.lastSettled == nil { // the API server would undo all that the policy did
 		s.lastSettled = []byte("[]")
 	}
-	s.body = s.object.Parent().Parent().JSON()
+	s.body = request.Object.Parent().Parent().JSON()
+	s.object = request.Object.Clone()
 	return true, nil
 }
 
