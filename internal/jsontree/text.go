@@ -8,10 +8,13 @@ import (
 
 // JSON returns the present value as text.
 func (n *Node) JSON() string {
-	if n != nil && !n.dirty {
+	if n == nil {
+		return "null"
+	}
+	if !n.dirty {
 		return n.raw
 	}
-	return string(n.AppendJSON(nil))
+	return string(n.AppendJSON(make([]byte, 0, len(n.raw)*9/8+64)))
 }
 
 // AppendJSON appends the present value to buf.

@@ -49,7 +49,7 @@ func settle(s *shape.Shape, value *jsontree.Node) {
 			}
 		}
 	}
-	if s.Kind == shape.Struct {
+	if s.Kind == shape.Struct && !jsontree.OnlyGrew(value) { // it arrived with its defaults
 		fillOwnConstants(s, value)
 	}
 }

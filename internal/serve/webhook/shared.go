@@ -22,8 +22,8 @@ type sharing struct {
 	// request is the review as it arrived, and body is its text with the changes so far.
 	request *mutate.Request
 	body    string
-	// object is the object in that text.
-	object *jsontree.Node
+	// changed is the request of the last policy that made a change, or nil.
+	changed *mutate.Request
 
 	answer mutate.Decision
 	// patches has a patch for each policy that made a change. Each but the last also has the defaults that
@@ -34,8 +34,9 @@ type sharing struct {
 }
 
 func (h *Handler) decideShared(ctx context.Context, c *call, request *mutate.Request) (mutate.Decision, error) {
-	s := &sharing{Handler: h, entry: c.shared, request: request, body: c.body, object: request.Object}
+	s := &sharing{Handler: h, entry: c.shared, request: request, body: c.body}
 	if s.entry.Webhook == policy.MutatePath {
+		defer func() { recycle(s.changed) }()
 		return s.mutateInTurn(ctx)
 	}
 	// As with separate entries every policy is asked. A denial says more than a fault.
@@ -64,7 +65,7 @@ func (s *sharing) mutateInTurn(ctx context.Context) (mutate.Decision, error) {
 	}
 	// A webhook is called once more if a later one has changed the object. That is best left to the API
 	// server, whose own plugins come first, but it never calls again for an entry's own change.
-	if lastChange > 0 && !apiserver.WillReinvoke(s.request.Resource, s.request.Operation, s.object) {
+	if lastChange > 0 && !apiserver.WillReinvoke(s.request.Resource, s.request.Operation, s.changed.Object) {
 		changedAgain := false
 		for i, name := range s.entry.Policies {
 			if i >= lastChange && !changedAgain {
@@ -86,8 +87,8 @@ func (s *sharing) mutateBy(ctx context.Context, name string) (changed bool, _ er
 		return false, nil
 	}
 	request, patch, err := s.ask(ctx, name)
-	defer recycle(request)
 	if patch == nil {
+		recycle(request)
 		return false, err
 	}
 	if s.lastSettled != nil {
@@ -100,17 +101,19 @@ func (s *sharing) mutateBy(ctx context.Context, name string) (changed bool, _ er
 		s.lastSettled = []byte("[]")
 	}
 	s.body = request.Object.Parent().Parent().JSON()
-	s.object = request.Object.Clone()
+	recycle(s.changed)
+	s.changed = request
 	return true, nil
 }
 
 // stillMatches is false if an earlier policy has changed the labels that a policy selects by.
 func (s *sharing) stillMatches(name string) bool {
 	p, _ := s.Policies.Roster().Answer(handover.Call{Policy: name})
-	if p == nil || jsontree.Equal(s.object.At("metadata", "labels"), s.request.Object.At("metadata", "labels")) {
+	if p == nil || s.changed == nil || !slices.ContainsFunc(p.Match, s.selectsByLabels) ||
+		jsontree.Equal(s.changed.Object.At("metadata", "labels"), s.request.Object.At("metadata", "labels")) {
 		return true
 	}
-	labels, request := pod.Labels(s.object), s.request
+	labels, request := pod.Labels(s.changed.Object), s.request
 	covering := slices.DeleteFunc(slices.Clone(p.Match), func(m policy.Match) bool { return !m.Covers(request.Resource, request.Operation) })
 	return len(covering) == 0 || slices.ContainsFunc(covering, func(m policy.Match) bool {
 		if resource.Parent(request.Resource) == resource.Namespaces && !apiserver.Selects(&m.NamespaceSelector, labels) {
@@ -119,6 +122,11 @@ func (s *sharing) stillMatches(name string) bool {
 		return apiserver.Selects(&m.ObjectSelector, labels) ||
 			(request.OldObject.Exists() && apiserver.Selects(&m.ObjectSelector, pod.Labels(request.OldObject)))
 	})
+}
+
+func (s *sharing) selectsByLabels(m policy.Match) bool {
+	hasSelector := len(m.ObjectSelector.MatchLabels)+len(m.ObjectSelector.MatchExpressions) > 0
+	return hasSelector || resource.Parent(s.request.Resource) == resource.Namespaces
 }
 
 // ask runs one policy on the object as it is by now, and adds all but its patch to the answer. A fault is an
