@@ -179,7 +179,7 @@ func (n *Node) Parent() *Node {
 func (n *Node) Added() bool { return n != nil && n.added }
 
 // Edited reports whether n is new, or an edit has changed something in it.
-func (n *Node) Edited() bool { return n != nil && (n.added || n.dirty) }
+func Edited(n *Node) bool { return n != nil && (n.added || n.dirty) }
 
 // Str returns the value of a string, or "" for any other kind.
 func (n *Node) Str() string {

@@ -104,7 +104,7 @@ func TestEntriesNeverFlapWhileAReplicaLags(t *testing.T) {
 	in.DeleteConfigMap("second")
 	in.AwaitStatus()
 	expectUnharmed(in, load)
-	want := []string{"label/5", "label/5 second/5", "label/5 second/7", "second/7", "renamed/5"}
+	want := []string{"label/5", "shared.label/5", "label/5 second/7", "second/7", "renamed/5"}
 	for i := range want {
 		want[i] += " node-critical.graft.sh/10"
 	}

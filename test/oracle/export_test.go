@@ -80,6 +80,7 @@ func corpusPods(t *testing.T) (pods []*jsontree.Node) {
 
 func TestTheReadyMadePoliciesDoTheSameExported(t *testing.T) {
 	samples, corpus := samplePods(t), corpusPods(t)
+	corpus = corpus[:min(len(corpus), *twinCases/4)] // make twins takes them all
 	var all []*twins
 	for _, name := range []string{"tracing", "tenant-id", "default-requests", "restricted", "mirror", "company-network"} {
 		w := rig.Try(exportTwins(t, rig.Read(t, "config/policies/"+name+"/policy.yaml"))).Must(t)

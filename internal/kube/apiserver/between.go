@@ -20,7 +20,7 @@ func Settle(of resource.Name, object *jsontree.Node) {
 		return
 	}
 	settle(shape.Of(of), object)
-	if slices.ContainsFunc(object.Children(), func(kid *jsontree.Node) bool { return kid.Key() != "metadata" && kid.Edited() }) ||
+	if slices.ContainsFunc(object.Children(), func(kid *jsontree.Node) bool { return kid.Key() != "metadata" && jsontree.Edited(kid) }) ||
 		of == resource.Namespaces {
 		fillDependents(of, object)
 	}
@@ -31,7 +31,7 @@ func settle(s *shape.Shape, value *jsontree.Node) {
 		return
 	}
 	for _, kid := range slices.Clone(value.Children()) {
-		if !kid.Edited() {
+		if !jsontree.Edited(kid) {
 			continue
 		}
 		inner := s.Elem

@@ -21,7 +21,7 @@ func (w Write) Rederive() (warnings []string) {
 	spec := pod.Spec(w.Object)
 	syncAccount(spec)
 	switch {
-	case w.Resource == resource.Pods && !spec.Edited(): // nothing follows from a Pod's metadata
+	case w.Resource == resource.Pods && !jsontree.Edited(spec): // nothing follows from a Pod's metadata
 	case w.Resource == resource.Pods && w.Operation == Create:
 		if changed(spec, "serviceAccountName") && !spec.Get("serviceAccountName").Exists() {
 			// The server would fill it in, but the rule would remove it again on the second pass.
