@@ -63,10 +63,10 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 	}
 	in.checkPaths(c, observed)
 	in.noteDeadlocks(ctx, c)
-	in.noteExports(ctx, c, observed)
 	if len(c.Details) == 0 {
 		c.notef("none")
 	}
+	in.noteExports(ctx, c, observed)
 	return nil
 }
 
