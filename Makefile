@@ -14,6 +14,8 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 # Under the race detector these take minutes, and run no concurrent code that the other tests do not.
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
+# These would take make test past six minutes, and are left to make test-long.
+LONG = TwentyRestarts|CertificatesExpireManyTimes|FaultsFasterThan|EachFeatureDoesTheSame|ADrawnRuleDoesTheSame|InRealTime
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test facts differential twins test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
@@ -30,7 +32,7 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 # Simulations and measurements of memory are left out of the first command, and run in the second.
 test: ## Run the unit and integration tests
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./examples/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip InRealTime ./test/integration ./test/oracle ./pkg/certs ./pkg/mutate ./internal/serve/policystore
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip '$(LONG)' ./test/integration ./test/oracle ./pkg/certs ./pkg/mutate ./internal/serve/policystore
 
 facts: ## Ask a real API server anew which fields it fills in, and which cannot change
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update
@@ -41,9 +43,10 @@ differential: ## Judge CASES (50000) random rules by a real API server, from the
 twins: ## Have a real API server run CASES (2000) random policies exported, and in shared entries
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run DoTheSame\|DoesTheSame -twins $(or $(CASES),2000) -seed $(or $(SEED),1)
 
-test-long: ## Run the integration tests under the race detector, and those that wait for real clocks
+test-long: ## Run the integration tests under the race detector, and the tests that take long
 	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip 'InRealTime|$(HEAVY)' ./test/integration
 	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 1 -timeout 30m -run InRealTime ./test/integration
+	$(CONTROL_PLANE) $(GO) test -vet=off -timeout 30m -run '$(LONG)' ./test/oracle
 
 lint: ## Build, vet and lint everything, and compare pkg/ with the last release; needs golangci-lint
 	$(GO) build ./...
