@@ -13,11 +13,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -113,8 +116,9 @@ func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
 	options.Server.MaxConnections = options.Memory.Connections
 	r := &replica{Options: options, server: health.NewServer(options.Server), tasks: map[string]func(context.Context){}}
 	r.manager, err = manager.New(config, manager.Options{
-		WebhookServer: r.server,
-		Metrics:       metricsserver.Options{BindAddress: "0"}, // it has no bound on connections; see serveMetrics
+		WebhookServer:  r.server,
+		MapperProvider: mapOnlySecrets,
+		Metrics:        metricsserver.Options{BindAddress: "0"}, // it has no bound on connections; see serveMetrics
 	})
 	if err != nil {
 		return nil, err
@@ -123,6 +127,14 @@ func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
 	r.collectors = append(r.collectors, r.server.Collector())
 	r.client, err = kubernetes.NewForConfigAndClient(config, r.manager.GetHTTPClient())
 	return r, err
+}
+
+// mapOnlySecrets serves cert-controller, the one user of the manager's mapper. The usual mapper would fetch and keep
+// every kind that the cluster has.
+func mapOnlySecrets(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
+	return mapper, nil
 }
 
 func (r *replica) addCertificates() (*certs.Keeper, error) {
