@@ -70,7 +70,8 @@ func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
 	cluster.EnsureNamespace(t, "ready-made", map[string]string{"tier": "production", "tenant": "acme", "company-network": "true"})
 
 	didAllTen := func(pod string) error {
-		return cmp.Or(didTheJob(pod), rig.ExpectText(pod, "mirror-pull", "allowPrivilegeEscalation", "registry.lan:5000/example/log-shipper"))
+		return cmp.Or(didTheJob(pod),
+			rig.ExpectText(pod, "mirror-pull", "allowPrivilegeEscalation", "registry.lan:5000/example/log-shipper"))
 	}
 	compare(t, cluster, review, "of one", []*way{
 		{name: "no webhook", namespace: "plain"},

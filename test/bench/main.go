@@ -65,7 +65,7 @@ func oneReview(t rig.T, cluster *rig.Cluster, review string) {
 	t.Logf("%-26s %8s %12s %8s %8s %10s", "", "CPU, µs", "of textbook", "p50, µs", "p99, µs", "peak, MiB")
 	for _, target := range targets {
 		cpu := percentile(target.cpu, 50)
-		t.Logf("%-26s %8d %12.3f %8d %8d %10.0f", target.name, cpu.Microseconds(), float64(cpu)/float64(percentile(textbook.cpu, 50)),
+		t.Logf("%-26s %8d %12.3f %8d %8d %10.1f", target.name, cpu.Microseconds(), float64(cpu)/float64(percentile(textbook.cpu, 50)),
 			percentile(target.latencies, 50).Microseconds(), percentile(target.latencies, 99).Microseconds(), peakMiB(t, target.pid))
 	}
 

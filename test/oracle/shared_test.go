@@ -3,6 +3,7 @@ package oracle
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func TestPoliciesThatBuildOnEachOtherDoTheSameSharingAnEntry(t *testing.T) {
 		for rule := range strings.Lines(rules) {
 			w.add(t, "apiVersion: graft.sh/v1\nkind: Policy\n"+match+"\nrules:\n"+rule)
 		}
-		w.created, w.lived = append(samples[:4:4], jsontree.Constant(noToken.JSON())), samples[:1]
+		w.created, w.lived = slices.Concat(samples[:4], []*jsontree.Node{jsontree.Constant(noToken.JSON())}), samples[:1]
 		all = append(all, w)
 	}
 	sum := compare(t, all)

@@ -52,7 +52,8 @@ func predecessor(entry *webhookconfig.Entry, stored []webhookconfig.Entry) (foun
 		isRegrouped := slices.ContainsFunc(policy.CalledAt(webhookconfig.Path(*old)), func(name string) bool {
 			return slices.Contains(called, name)
 		}) && (isShared(*old) || isShared(*entry)) && equality.Semantic.DeepEqual(old.Rules, entry.Rules)
-		if (old.Name == entry.Name || isRegrouped) && (found == nil || (webhookconfig.FailsClosed(old) && !webhookconfig.FailsClosed(found))) {
+		isBetter := found == nil || (webhookconfig.FailsClosed(old) && !webhookconfig.FailsClosed(found))
+		if (old.Name == entry.Name || isRegrouped) && isBetter {
 			found = old
 		}
 	}

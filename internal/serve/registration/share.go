@@ -46,7 +46,8 @@ func (s Settings) share(kind webhookconfig.Kind, entries []webhookconfig.Entry, 
 
 func newGroup(kind webhookconfig.Kind, entry webhookconfig.Entry, policies []*policy.Spec) *group {
 	webhook, name := policy.SplitPath(webhookconfig.Path(entry))
-	g := &group{entry: entry, call: policy.Shared{Webhook: webhook, FailsClosed: webhookconfig.FailsClosed(&entry), Policies: []string{name}}}
+	call := policy.Shared{Webhook: webhook, FailsClosed: webhookconfig.FailsClosed(&entry), Policies: []string{name}}
+	g := &group{entry: entry, call: call}
 	if p := policies[slices.IndexFunc(policies, func(p *policy.Spec) bool { return p.Name == name })]; canShare(kind, p) {
 		entry.Name, entry.ClientConfig = "", admissionregistrationv1.WebhookClientConfig{}
 		g.key = webhook + entry.String()

@@ -114,7 +114,9 @@ func (s *sharing) stillMatches(name string) bool {
 		return true
 	}
 	labels, request := pod.Labels(s.changed.Object), s.request
-	covering := slices.DeleteFunc(slices.Clone(p.Match), func(m policy.Match) bool { return !m.Covers(request.Resource, request.Operation) })
+	covering := slices.DeleteFunc(slices.Clone(p.Match), func(m policy.Match) bool {
+		return !m.Covers(request.Resource, request.Operation)
+	})
 	return len(covering) == 0 || slices.ContainsFunc(covering, func(m policy.Match) bool {
 		if resource.Parent(request.Resource) == resource.Namespaces && !apiserver.Selects(&m.NamespaceSelector, labels) {
 			return false
