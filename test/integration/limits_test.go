@@ -50,10 +50,7 @@ func TestWhatIsTooMuchIsRefusedOrBreaksAlone(t *testing.T) {
 	replica = in.Up(1)[0]
 	rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", in.Workloads, "edited")))
 	awaitLabelValue(in, "edited")
-	rig.Await(t, "the reasons", func() error {
-		_, err := in.CLI("status")
-		return rig.ExpectText(fmt.Sprint(err), append(reasons, "noisy: in force")...)
-	})
+	awaitFailingStatus(in, append(reasons, "noisy: in force")...)
 	awaitEvent(in, reasons...)
 	if got := sumOf(t, `graft_policy_errors{reason="invalid"}`, replica) + sumOf(t, `graft_policy_errors{reason="cannot_run"}`, replica); got != 4 {
 		t.Errorf("the metric counts %v broken files", got)

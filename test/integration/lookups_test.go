@@ -28,8 +28,7 @@ rules: [{name: a, set: {metadata: {annotations: {seen: "saw ${lookup('secret', r
 	const missing = "missing permission to get, list and watch secrets"
 	b.expectWarning(missing)
 	awaitEvent(b.Install, "PolicyBroken", missing)
-	_, err := b.CLI("status")
-	expectError(t, err, missing, "label: in force")
+	awaitFailingStatus(b.Install, missing, "label: in force")
 	b.expect(b.create(""), `metadata: {annotations: null}`)
 
 	grants := b.grant(policy)
@@ -50,7 +49,7 @@ rules: [{name: a, set: {metadata: {annotations: {seen: "saw ${lookup('secret', r
 	second.AwaitUnready(missing)
 	replica.Stop()
 	second.AwaitReady()
-	_, err = b.try(`spec: {hostname: fresh}`)
+	_, err := b.try(`spec: {hostname: fresh}`)
 	expectError(t, err, `rule "a"`, "forbidden")
 	b.AwaitLabel()
 }

@@ -53,8 +53,7 @@ func TestTheLastGoodVersionSurvivesAColdStart(t *testing.T) {
 			awaitLabelValue(in, "yes")
 			in.AwaitClosed("neighbour")
 			awaitEvent(in, "PolicyBroken", "lables")
-			_, err := in.CLI("status")
-			expectError(t, err, "exit status 1", "policy.yaml:9", "label: its last good version is in force")
+			awaitFailingStatus(in, "policy.yaml:9", "label: its last good version is in force")
 			if got := sumOf(t, `graft_policy_errors{reason="invalid"}`, replicas[0]); got != 1 {
 				t.Errorf("the metric counts %v broken files", got)
 			}

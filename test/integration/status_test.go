@@ -44,6 +44,15 @@ func impostor(in *rig.Install, data map[string][]byte) {
 	in.Balancer.Detour.Store(new(server.Listener.Addr().String()))
 }
 
+// awaitFailingStatus waits, since the entries are stamped anew a moment after a policy's Event.
+func awaitFailingStatus(in *rig.Install, parts ...string) {
+	in.T.Helper()
+	rig.Await(in.T, "graft status to fail", func() error {
+		_, err := in.CLI("status")
+		return rig.ExpectText(fmt.Sprint(err), append(parts, "exit status 1")...)
+	})
+}
+
 func TestStatusProvesThePathAndTellsFaultsApart(t *testing.T) {
 	in := install(t)
 	awaitDiagnosis(in, "registration", "Empty")
