@@ -1,6 +1,7 @@
 package caches
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -52,6 +53,10 @@ const budget = 1 << 20
 func newFixture(t *testing.T, api *rig.Cluster) *fixture {
 	f := &fixture{t: t, api: api, namespace: api.Namespace(t, "caches", nil), next: rig.Try(rest.TransportFor(api.Config)).Must(t)}
 	f.Cluster = rig.Try(New(api.Config, &http.Client{Transport: f}, f.namespace, budget)).Must(t)
+	// The caches watch every namespace, so what one test left would fill those of the next.
+	t.Cleanup(func() {
+		rig.Must(t, api.CoreV1().ConfigMaps(f.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
 	return f
 }
 
