@@ -16,6 +16,7 @@ LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDI
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
 # These would take make test past six minutes, and are left to make test-long.
 LONG = TwentyRestarts|CertificatesExpireManyTimes|FaultsFasterThan|EachFeatureDoesTheSame|ADrawnRuleDoesTheSame|InRealTime
+LONG := $(LONG)|RulesFitThePod|NeverAnOldViolation|SetAndRequireComeAndGo|RegroupingPolicies|AWriterThatKeeps|TheFactsAre
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
 .PHONY: help build demo test facts differential twins test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
