@@ -27,6 +27,7 @@ func TestSoak(t *testing.T) {
 	s.awaitDrained()
 	rig.Try(s.CLI("rotate", "--ca")).Must(t) // the first CA may be from before the patch
 	steady := startSteadyReplica(s)
+	warmSteadyReplica(s, namespace)
 	s.AwaitStatus()
 
 	minutes, seed := setting(t, "SOAK_MINUTES", 21), setting(t, "SOAK_SEED", 1)
@@ -78,6 +79,16 @@ func startSteadyReplica(s site) string {
 	rig.Must(s.T, s.Objects.Create(s.T.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.Home, Name: "steady", Labels: model.Labels}, Spec: model.Spec}))
 	s.kubectl("-n", s.Home, "wait", "pod/steady", "--for", "condition=Ready", "--timeout", "3m")
 	return "steady"
+}
+
+// warmSteadyReplica has it check a policy, by leaving the API server no other replica to ask. The first
+// check builds a megabyte of tables, which would pass for a leak if chance put it late in the run.
+func warmSteadyReplica(s site, namespace string) {
+	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "0")
+	rig.Await(s.T, "the other Pods to end", func() error { return rig.Expect(len(s.pods(s.Home, "")) == 1, "some are left") })
+	s.Churn(namespace, 1, 0)
+	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "2")
+	s.awaitRollout()
 }
 
 // expectFlat compares the medians of the second and the last quarter.
