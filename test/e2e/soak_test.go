@@ -91,11 +91,11 @@ func warmSteadyReplica(s site, namespace string) {
 	s.awaitRollout()
 }
 
-// expectFlat compares the medians of the second and the last quarter.
+// expectFlat compares the lowest samples of the second and the last quarter. A leak raises every
+// sample. A fault raises only the next few, with its garbage and the API server's idle connections.
 func expectFlat(t *testing.T, what string, samples []float64) {
 	quarter := max(len(samples)/4, 1)
-	median := func(part []float64) float64 { return slices.Sorted(slices.Values(part))[len(part)/2] }
-	early, late := median(samples[quarter:2*quarter]), median(samples[len(samples)-quarter:])
+	early, late := slices.Min(samples[quarter:2*quarter]), slices.Min(samples[len(samples)-quarter:])
 	t.Logf("%s: %.0f early, %.0f late", what, early, late)
 	if late > early*1.15 {
 		t.Errorf("%s grew", what)
