@@ -107,9 +107,12 @@ func (s site) awaitDrained() {
 	})
 }
 
+// stopEveryReplica waits until the Deployment has no Pod left, not even one that is draining.
 func (s site) stopEveryReplica() {
 	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "0")
-	rig.Await(s.T, "every Pod to end", func() error { return rig.Expect(len(s.pods(s.Home, "")) == 0, "some are left") })
+	rig.Await(s.T, "every Pod to end", func() error {
+		return rig.Expect(len(s.pods(s.Home, "pod-template-hash")) == 0, "some are left")
+	})
 }
 
 func (s site) evictOne() {

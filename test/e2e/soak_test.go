@@ -81,11 +81,10 @@ func startSteadyReplica(s site) string {
 	return "steady"
 }
 
-// warmSteadyReplica has it check a policy, by leaving the API server no other replica to ask. The first
+// warmSteadyReplica applies a policy while the API server has no other replica to ask. A replica's first
 // check builds a megabyte of tables, which would pass for a leak if chance put it late in the run.
 func warmSteadyReplica(s site, namespace string) {
-	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "0")
-	rig.Await(s.T, "the other Pods to end", func() error { return rig.Expect(len(s.pods(s.Home, "")) == 1, "some are left") })
+	s.stopEveryReplica()
 	s.Churn(namespace, 1, 0)
 	s.kubectl("-n", s.Home, "scale", "deployment/graft", "--replicas", "2")
 	s.awaitRollout()
