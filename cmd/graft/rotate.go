@@ -27,7 +27,10 @@ func newRotateCommand() *cobra.Command {
 No admission fails: a new CA is used only after API servers have had time to see it.
 
 Use --now if a key has leaked. It ends trust in every CA so far, at once and for good.
-Requests may fail until each replica and API server has caught up.`,
+Requests may fail until each replica and API server has caught up.
+
+An external Secret is never written. Have its issuer replace the CA first; --now then
+ends trust in the CAs that are no longer in it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cmp.Or(install.complete(), checkTimeout(timeout)); err != nil {
@@ -51,6 +54,11 @@ Requests may fail until each replica and API server has caught up.`,
 			}
 			if err != nil {
 				return failed(err)
+			}
+			if request.Follows {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The CAs that have left Secret %q are revoked. The replicas serve certificate %s.\n",
+					request.Secret, trust.Short(leaf.Fingerprint))
+				return err
 			}
 			next := "The replicas serve it now, unless that CA is still settling."
 			if request.Revoke {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -48,7 +49,43 @@ func TestExternalCertificatesAreFollowedAndNeverWritten(t *testing.T) {
 
 	in.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: leftover, namespace: "+in.Home+"}}")
 	_, err = in.CLI("rotate", "--now", "--secret", "leftover", "--timeout", "1s")
-	expectError(t, err, "exit status 1", "is in use and is not Graft's own")
+	expectError(t, err, "exit status 1", "nothing would fill it again")
+	in.AwaitStatus()
+}
+
+func TestRotateNeverWritesAnExternalSecretThatGraftOnceMade(t *testing.T) {
+	in := install(t, "--ca-grace", "1h")
+	replicas := in.Roll(in.UpLabelling(1), "--external-certs")
+	in.AwaitStatus()
+	own, made := currentCA(in), rig.Try(in.Secret()).Must(t)
+	refuse := func(reason string, flags ...string) {
+		t.Helper()
+		before := rig.Try(in.Secret()).Must(t).ResourceVersion
+		_, err := in.CLI(append([]string{"rotate", "--timeout", "1s"}, flags...)...)
+		expectError(t, err, "exit status 1", reason)
+		rig.Must(t, rig.Expect(rig.Try(in.Secret()).Must(t).ResourceVersion == before, "rotate %v wrote the Secret", flags))
+	}
+	refuse("have its issuer replace it")
+	refuse("have its issuer replace it", "--ca")
+	refuse("is still in Secret", "--now")
+
+	issued := rig.NewCompanyCA(t).Issue(serviceName(in), time.Now().Add(20*time.Hour))
+	in.ReplaceSecret(map[string][]byte{trust.CACertKey: issued[trust.CACertKey]})
+	refuse("is not usable", "--now")
+	root := issued[trust.CACertKey]
+	issued[trust.CACertKey] = slices.Concat(root, made.Data[trust.CACertKey])
+	in.ReplaceSecret(issued)
+	refuse("is still in Secret", "--now")
+
+	issued[trust.CACertKey] = root
+	in.ReplaceSecret(issued)
+	version := rig.Try(in.Secret()).Must(t).ResourceVersion
+	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("rotate", "--now")).Must(t), "are revoked"))
+	rig.Must(t, in.OneCA())
+	if currentCA(in) == own || rig.Try(in.Secret()).Must(t).ResourceVersion != version {
+		t.Error("expected the issuer's Secret as it was")
+	}
+	replicas[0].AwaitReady()
 	in.AwaitStatus()
 }
 

@@ -31,7 +31,8 @@ type Installation struct {
 	// Operator is set if the replicas are another program than Graft. They then have no policies.
 	Operator bool
 	// Mints is set if the replicas are known to write the Secret, whoever made what is in it now.
-	Mints bool
+	// Follows is set if they are known to serve it, and to leave it to its issuer.
+	Mints, Follows bool
 }
 
 // Given says which names the user gave. Find leaves those alone.
@@ -81,7 +82,9 @@ func (in *Installation) adopt(caState string, keeper *state.Keeper, given Given)
 		in.Targets = keeper.Targets
 	}
 	in.Operator = keeper.Program != "graft"
-	in.Mints = !keeper.External && in.Secret == keeper.Secret
+	if in.Secret == keeper.Secret {
+		in.Mints, in.Follows = !keeper.External, keeper.External
+	}
 }
 
 func namesOf(caStates []corev1.ConfigMap) string {

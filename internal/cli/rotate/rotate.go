@@ -1,14 +1,18 @@
 // Package rotate asks the replicas for new certificates.
 //
 // It only takes the old ones out of the Secret. The replicas know the names and
-// lifetimes, and bring the new ones in as they do at any renewal.
+// lifetimes, and bring the new ones in as they do at any renewal. A Secret that no
+// replica would fill again is never written.
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -23,44 +27,64 @@ import (
 // A Request is one rotation.
 type Request struct {
 	installation.Installation
-	// CA replaces the CA too. Revoke also ends all trust in every CA so far.
+	// CA replaces the CA too. Revoke also ends all trust in every CA so far or, if the Secret
+	// is its issuer's, in those that have left it.
 	CA, Revoke bool
 
 	oldLeaf string
 }
 
-// Start asks for the rotation, by emptying the keys of the Secret that are to be replaced.
+// Start asks for the rotation.
 func (r *Request) Start(ctx context.Context) error {
+	switch {
+	case r.Mints:
+		return r.emptySecret(ctx)
+	case r.Follows && r.Revoke:
+		return r.revokeFormerCAs(ctx)
+	case r.Follows:
+		return fmt.Errorf("the certificate in Secret %q is not Graft's own; have its issuer replace it", r.Secret)
+	default:
+		return fmt.Errorf("no replica in %s is known to keep Secret %q, so nothing would fill it again; run graft status",
+			r.Namespace, r.Secret)
+	}
+}
+
+func (r *Request) readSecret(ctx context.Context) (*corev1.Secret, error) {
+	secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(ctx, r.Secret, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading Secret %q in %s: %w", r.Secret, r.Namespace, err)
+	}
+	return secret, nil
+}
+
+// emptySecret empties the keys that are to be replaced.
+func (r *Request) emptySecret(ctx context.Context) error {
 	if err := r.checkRoom(ctx); err != nil {
 		return err
 	}
-	secrets := r.Client.CoreV1().Secrets(r.Namespace)
 	first := true
 	var revoked *trust.Ledger
 	return retry.OnError(retry.DefaultBackoff, loop.LostRace, func() error {
-		secret, err := secrets.Get(ctx, r.Secret, metav1.GetOptions{})
+		secret, err := r.readSecret(ctx)
 		if err != nil {
-			return fmt.Errorf("reading Secret %q in %s: %w", r.Secret, r.Namespace, err)
+			return err
 		}
 		data := trust.StandardKeys(secret.Data)
-		cas := trust.ParseCertificates(data[trust.CACertKey])
-		ours := r.Mints || (len(cas) > 0 && cas[0].Subject.CommonName == trust.CAName && len(data[trust.CAKeyKey]) > 0)
-		if !ours && len(data[trust.CertKey]) > 0 {
-			return fmt.Errorf("the certificate in Secret %q is not Graft's own; "+
-				"with --external-certs, have its issuer replace it", r.Secret)
-		}
 		if leaves := trust.ParseCertificates(data[trust.CertKey]); first && len(leaves) > 0 {
 			r.oldLeaf = trust.Fingerprint(leaves[0])
 		}
 		first = false
 		// Record the revocation before changing the Secret, so that it holds even if this command dies
 		// between the two.
+		cas := trust.ParseBundle(data[trust.CACertKey])
 		if r.Revoke && revoked == nil {
-			if revoked, err = r.revoke(ctx, trust.ParseBundle(data[trust.CACertKey])); err != nil {
+			ledger, err := r.revokeAll(ctx, cas)
+			if err != nil {
 				return err
 			}
+			revoked = ledger
 		}
-		if r.Revoke && (len(cas) == 0 || !revoked.IsRevoked(trust.Fingerprint(cas[0]))) {
+		if r.Revoke && (len(cas) == 0 || !revoked.IsRevoked(cas[0].Fingerprint)) {
 			return nil // a replica has already replaced the revoked CA
 		}
 		keys := []string{trust.CertKey, trust.KeyKey}
@@ -72,7 +96,7 @@ func (r *Request) Start(ctx context.Context) error {
 				secret.Data[key] = []byte{} // a Secret of the TLS type must keep its keys
 			}
 		}
-		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+		_, err = r.Client.CoreV1().Secrets(r.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
 		return err
 	})
 }
@@ -91,39 +115,65 @@ func (r *Request) checkRoom(ctx context.Context) error {
 	return nil
 }
 
-func (r *Request) revoke(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
+func (r *Request) revokeAll(ctx context.Context, inSecret []trust.CA) (*trust.Ledger, error) {
+	return r.editLedger(ctx, func(ledger *trust.Ledger) error {
+		for _, record := range ledger.CAs {
+			ledger.Revoke(record.Fingerprint)
+		}
+		for _, ca := range inSecret {
+			ledger.Revoke(ca.Fingerprint)
+		}
+		return nil
+	})
+}
+
+// revokeFormerCAs ends trust in the CAs that an issuer has taken out of its Secret.
+func (r *Request) revokeFormerCAs(ctx context.Context) error {
+	return retry.OnError(retry.DefaultBackoff, loop.LostRace, func() error {
+		// The Secret is read after the ledger, so a CA that has just come cannot seem to have left.
+		_, err := r.editLedger(ctx, func(ledger *trust.Ledger) error {
+			secret, err := r.readSecret(ctx)
+			if err != nil {
+				return err
+			}
+			pair, err := trust.ParsePair(secret.Data, time.Now())
+			if err != nil {
+				return fmt.Errorf("nothing is revoked while Secret %q is not usable: %w", r.Secret, err)
+			}
+			inSecret := append(trust.ParseBundle(trust.StandardKeys(secret.Data)[trust.CACertKey]), pair.CA)
+			former := slices.DeleteFunc(slices.Clone(ledger.CAs), func(record trust.Record) bool {
+				return slices.ContainsFunc(inSecret, func(ca trust.CA) bool { return ca.Fingerprint == record.Fingerprint })
+			})
+			if len(former) == 0 {
+				return fmt.Errorf("every CA that is trusted is still in Secret %q, which is not Graft's own; "+
+					"have its issuer take out the one that has leaked, and run this again", r.Secret)
+			}
+			for _, record := range former {
+				ledger.Revoke(record.Fingerprint)
+			}
+			return nil
+		})
+		return err
+	})
+}
+
+func (r *Request) editLedger(ctx context.Context, edit func(*trust.Ledger) error) (*trust.Ledger, error) {
 	configMaps := r.Client.CoreV1().ConfigMaps(r.Namespace)
 	configMap, ledger, err := state.ReadLedger(ctx, configMaps, r.CAState)
 	if err != nil {
 		return nil, err
 	}
-	if ledger == nil {
-		ledger = &trust.Ledger{}
-	}
-	for _, record := range ledger.CAs {
-		// Check the ledger as well as the Secret. After a move to external certificates, Graft's old
-		// Secret may still be there while someone else's CA is in use.
-		cas := trust.ParseCertificates([]byte(record.PEM))
-		if !r.Mints && record.ReleasedAt.IsZero() && cas[0].Subject.CommonName != trust.CAName {
-			return nil, fmt.Errorf("CA %s is in use and is not Graft's own, and a revocation is for good; "+
-				"with --external-certs, have its issuer replace it",
-				trust.Short(record.Fingerprint))
-		}
-		ledger.Revoke(record.Fingerprint)
-	}
-	for _, ca := range inSecret {
-		ledger.Revoke(ca.Fingerprint)
-	}
-	if err := state.WriteLedger(ctx, configMaps, configMap, ledger); err != nil {
+	ledger = cmp.Or(ledger, &trust.Ledger{})
+	if err := edit(ledger); err != nil {
 		return nil, err
 	}
-	return ledger, nil
+	return ledger, state.WriteLedger(ctx, configMaps, configMap, ledger)
 }
 
-// Wait returns the new leaf once its CA is in the bundle and no revoked one is.
+// Wait returns the leaf to be served, once its CA is in the bundle and no revoked one is.
 func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(ctx, r.Secret, metav1.GetOptions{})
+		secret, err := r.readSecret(ctx)
 		if err != nil {
 			return false, err
 		}
@@ -145,7 +195,7 @@ func (r *Request) Wait(ctx context.Context) (leaf *trust.Leaf, err error) {
 		if err != nil {
 			return false, err
 		}
-		return len(ledger.CAs) == 1 && !holdsRevokedCA(targets, ledger), nil
+		return ledger.RevokedIn(ledger.Bundle()) == "" && !holdsRevokedCA(targets, ledger), nil
 	})
 	return leaf, err
 }
