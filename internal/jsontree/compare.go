@@ -38,3 +38,9 @@ func Includes(whole, part *Node) bool {
 		return !slices.ContainsFunc(whole.Items(), func(item *Node) bool { return Includes(item, kid) })
 	})
 }
+
+// Overlap reports whether two paths are the same, or one leads through the other.
+func Overlap(a, b []string) bool {
+	shared := min(len(a), len(b))
+	return slices.Equal(a[:shared], b[:shared])
+}

@@ -1,7 +1,6 @@
 package jsontree
 
 import (
-	"slices"
 	"sync"
 )
 
@@ -12,6 +11,8 @@ type document struct {
 	room  *room  // nil unless the tree can be recycled
 	nodes int
 	edits int
+	// filled, if set, collects the members that Set adds.
+	filled *[]*Node
 }
 
 // A room is the memory that the review of an ordinary Pod needs. A larger document allocates the rest.
@@ -24,7 +25,7 @@ type room struct {
 
 var rooms = sync.Pool{New: func() any { return new(room) }}
 
-// ParseRecyclable is like [Parse], for a tree that is soon given to [Recycle].
+// ParseRecyclable is like [Parse], for a tree that is soon given to [Node.Recycle].
 func ParseRecyclable(text string) (*Node, error) {
 	room, _ := rooms.Get().(*room)
 	return parse(text, &document{spans: room.spans[:0], free: room.nodes[:], room: room})
@@ -32,7 +33,7 @@ func ParseRecyclable(text string) (*Node, error) {
 
 // Recycle hands the memory of n's tree to a later one. No node of the tree may be used afterwards, but text
 // that was taken from it stays valid.
-func Recycle(n *Node) {
+func (n *Node) Recycle() {
 	if n == nil || n.doc.room == nil {
 		return
 	}
@@ -58,7 +59,7 @@ func (d *document) newNode() *Node {
 func (d *document) keep(kids []*Node) []*Node {
 	room := d.room
 	if room == nil || room.usedKids+len(kids) >= len(room.kids) {
-		return slices.Clone(kids)
+		return append(make([]*Node, 0, len(kids)+1), kids...)
 	}
 	start := room.usedKids
 	room.usedKids += len(kids) + 1

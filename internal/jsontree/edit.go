@@ -1,6 +1,8 @@
 package jsontree
 
-import "slices"
+import (
+	"slices"
+)
 
 // Edits counts the changes made so far to n's whole document.
 func (n *Node) Edits() int { return n.doc.edits }
@@ -17,6 +19,9 @@ func (n *Node) Set(key string, value *Node) *Node {
 	n.keys |= filterFor(key)
 	if old == nil {
 		n.kids = append(n.kids, kid)
+		if filled := n.doc.filled; filled != nil {
+			*filled = append(*filled, kid)
+		}
 	} else {
 		n.kids[slices.Index(n.kids, old)] = kid
 		n.release(old)
@@ -78,7 +83,7 @@ func (n *Node) adopt(value *Node) *Node {
 	raw := value.JSON()
 	n.touch()
 	kid := n.doc.newNode()
-	*kid = Node{doc: n.doc, parent: n, raw: raw, added: true}
+	*kid = Node{doc: n.doc, parent: n, raw: raw, added: true, isNew: true}
 	return kid
 }
 
@@ -86,55 +91,48 @@ func (n *Node) adopt(value *Node) *Node {
 func (n *Node) release(kid *Node) {
 	kid.removed = true
 	if !kid.added {
-		n.extras().removed = append(n.extras().removed, kid)
+		n.extra.shrunk = true
 	}
 }
 
-// touch is called before each edit of n's children. It saves an array's original items for Patch,
-// counts the edit, and marks n and its ancestors as dirty.
+// touch is called before each edit of n's children. It saves them for Revert and Patch, counts the
+// edit, and marks n and its ancestors.
 func (n *Node) touch() {
 	kids := n.Children()
-	if n.Kind() == Array && !n.added && n.extras().parsed == nil {
-		n.extra.parsed = append([]*Node{}, kids...)
+	if !n.added && n.extras().committed == nil {
+		n.extra.committed = n.doc.keep(kids)
+		if n.extra.parsed == nil {
+			n.extra.parsed = n.extra.committed
+		}
 	}
 	n.doc.edits++
 	for ; n != nil && !n.dirty; n = n.parent {
-		n.dirty = true
+		n.dirty, n.touched = true, true
 	}
 }
 
-// Changed reports whether an object's member has been added, edited or removed since it was
-// parsed. Before is then its value as it was parsed, or nil.
-func Changed(object *Node, key string) (before *Node, changed bool) {
-	if object == nil || (!object.dirty && !object.added) {
-		return nil, false
+// Detach makes n a root, so that its edits do not show in the text of what held it.
+func (n *Node) Detach() *Node {
+	if n != nil {
+		n.parent = nil
 	}
-	kid := object.Get(key)
-	if kid != nil && !kid.added {
-		if !kid.dirty {
-			return nil, false
-		}
-		return Literal(kid.raw), true
-	}
-	if object.extra != nil {
-		if i := slices.IndexFunc(object.extra.removed, func(old *Node) bool { return old.key == key }); i >= 0 {
-			before = Literal(object.extra.removed[i].raw)
-		}
-	}
-	return before, !Equal(before, kid)
+	return n
+}
+
+// Filled runs an edit, and returns the members that it added to objects of n's document, in order.
+func (n *Node) Filled(edit func()) (members []*Node) {
+	n.doc.filled = &members
+	defer func() { n.doc.filled = nil }()
+	edit()
+	return members
 }
 
 // Removed reports whether n, or something that holds it, has been taken out of its tree.
-func Removed(n *Node) bool {
+func (n *Node) Removed() bool {
 	for ; n != nil; n = n.parent {
 		if n.removed {
 			return true
 		}
 	}
 	return false
-}
-
-// OnlyGrew reports whether an object or array still has every child that it was parsed with.
-func OnlyGrew(n *Node) bool {
-	return n != nil && !n.added && (n.extra == nil || len(n.extra.removed) == 0)
 }

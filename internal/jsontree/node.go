@@ -38,19 +38,26 @@ type Node struct {
 	kids   []*Node
 	extra  *extra
 	keys   keyFilter
-	offset int32 // of raw in the document; meaningless if added
+	offset int32 // of its text in the document; meaningless if new
 
 	opened  bool // kids is filled in
-	dirty   bool // it or a descendant was edited
-	added   bool // it, or an ancestor, was put there by an edit
 	removed bool
+	// These two count from the last commit: it or a descendant was edited; it or an ancestor was put there by an edit.
+	dirty, added bool
+	// These say the same, since the text was parsed.
+	touched, isNew bool
 }
 
 // extra holds the fields that few nodes need, which keeps Node small.
 type extra struct {
-	removed []*Node          // parsed children that were removed or replaced
-	parsed  []*Node          // an array's children before the first edit
-	byKey   map[string]*Node // for large objects
+	// parsed are the children as they were parsed, and committed as they were at the last commit.
+	// Each is nil until the first edit of the children after that.
+	parsed, committed []*Node
+	// shrunk is set if one of the committed children has gone.
+	shrunk bool
+	// source is the text as it was parsed, once a commit has replaced that.
+	source string
+	byKey  map[string]*Node // for large objects
 }
 
 // A keyFilter has a bit set for each key that an object has had. Rules mostly ask for keys that are
@@ -124,11 +131,11 @@ func (n *Node) Clone() *Node {
 
 // Snapshot returns n's present value, which later edits of n leave as it is. It must not be edited
 // itself. Unlike a clone, it counts toward the limit of n's document.
-func Snapshot(n *Node) *Node {
+func (n *Node) Snapshot() *Node {
 	if n == nil {
 		return nil
 	}
-	return &Node{doc: n.doc, raw: n.JSON(), offset: n.offset, added: n.added || n.dirty}
+	return &Node{doc: n.doc, raw: n.JSON(), offset: n.offset, isNew: n.isNew || n.touched}
 }
 
 // Err reports whether n's document was too large to read. If so, some values
@@ -175,11 +182,11 @@ func (n *Node) Parent() *Node {
 	return n.parent
 }
 
-// Added reports whether an edit put n in the tree.
+// Added reports whether an edit since the last commit put n in the tree.
 func (n *Node) Added() bool { return n != nil && n.added }
 
-// Edited reports whether n is new, or an edit has changed something in it.
-func Edited(n *Node) bool { return n != nil && (n.added || n.dirty) }
+// Edited reports whether n is added, or an edit since the last commit has changed something in it.
+func (n *Node) Edited() bool { return n != nil && (n.added || n.dirty) }
 
 // Str returns the value of a string, or "" for any other kind.
 func (n *Node) Str() string {
@@ -253,6 +260,14 @@ func (n *Node) At(path ...string) *Node {
 	return n
 }
 
+// Toward is like At, but stops at a value that is no object.
+func (n *Node) Toward(path []string) *Node {
+	for ; len(path) > 0 && n.Kind() == Object; path = path[1:] {
+		n = n.Get(path[0])
+	}
+	return n
+}
+
 // Find returns the first item of an array whose member key is the string value.
 func (n *Node) Find(key, value string) *Node {
 	for _, item := range n.Items() {
@@ -272,7 +287,7 @@ func (n *Node) open() {
 	}
 	var spans []span
 	base := int(n.offset)
-	if !n.added && len(n.raw) >= minSpan {
+	if !n.isNew && len(n.raw) >= minSpan {
 		spans = spansFrom(n.doc.spans, base+1)
 	}
 	var buffer [24]*Node
@@ -281,7 +296,7 @@ func (n *Node) open() {
 		kid := n.doc.newNode()
 		kid.doc = n.doc
 		kid.parent = n
-		kid.added = n.added
+		kid.added, kid.isNew = n.added, n.isNew
 		if kind == Object {
 			end := skipString(text, i)
 			kid.key = unquote(text[i:end])

@@ -8,7 +8,7 @@ import (
 // Patch returns the JSON Patch (RFC 6902) that turns n as parsed into n as it
 // is now, or nil if the two are equal. Paths start at n.
 func (n *Node) Patch() []byte {
-	if n == nil || !n.dirty {
+	if n == nil || !n.touched {
 		return nil
 	}
 	w := patchWriter{out: make([]byte, 0, 1024), path: make([]byte, 0, 96)}
@@ -33,12 +33,20 @@ func (w *patchWriter) walk(n *Node) {
 	}
 }
 
+// lostParsed reports whether one of the children that n was parsed with has gone.
+func (n *Node) lostParsed() bool {
+	return n.extra != nil && slices.ContainsFunc(n.extra.parsed, func(old *Node) bool { return old.removed })
+}
+
 func (w *patchWriter) object(n *Node) {
 	base := len(w.path)
 	var replaced map[string]*Node
-	if n.extra != nil && len(n.extra.removed) > 0 {
-		replaced = make(map[string]*Node, len(n.extra.removed))
-		for _, old := range n.extra.removed {
+	if n.lostParsed() {
+		replaced = map[string]*Node{}
+		for _, old := range n.extra.parsed {
+			if !old.removed {
+				continue
+			}
 			replaced[old.key] = old
 			if n.Get(old.key) == nil {
 				w.enterKey(base, old.key)
@@ -47,16 +55,16 @@ func (w *patchWriter) object(n *Node) {
 		}
 	}
 	for _, kid := range n.kids {
-		if !kid.added && !kid.dirty {
+		if !kid.isNew && !kid.touched {
 			continue
 		}
 		w.enterKey(base, kid.key)
 		switch old := replaced[kid.key]; {
-		case !kid.added:
+		case !kid.isNew:
 			w.walk(kid)
 		case old == nil:
 			w.write("add", kid)
-		case !Equal(Literal(old.raw), kid):
+		case !Equal(old.AsParsed(), kid):
 			w.write("replace", kid)
 		}
 	}
@@ -65,8 +73,8 @@ func (w *patchWriter) object(n *Node) {
 
 func (w *patchWriter) array(n *Node) {
 	base := len(w.path)
-	if n.extra != nil && len(n.extra.removed) > 0 {
-		if Equal(Literal(n.raw), n) {
+	if n.lostParsed() {
+		if Equal(n.AsParsed(), n) {
 			return
 		}
 		// From the end, so that each index still means what it did when parsed.
@@ -80,10 +88,10 @@ func (w *patchWriter) array(n *Node) {
 	// From the start, so that everything before index i is already in place.
 	for i, kid := range n.kids {
 		switch {
-		case kid.added:
+		case kid.isNew:
 			w.enterIndex(base, i)
 			w.write("add", kid)
-		case kid.dirty:
+		case kid.touched:
 			w.enterIndex(base, i)
 			w.walk(kid)
 		}

@@ -18,13 +18,17 @@ func (n *Node) JSON() string {
 }
 
 // AppendJSON appends the present value to buf.
-func (n *Node) AppendJSON(buf []byte) []byte {
+func (n *Node) AppendJSON(buf []byte) []byte { return n.appendJSON(buf, nil) }
+
+// appendJSON tells wrote, if that is set, where the text of each dirty node is.
+func (n *Node) appendJSON(buf []byte, wrote func(dirty *Node, start, end int)) []byte {
 	if n == nil {
 		return append(buf, "null"...)
 	}
 	if !n.dirty {
 		return append(buf, n.raw...)
 	}
+	start := len(buf)
 	buf = append(buf, n.raw[0])
 	for i, kid := range n.kids {
 		if i > 0 {
@@ -33,9 +37,13 @@ func (n *Node) AppendJSON(buf []byte) []byte {
 		if n.Kind() == Object {
 			buf = append(AppendQuoted(buf, kid.key), ':')
 		}
-		buf = kid.AppendJSON(buf)
+		buf = kid.appendJSON(buf, wrote)
 	}
-	return append(buf, n.raw[len(n.raw)-1])
+	buf = append(buf, n.raw[len(n.raw)-1])
+	if wrote != nil {
+		wrote(n, start, len(buf))
+	}
+	return buf
 }
 
 // AppendQuoted appends s to buf as a JSON string.

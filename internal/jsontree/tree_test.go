@@ -168,18 +168,9 @@ func TestPatchReproducesTheEdits(t *testing.T) {
 		for range 1 + random.IntN(12) {
 			randomEdit(random, root)
 		}
-		patched := []byte(text)
-		if root.Patch() != nil {
-			patch, err := jsonpatch.DecodePatch(root.Patch())
-			if err == nil {
-				patched, err = patch.Apply(patched)
-			}
-			if err != nil {
-				t.Fatalf("seed %d: %s on %s: %v", seed, root.Patch(), text, err)
-			}
-		}
+		patched := applyPatch(t, root, text)
 		want := read(root)
-		if !reflect.DeepEqual(decode(t, string(patched)), want) || !reflect.DeepEqual(decode(t, root.JSON()), want) {
+		if !reflect.DeepEqual(decode(t, patched), want) || !reflect.DeepEqual(decode(t, root.JSON()), want) {
 			t.Fatalf("seed %d: %s on %s gave %s, want %s", seed, root.Patch(), text, patched, root.JSON())
 		}
 	}
@@ -219,10 +210,61 @@ func TestARecycledTreeLeavesNothingToTheNext(t *testing.T) {
 			kid.Append(fmt.Sprint("key", round), jsontree.Literal("2"))
 		}
 		text, want := tree.JSON(), `{"list":[`+strings.ReplaceAll(items, "]", ",1,2]")+`0]}`
-		jsontree.Recycle(tree)
-		jsontree.Recycle(tree) // a second call must not hand the room out twice
+		tree.Recycle()
+		tree.Recycle() // a second call must not hand the room out twice
 		if text != want {
 			t.Fatalf("round %d gives %.200s, want %.200s", round, text, want)
 		}
 	}
+}
+
+func TestRevertGoesBackToTheLastCommitAndAPatchCoversThemAll(t *testing.T) {
+	for seed := range uint64(1500) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		text := `{"root":` + randomJSON(random, 4) + `}`
+		root, err := jsontree.ParseRecyclable(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		committed := decode(t, text)
+		for turn := range 1 + random.IntN(6) {
+			for range random.IntN(6) {
+				randomEdit(random, root)
+			}
+			now := decode(t, root.JSON())
+			if root.Differs() == reflect.DeepEqual(now, committed) || !reflect.DeepEqual(read(root.AsCommitted()), committed) {
+				t.Fatalf("seed %d, turn %d: Differs is %t for %s, after %v", seed, turn, root.Differs(), root.JSON(), committed)
+			}
+			if random.IntN(3) == 0 {
+				root.Revert()
+			} else {
+				root.Commit()
+				committed = now
+			}
+			if root.Edited() || !reflect.DeepEqual(read(root), committed) || !reflect.DeepEqual(decode(t, root.JSON()), committed) {
+				t.Fatalf("seed %d, turn %d: got %s, want %v", seed, turn, root.JSON(), committed)
+			}
+			if patched := applyPatch(t, root, text); !reflect.DeepEqual(decode(t, patched), committed) || root.AsParsed().JSON() != text {
+				t.Fatalf("seed %d, turn %d: %s on %s gave %s, want %s", seed, turn, root.Patch(), text, patched, root.JSON())
+			}
+		}
+		root.Recycle()
+	}
+}
+
+// applyPatch applies a tree's patch to its text, with the API server's own library.
+func applyPatch(t *testing.T, root *jsontree.Node, text string) string {
+	t.Helper()
+	if root.Patch() == nil {
+		return text
+	}
+	patch, err := jsonpatch.DecodePatch(root.Patch())
+	if err != nil {
+		t.Fatal(err)
+	}
+	patched, err := patch.Apply([]byte(text))
+	if err != nil {
+		t.Fatalf("%s on %s: %v", root.Patch(), text, err)
+	}
+	return string(patched)
 }
