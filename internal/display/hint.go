@@ -23,6 +23,11 @@ func Hint(word string, known []string) string {
 	return fmt.Sprintf("; did you mean %q?", best)
 }
 
+// IsSlip reports whether a word differs from another only in case, or in two of five or more letters.
+func IsSlip(word, meant string) bool {
+	return strings.EqualFold(word, meant) || (len(word) >= 5 && len(word) <= len(meant)+2 && distance(word, meant) <= 2)
+}
+
 // distance counts the insertions, deletions and changes that turn a into b.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)

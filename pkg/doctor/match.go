@@ -201,7 +201,11 @@ func (w *webhook) meetsConditions(t resource.Type, req sample) answer {
 }
 
 func objectReads(condition *celtree.MatchCondition) [][]string {
-	return slices.Concat(condition.Reads[celtree.Object], condition.Reads[celtree.OldObject])
+	var paths [][]string
+	for _, read := range slices.Concat(condition.Reads[celtree.Object], condition.Reads[celtree.OldObject]) {
+		paths = append(paths, read.Path)
+	}
+	return paths
 }
 
 func isMetadata(path []string, field string) bool {
@@ -218,7 +222,9 @@ func readsBeyondIdentity(condition *celtree.MatchCondition) bool {
 // reads reports whether a condition reads the name or the namespace, of the object or the request.
 func reads(condition *celtree.MatchCondition, field string) bool {
 	return slices.ContainsFunc(objectReads(condition), func(path []string) bool { return isMetadata(path, field) }) ||
-		slices.ContainsFunc(condition.Reads[celtree.Request], func(path []string) bool { return len(path) == 0 || path[0] == field })
+		slices.ContainsFunc(condition.Reads[celtree.Request], func(read celtree.Read) bool {
+			return len(read.Path) == 0 || read.Path[0] == field
+		})
 }
 
 func (req sample) review(t resource.Type) string {

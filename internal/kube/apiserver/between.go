@@ -2,10 +2,8 @@ package apiserver
 
 import (
 	"slices"
-	"strings"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -20,7 +18,7 @@ func Settle(of resource.Name, object *jsontree.Node) {
 		return
 	}
 	settle(shape.Of(of), object)
-	if slices.ContainsFunc(object.Children(), func(kid *jsontree.Node) bool { return kid.Key() != "metadata" && jsontree.Edited(kid) }) ||
+	if slices.ContainsFunc(object.Children(), func(kid *jsontree.Node) bool { return kid.Key() != "metadata" && kid.Edited() }) ||
 		of == resource.Namespaces {
 		fillDependents(of, object)
 	}
@@ -31,7 +29,7 @@ func settle(s *shape.Shape, value *jsontree.Node) {
 		return
 	}
 	for _, kid := range slices.Clone(value.Children()) {
-		if !jsontree.Edited(kid) {
+		if !kid.Edited() {
 			continue
 		}
 		inner := s.Elem
@@ -49,23 +47,7 @@ func settle(s *shape.Shape, value *jsontree.Node) {
 			}
 		}
 	}
-	if s.Kind == shape.Struct && !jsontree.OnlyGrew(value) { // it arrived with its defaults
+	if s.Kind == shape.Struct && !value.OnlyGrew() { // it arrived with its defaults
 		fillOwnConstants(s, value)
 	}
-}
-
-// WillReinvoke reports whether the API server is sure to call every webhook again for an object that one has
-// changed. It does if its own plugins then change it too, as by mounting the token in a new container.
-func WillReinvoke(of resource.Name, operation Operation, object *jsontree.Node) bool {
-	spec := object.Get("spec")
-	if of != resource.Pods || operation != Create || spec.Get("automountServiceAccountToken").False() {
-		return false
-	}
-	hasToken := slices.ContainsFunc(spec.Get("volumes").Items(), func(volume *jsontree.Node) bool {
-		return strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix)
-	})
-	lacksMount := func(container *jsontree.Node) bool {
-		return container.Get("volumeMounts").Find("mountPath", "/var/run/secrets/kubernetes.io/serviceaccount") == nil
-	}
-	return hasToken && slices.ContainsFunc(pod.Containers(spec), lacksMount)
 }

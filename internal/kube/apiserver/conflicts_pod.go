@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,62 +12,101 @@ import (
 	"graft.sh/graft/internal/kube/pod"
 )
 
-// podConflict is [Conflict] for the parts of a Pod. The id is a field's, or the type of a list's item.
+// podConflict is [Conflict] for the parts of a Pod.
 func podConflict(object *jsontree.Node, id string, value *jsontree.Node) string {
-	holder := value.Parent()
-	switch id {
-	case "Container":
-		return unless(countNamed(holder.Parent(), value.Get("name").Str()) == 1, "another container has that name")
-	case "Container.resources":
-		return unless(!holder.Added() || fitsBudget(specOf(value), value), "the Pod's own resources have no room for them")
-	case "ContainerResizePolicy":
-		container := holder.Parent()
+	if row := podConflicts[id]; row != nil {
+		return row(object, value)
+	}
+	return ""
+}
+
+// PodConflicts returns the keys of the rows for the parts of a Pod. The export translates each, or refuses it.
+func PodConflicts() []string { return slices.Sorted(maps.Keys(podConflicts)) }
+
+// podConflicts has a row for a field, by its ID, or for the items of a list, by their type.
+var podConflicts = map[string]func(object, value *jsontree.Node) string{
+	"Container": func(_, value *jsontree.Node) string {
+		return unless(countNamed(value.Parent().Parent(), value.Get("name").Str()) == 1, "another container has that name")
+	},
+	"Container.resources": func(_, value *jsontree.Node) string {
+		return unless(!value.Parent().Added() || fitsBudget(specOf(value), value), "the Pod's own resources have no room for them")
+	},
+	"ContainerResizePolicy": func(_, value *jsontree.Node) string {
+		container := value.Parent().Parent()
 		restarts := specOf(value).Get("restartPolicy").Str() != "Never" &&
-			(container.Parent().Key() != pod.Init || container.Get("restartPolicy").Exists())
+			(container.Parent().Key() != pod.Init || container.Get("restartPolicy").Str() == "Always")
 		return unless(restarts || value.Get("restartPolicy").Str() != "RestartContainer", "the container is never restarted")
-	case "Lifecycle.preStop", "Lifecycle.postStart":
-		grace, given := specOf(value).Get("terminationGracePeriodSeconds").Int()
-		sleep, _ := value.At("sleep", "seconds").Int()
-		return unless(!given || sleep <= grace, "it sleeps longer than terminationGracePeriodSeconds")
-	case "VolumeMount":
+	},
+	"Lifecycle.preStop":   sleepConflict,
+	"Lifecycle.postStart": sleepConflict,
+	"VolumeMount": func(object, value *jsontree.Node) string {
 		return unless(hasVolume(object, specOf(value), value.Get("name").Str()), "the Pod has no such volume")
-	case "VolumeMount.mountPropagation":
-		privileged := holder.Parent().Parent().At("securityContext", "privileged").True()
+	},
+	"VolumeMount.mountPropagation": func(_, value *jsontree.Node) string {
+		privileged := value.Parent().Parent().Parent().At("securityContext", "privileged").True()
 		return unless(privileged || value.Str() != "Bidirectional", "it needs a privileged container")
-	case "VolumeDevice":
+	},
+	"VolumeDevice": func(_, value *jsontree.Node) string {
 		return deviceConflict(specOf(value), value)
-	case "ResourceClaim":
+	},
+	"ResourceClaim": func(_, value *jsontree.Node) string {
 		return unless(specOf(value).Get("resourceClaims").Find("name", value.Get("name").Str()) != nil, "the Pod has no such claim")
-	case "ContainerPort.name":
-		return unless(!repeated(holder, "name"), "another port has that name")
-	case "ContainerPort.hostPort", "ContainerPort":
-		return unless(hostPortsFit(specOf(value)), "the host's port is taken, or differs from the container's under hostNetwork")
-	case "SecurityContext.procMount":
+	},
+	"ContainerPort.name": func(_, value *jsontree.Node) string {
+		return unless(!repeated(value.Parent(), "name"), "another port has that name")
+	},
+	"ContainerPort.hostPort": hostPortConflict,
+	"ContainerPort":          hostPortConflict,
+	"SecurityContext.procMount": func(_, value *jsontree.Node) string {
 		return unless(value.Str() != "Unmasked" || specOf(value).Get("hostUsers").False(), "it needs hostUsers: false")
-	case "SecurityContext.windowsOptions":
+	},
+	"SecurityContext.windowsOptions": func(_, value *jsontree.Node) string {
 		return unless(specOf(value).At("os", "name").Str() != "linux", "it is a Linux Pod")
-	case "WindowsSecurityContextOptions.hostProcess":
+	},
+	"WindowsSecurityContextOptions.hostProcess": func(_, value *jsontree.Node) string {
 		return unless(!value.True() || specOf(value).Get("hostNetwork").True(), "it needs hostNetwork")
-	case "Toleration.value":
-		return unless(holder.Get("operator").Str() != "Exists", "the toleration is for every value")
-	case "Toleration.operator":
-		return unless(value.Str() != "Exists" || holder.Get("value").Str() == "", "the toleration is for one value")
-	case "TopologySpreadConstraint.minDomains":
-		return unless(holder.Get("whenUnsatisfiable").Str() == "DoNotSchedule", "it needs whenUnsatisfiable: DoNotSchedule")
-	case "TopologySpreadConstraint.matchLabelKeys":
-		selector := holder.Get("labelSelector")
+	},
+	"Toleration.value": func(_, value *jsontree.Node) string {
+		return unless(value.Parent().Get("operator").Str() != "Exists", "the toleration is for every value")
+	},
+	"Toleration.operator": func(_, value *jsontree.Node) string {
+		return unless(value.Str() != "Exists" || value.Parent().Get("value").Str() == "", "the toleration is for one value")
+	},
+	"TopologySpreadConstraint.minDomains": func(_, value *jsontree.Node) string {
+		return unless(value.Parent().Get("whenUnsatisfiable").Str() == "DoNotSchedule", "it needs whenUnsatisfiable: DoNotSchedule")
+	},
+	"TopologySpreadConstraint.matchLabelKeys": func(_, value *jsontree.Node) string {
+		selector := value.Parent().Get("labelSelector")
 		selected := func(key *jsontree.Node) bool {
 			return selector.At("matchLabels", key.Str()) != nil || selector.Get("matchExpressions").Find("key", key.Str()) != nil
 		}
 		return unless(selector.Exists() && !slices.ContainsFunc(value.Items(), selected), "it needs a labelSelector without those keys")
-	case "PodSpec.hostNetwork":
-		return cmp.Or(unless(hostPortsFit(holder), "two containers would use one port of the host"), sysctlConflict(holder, value, true))
-	case "PodSpec.hostIPC":
-		return sysctlConflict(holder, value, false)
-	case "PodSpec.os":
-		return osConflict(holder)
-	}
-	return ""
+	},
+	"PodSpec.hostNetwork": func(_, value *jsontree.Node) string {
+		spec := value.Parent()
+		return cmp.Or(unless(hostPortsFit(spec), "two containers would use one port of the host"), sysctlConflict(spec, value, true))
+	},
+	"PodSpec.hostIPC": func(_, value *jsontree.Node) string {
+		return sysctlConflict(value.Parent(), value, false)
+	},
+	"PodSpec.os": func(_, value *jsontree.Node) string {
+		return osConflict(value.Parent())
+	},
+	"EnvVar": func(_, value *jsontree.Node) string {
+		file := value.At("valueFrom", "fileKeyRef")
+		fits := !file.Exists() || specOf(value).Get("volumes").Find("name", file.Get("volumeName").Str()).Get("emptyDir").Exists()
+		return unless(fits, "the Pod has no emptyDir volume with that file")
+	},
+}
+
+func sleepConflict(_, value *jsontree.Node) string {
+	grace, given := specOf(value).Get("terminationGracePeriodSeconds").Int()
+	sleep, _ := value.At("sleep", "seconds").Int()
+	return unless(!given || sleep <= grace, "it sleeps longer than terminationGracePeriodSeconds")
+}
+
+func hostPortConflict(_, value *jsontree.Node) string {
+	return unless(hostPortsFit(specOf(value)), "the host's port is taken, or differs from the container's under hostNetwork")
 }
 
 // specOf returns the Pod's spec that holds a value.

@@ -25,6 +25,10 @@ func Default(of resource.Name, object *jsontree.Node) {
 		fill(spec, "serviceAccountName", jsontree.Text("default")) // an admission plugin does this
 	}
 	fillDependents(of, object)
+	if of == resource.Pods {
+		// From 1.37 on this comes after all webhooks, so [Settle] leaves it out.
+		defaultPodRequests(object.Get("spec"))
+	}
 }
 
 // fillDependents adds the defaults that follow from other fields.
@@ -68,7 +72,6 @@ func fillDependents(of resource.Name, object *jsontree.Node) {
 		} else if account := spec.Get("serviceAccountName"); account.Exists() {
 			fill(spec, "serviceAccount", account)
 		}
-		defaultPodRequests(spec)
 		if spec.Get("hostNetwork").True() {
 			defaultHostPorts(spec)
 		}

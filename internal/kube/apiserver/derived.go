@@ -21,16 +21,19 @@ func (w Write) Rederive() (warnings []string) {
 	spec := pod.Spec(w.Object)
 	syncAccount(spec)
 	switch {
-	case w.Resource == resource.Pods && !jsontree.Edited(spec): // nothing follows from a Pod's metadata
+	case w.Resource == resource.Pods && !spec.Edited(): // nothing follows from a Pod's metadata
 	case w.Resource == resource.Pods && w.Operation == Create:
 		if changed(spec, "serviceAccountName") && !spec.Get("serviceAccountName").Exists() {
 			// The server would fill it in, but the rule would remove it again on the second pass.
 			spec.Set("serviceAccountName", jsontree.Text("default"))
 		}
 		warnings = keepServersItems(spec)
-		dropToken(spec)
+		if changed(spec, "automountServiceAccountToken") && spec.Get("automountServiceAccountToken").False() {
+			dropToken(spec)
+		}
+		dropTokenMounts(spec)
 		dropDerivedRequests(spec)
-		return slices.Concat(warnings, rederiveFromClasses(spec), keepNodePin(w.Object))
+		return slices.Concat(warnings, rederiveFromClasses(spec), w.keepNodePin())
 	case w.Resource == resource.Pods:
 		dropDerivedRequests(spec) // a manifest that is applied again gets them anew
 	default:
@@ -54,7 +57,7 @@ func (w Write) keepSelectorless() (warnings []string) {
 }
 
 func changed(object *jsontree.Node, key string) bool {
-	_, changed := jsontree.Changed(object, key)
+	_, changed := object.Changed(key)
 	return changed
 }
 
@@ -106,7 +109,7 @@ func (w Write) rederiveDefaults() {
 			fill(spec, "ipFamilyPolicy", jsontree.Text("SingleStack"))
 		}
 	case "replicationcontrollers":
-		labels, relabelled := jsontree.Changed(spec.At("template", "metadata"), "labels")
+		labels, relabelled := spec.At("template", "metadata").Changed("labels")
 		if relabelled && w.Operation == Create && !changed(spec, "selector") && jsontree.Equal(labels, spec.Get("selector")) {
 			spec.Get("selector").Remove()
 		}

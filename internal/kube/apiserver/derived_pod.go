@@ -15,17 +15,26 @@ import (
 
 const tokenVolumePrefix = "kube-api-access-"
 
+// isToken reports whether a volume is the one that the API server adds. Anyone can give another its name.
+func isToken(volume *jsontree.Node) bool {
+	sources := volume.At("projected", "sources").Items()
+	return strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix) && len(sources) == 3 &&
+		sources[0].Get("serviceAccountToken").Exists() && sources[1].At("configMap", "name").Str() == "kube-root-ca.crt" &&
+		sources[2].Get("downwardAPI").Exists()
+}
+
 // dropToken takes out the service account's token, which was mounted before a rule said not to.
-// It also takes out the mounts of a token whose volume a rule has removed.
 func dropToken(spec *jsontree.Node) {
-	if changed(spec, "automountServiceAccountToken") && spec.Get("automountServiceAccountToken").False() {
-		for _, volume := range slices.Clone(spec.Get("volumes").Items()) {
-			if strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix) && volume.Get("projected").Exists() {
-				volume.Remove()
-			}
+	for _, volume := range slices.Clone(spec.Get("volumes").Items()) {
+		if isToken(volume) {
+			volume.Remove()
 		}
 	}
-	if jsontree.OnlyGrew(spec.Get("volumes")) || !changed(spec, "volumes") {
+}
+
+// dropTokenMounts takes out the mounts of a token whose volume is gone.
+func dropTokenMounts(spec *jsontree.Node) {
+	if spec.Get("volumes").OnlyGrew() || !changed(spec, "volumes") {
 		return
 	}
 	for _, container := range pod.Containers(spec) {
@@ -46,13 +55,13 @@ func dropDerivedRequests(spec *jsontree.Node) {
 	for _, container := range pod.Containers(spec) {
 		resources := container.Get("resources")
 		resized = resized || (!container.Added() && changed(container, "resources"))
-		before, lowered := jsontree.Changed(resources, "limits")
+		before, lowered := resources.Changed("limits")
 		if !lowered {
 			continue
 		}
 		for _, limit := range before.Children() {
 			request, now := resources.At("requests", limit.Key()), resources.At("limits", limit.Key())
-			misfits := exceeds(request, now) || (needsEqualLimit(limit.Key()) && !jsontree.Equal(request, now))
+			misfits := exceeds(request, now) || (NeedsEqualLimit(limit.Key()) && !jsontree.Equal(request, now))
 			if !request.Added() && jsontree.Equal(request, limit) && misfits {
 				request.Remove()
 			}
@@ -66,9 +75,10 @@ func dropDerivedRequests(spec *jsontree.Node) {
 	}
 }
 
-// needsEqualLimit reports whether a resource, such as a GPU, can be requested only with the same limit.
-func needsEqualLimit(name string) bool {
-	return strings.Contains(name, "/") || strings.HasPrefix(name, "hugepages-")
+// NeedsEqualLimit reports whether a resource cannot be overcommitted, and so can be requested only with the same limit.
+// That goes for huge pages, and for those that are not Kubernetes' own, such as a GPU.
+func NeedsEqualLimit(name string) bool {
+	return strings.HasPrefix(name, "hugepages-") || (strings.Contains(name, "/") && !strings.Contains(name, "kubernetes.io/"))
 }
 
 func rederiveFromClasses(spec *jsontree.Node) (warnings []string) {
@@ -78,7 +88,7 @@ func rederiveFromClasses(spec *jsontree.Node) (warnings []string) {
 		written := changed(spec, derived.field) && spec.Get(derived.field).Exists()
 		if written {
 			warnings = append(warnings, fmt.Sprintf("left out %s: the API server takes it from %s", derived.field, derived.source))
-			before, _ := jsontree.Changed(spec, derived.field)
+			before, _ := spec.Changed(derived.field)
 			put(spec, derived.field, before)
 		}
 		if changed(spec, derived.source) {
@@ -92,7 +102,7 @@ func rederiveFromClasses(spec *jsontree.Node) (warnings []string) {
 // where that would make them invalid.
 func keepServersItems(spec *jsontree.Node) (warnings []string) {
 	restore := func(item *jsontree.Node, key, what string) {
-		if before, changed := jsontree.Changed(item, key); changed && !item.Added() {
+		if before, changed := item.Changed(key); changed && !item.Added() {
 			put(item, key, before)
 			warnings = append(warnings, fmt.Sprintf("left the %s of %s as the API server made it", key, what))
 		}
@@ -107,10 +117,11 @@ func keepServersItems(spec *jsontree.Node) (warnings []string) {
 	}
 	if changed(spec, "volumes") {
 		for _, volume := range spec.Get("volumes").Items() {
-			if name, _ := jsontree.Changed(volume, "name"); strings.HasPrefix(name.Str(), tokenVolumePrefix) {
-				restore(volume, "name", "the token's volume")
+			if volume.Added() || !volume.Edited() || !isToken(volume.AsCommitted()) {
+				continue
 			}
-			if strings.HasPrefix(volume.Get("name").Str(), tokenVolumePrefix) && !volume.Get("projected").Exists() {
+			restore(volume, "name", "the token's volume")
+			if !volume.Get("projected").Exists() {
 				for _, key := range append(keysOf(volume, nil), "projected") {
 					restore(volume, key, "the token's volume")
 				}
@@ -122,14 +133,15 @@ func keepServersItems(spec *jsontree.Node) (warnings []string) {
 
 // keepNodePin keeps a DaemonSet's Pod tied to its node. Otherwise the controller does not find
 // the Pod there, and creates others without end.
-func keepNodePin(object *jsontree.Node) (warnings []string) {
+func (w Write) keepNodePin() (warnings []string) {
 	const required = "requiredDuringSchedulingIgnoredDuringExecution"
-	spec := object.Get("spec")
-	before, rewritten := jsontree.Changed(spec, "affinity")
-	if (!rewritten && !changed(spec, "nodeName")) || object.At("metadata", "ownerReferences").Find("kind", "DaemonSet") == nil {
+	spec := w.Object.Get("spec")
+	before, rewritten := spec.Changed("affinity")
+	if (!rewritten && !changed(spec, "nodeName")) || !w.IsByController("daemon-set-controller") ||
+		pod.ControllerOf(w.Object).Get("kind").Str() != "DaemonSet" {
 		return nil
 	}
-	if name, moved := jsontree.Changed(spec, "nodeName"); moved {
+	if name, moved := spec.Changed("nodeName"); moved {
 		put(spec, "nodeName", name)
 		warnings = append(warnings, "left out nodeName: a DaemonSet's Pod is for the node that its controller chose")
 	}

@@ -22,8 +22,10 @@ const (
 
 // otherDefaults are those of other releases, from their source.
 var otherDefaults = map[string]string{
-	"ImageVolumeSource.pullPolicy": varies,    // behind the feature gate ImageVolume
+	"ImageVolumeSource.pullPolicy": varies,    // from 1.35
 	"HTTPGetAction.protocol":       sometimes, // 1.37, behind the feature gate H2CContainerProbe
+
+	"RollingUpdateStatefulSetStrategy.maxUnavailable": sometimes, // from 1.37
 }
 
 // defaultOf returns a field's default as JSON, varies or sometimes, or "" if it has none.
@@ -56,8 +58,10 @@ func Fills(field *shape.Shape) (ever, always bool) {
 
 // otherFixedFields are those that this server was not asked about, or that other releases fix.
 var otherFixedFields = map[string][]string{
-	"services":                      {"spec.clusterIPs", "spec.ipFamilies", "spec.healthCheckNodePort"}, // allocated, so hard to probe
-	"statefulsets.apps":             {"spec.revisionHistoryLimit"},                                      // older releases
+	"pods":                          {"spec.hostnameOverride", "spec.schedulingGroup", "spec.evictionResponders"}, // newer releases
+	"jobs.batch":                    {"spec.scheduling"},                                                          // newer releases
+	"services":                      {"spec.clusterIPs", "spec.ipFamilies", "spec.healthCheckNodePort"},           // allocated, so hard to probe
+	"statefulsets.apps":             {"spec.revisionHistoryLimit"},                                                // older releases
 	"storageclasses.storage.k8s.io": {"provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"},
 	"controllerrevisions.apps":      {"data"},
 }

@@ -40,5 +40,6 @@ func ExclusiveInSpec() [][2]string {
 		{"schedulingGates", "nodeName"},
 		{"hostnameOverride", "hostNetwork"},
 		{"hostnameOverride", "setHostnameAsFQDN"},
+		{"schedulingGroup", "evictionResponders"},
 	}
 }

@@ -108,15 +108,14 @@ func heldList(s *shape.Shape, result, submitted, stored *jsontree.Node) *jsontre
 	if !keyed && (length != len(submitted.Items()) || length != len(stored.Items())) {
 		return result
 	}
-	find := func(list, item *jsontree.Node, position int) *jsontree.Node {
-		if keyed {
-			position = slices.IndexFunc(list.Items(), func(other *jsontree.Node) bool { return SameItem(s, other, item) })
+	finder := func(list *jsontree.Node) func(item *jsontree.Node, position int) *jsontree.Node {
+		if !keyed {
+			return func(_ *jsontree.Node, position int) *jsontree.Node { return list.Items()[position] }
 		}
-		if position < 0 {
-			return nil
-		}
-		return list.Items()[position]
+		find := counterparts(s, list)
+		return func(item *jsontree.Node, _ int) *jsontree.Node { return find(item) }
 	}
+	inResult, inSubmitted, inStored := finder(result), finder(submitted), finder(stored)
 	list := jsontree.Literal("[]")
 	add := func(item *jsontree.Node) {
 		if item.Exists() {
@@ -124,15 +123,15 @@ func heldList(s *shape.Shape, result, submitted, stored *jsontree.Node) *jsontre
 		}
 	}
 	for i, item := range result.Items() {
-		add(held(s.Elem, item, find(submitted, item, i), find(stored, item, i)))
+		add(held(s.Elem, item, inSubmitted(item, i), inStored(item, i)))
 	}
 	for i, item := range submitted.Items() {
-		if find(result, item, i) == nil && find(stored, item, i) != nil {
+		if inResult(item, i) == nil && inStored(item, i) != nil {
 			add(item) // a rule removed what the stored object has
 		}
 	}
 	// Their order is fixed too.
-	differs := func(item *jsontree.Node) bool { return !keyed || !jsontree.Equal(item, find(stored, item, 0)) }
+	differs := func(item *jsontree.Node) bool { return !keyed || !jsontree.Equal(item, inStored(item, 0)) }
 	if len(list.Items()) == len(stored.Items()) && !slices.ContainsFunc(list.Items(), differs) {
 		return stored
 	}

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +33,19 @@ const (
 func Selects(selector *metav1.LabelSelector, set labels.Labels) bool {
 	compiled, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && compiled.Matches(set)
+}
+
+// Terms returns all the terms of a selector, which may be nil, in one form.
+func Terms(selector *metav1.LabelSelector) (terms []metav1.LabelSelectorRequirement) {
+	if selector == nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
+		terms = append(terms, metav1.LabelSelectorRequirement{
+			Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{selector.MatchLabels[key]},
+		})
+	}
+	return append(terms, selector.MatchExpressions...)
 }
 
 // A Request is a request as admission sees it.

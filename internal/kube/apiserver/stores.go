@@ -1,8 +1,11 @@
 package apiserver
 
 import (
+	"cmp"
+	"encoding/json"
 	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -76,6 +79,27 @@ func SameItem(list *shape.Shape, stored, wanted *jsontree.Node) bool {
 		}
 	}
 	return true
+}
+
+// KeyOf returns text that is equal for two items of a list that have the same key.
+func KeyOf(list *shape.Shape, item *jsontree.Node) string {
+	if list.ByValue {
+		var value any
+		_ = json.Unmarshal([]byte(item.JSON()), &value) // it is a tree's text
+		sorted, _ := json.Marshal(value)
+		return string(sorted)
+	}
+	var key strings.Builder
+	for _, name := range list.Keys {
+		switch value, field := item.Get(name), list.Item().Field(name); {
+		case name == "mountPath":
+			key.WriteString(path.Clean(value.Str()))
+		case !Stores(field, value, nil):
+			key.WriteString(cmp.Or(value.Str(), value.JSON()))
+		}
+		key.WriteByte(0)
+	}
+	return key.String()
 }
 
 // ReadQuantity reads a quantity that is written as text or as a number.

@@ -2,11 +2,17 @@
 package celtree
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
 
@@ -74,4 +80,50 @@ func (c *MatchCondition) Holds(request *jsontree.Node) (bool, error) {
 		return false, fmt.Errorf("the condition gave %s, not true or false", value.Type().TypeName())
 	}
 	return bool(holds), nil
+}
+
+// Quote returns a string literal. It also escapes ${, which Flux would take for one of its variables.
+func Quote(text string) string {
+	quoted := strconv.Quote(text)
+	return "'" + strings.NewReplacer(`\\`, `\\`, `\"`, `"`, `'`, `\'`, `${`, `\x24{`).Replace(quoted[1:len(quoted)-1]) + "'"
+}
+
+var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// IsPlainName reports whether a key can stand after a dot.
+func IsPlainName(key string) bool {
+	return plainName.MatchString(key) && !slices.Contains([]string{"in", "true", "false", "null"}, key)
+}
+
+// Optional returns the expression for what may be at a path in a variable.
+func Optional(variable string, path ...string) string {
+	for _, key := range path {
+		if IsPlainName(key) {
+			variable += ".?" + key
+		} else {
+			variable += "[?" + Quote(key) + "]"
+		}
+	}
+	return variable
+}
+
+// Selects returns the condition that the terms of a label selector hold of a variable, which must not be null.
+func Selects(terms []metav1.LabelSelectorRequirement, variable string) string {
+	tests := []string{}
+	for _, term := range terms {
+		label := Optional(variable, "metadata", "labels", term.Key)
+		test := label + ".hasValue()"
+		if len(term.Values) > 0 {
+			var values []string
+			for _, value := range term.Values {
+				values = append(values, Quote(value))
+			}
+			test = "(" + label + ".orValue('?') in [" + strings.Join(values, ", ") + "])" // no label's value is a question mark
+		}
+		if term.Operator == metav1.LabelSelectorOpNotIn || term.Operator == metav1.LabelSelectorOpDoesNotExist {
+			test = "!" + test
+		}
+		tests = append(tests, test)
+	}
+	return cmp.Or(strings.Join(tests, " && "), "true")
 }

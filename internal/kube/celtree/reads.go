@@ -9,9 +9,28 @@ import (
 	"github.com/google/cel-go/common/types"
 )
 
-// Reads holds, for each variable, the paths in it that an expression may read. A
-// path includes everything below it, so the empty path is the whole variable.
-type Reads map[string][][]string
+// Reads holds, for each variable, what an expression may read of it.
+type Reads map[string][]Read
+
+// A Read is of a path and everything below it, so the empty path is the whole variable.
+type Read struct {
+	Path []string
+	Use  Use
+}
+
+// A Use is what an expression does with a value, as far as that is known.
+type Use int
+
+// The uses.
+const (
+	AnyUse Use = iota
+	// Test asks only whether the value is there, with has.
+	Test
+	// NoNumber uses it in a way that no number can be used.
+	NoNumber
+	// Result gives it as the result of the whole expression.
+	Result
+)
 
 // Nodes returns every node of an expression.
 func Nodes(checked *cel.Ast) []ast.NavigableExpr {
@@ -22,60 +41,112 @@ func Nodes(checked *cel.Ast) []ast.NavigableExpr {
 func ReadsOf(checked *cel.Ast) Reads {
 	reads := Reads{}
 	for _, node := range Nodes(checked) {
-		if node.Kind() == ast.IdentKind && !isLoopVariable(node) {
-			reads[node.AsIdent()] = append(reads[node.AsIdent()], pathRead(node))
+		if node.Kind() == ast.IdentKind && loopOf(node, node.AsIdent()) == nil {
+			reads[node.AsIdent()] = append(reads[node.AsIdent()], readsAt(node, nil)...)
 		}
 	}
 	return reads
 }
 
-func isLoopVariable(ident ast.NavigableExpr) bool {
-	child := ident
-	for parent, ok := child.Parent(); ok; parent, ok = child.Parent() {
+// loopOf returns the loop around a node that declares a name, or nil.
+func loopOf(node ast.NavigableExpr, name string) ast.ComprehensionExpr {
+	for parent, ok := node.Parent(); ok; parent, ok = node.Parent() {
 		if parent.Kind() == ast.ComprehensionKind {
 			loop := parent.AsComprehension()
-			variables := []string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()}
-			isOutside := loop.IterRange().ID() == child.ID() || loop.AccuInit().ID() == child.ID()
-			if !isOutside && slices.Contains(variables, ident.AsIdent()) {
-				return true
+			isOutside := loop.IterRange().ID() == node.ID() || loop.AccuInit().ID() == node.ID()
+			if !isOutside && slices.Contains([]string{loop.IterVar(), loop.IterVar2(), loop.AccuVar()}, name) {
+				return loop
 			}
-		}
-		child = parent
-	}
-	return false
-}
-
-// pathRead returns the constant keys that are applied to a variable. For object.metadata["name"] those
-// are metadata and name.
-func pathRead(node ast.NavigableExpr) []string {
-	var path []string
-	for parent, ok := node.Parent(); ok; parent, ok = node.Parent() {
-		if parent.Kind() == ast.SelectKind {
-			path = append(path, parent.AsSelect().FieldName())
-			node = parent
-			continue
-		}
-		if parent.Kind() != ast.CallKind {
-			break
-		}
-		call := parent.AsCall()
-		switch call.FunctionName() {
-		case "orValue": // the value passes through
-		case operators.In:
-			if key, constant := call.Args()[0].AsLiteral().(types.String); constant {
-				return append(path, string(key))
-			}
-			return path
-		case operators.Index, operators.OptIndex, operators.OptSelect:
-			key, constant := call.Args()[1].AsLiteral().(types.String)
-			if !constant {
-				return path
-			}
-			path = append(path, string(key))
-		default:
-			return path
 		}
 		node = parent
 	}
-	return path
+	return nil
+}
+
+// readsAt follows the constant keys that are applied to a node, which is at some path of a variable.
+func readsAt(node ast.NavigableExpr, path []string) []Read {
+	parent, ok := node.Parent()
+	if !ok {
+		return []Read{{path, Result}}
+	}
+	to := func(key string) []string { return append(slices.Clip(path), key) }
+	switch call := parent.AsCall(); {
+	case parent.Kind() == ast.SelectKind && parent.AsSelect().IsTestOnly():
+		return []Read{{to(parent.AsSelect().FieldName()), Test}}
+	case parent.Kind() == ast.SelectKind:
+		return readsAt(parent, to(parent.AsSelect().FieldName()))
+	case call.FunctionName() == "orValue", call.FunctionName() == "value": // the value passes through
+		return readsAt(parent, path)
+	case call.FunctionName() == "hasValue":
+		return []Read{{path, Test}}
+	case call.FunctionName() == operators.In && call.Args()[1].ID() == node.ID():
+		var reads []Read
+		for _, key := range constantsOf(parent, call.Args()[0]) {
+			reads = append(reads, Read{to(key), NoNumber})
+		}
+		if reads != nil {
+			return reads
+		}
+	case slices.Contains(indexers, call.FunctionName()) && call.Args()[0].ID() == node.ID():
+		var reads []Read
+		if keys := constantsOf(parent, call.Args()[1]); len(keys) == 1 {
+			return readsAt(parent, to(keys[0]))
+		} else if keys != nil {
+			for _, key := range keys {
+				reads = append(reads, Read{Path: to(key)})
+			}
+			return reads
+		}
+	}
+	return []Read{{path, useIn(parent, node)}}
+}
+
+var indexers = []string{operators.Index, operators.OptIndex, operators.OptSelect}
+
+// constantsOf returns the texts that an argument of a call can be: a literal, or the items of a list of literals
+// that a loop goes over. It returns nil if they are not known.
+func constantsOf(call ast.NavigableExpr, argument ast.Expr) (texts []string) {
+	const most = 32
+	values := []ast.Expr{argument}
+	if argument.Kind() == ast.IdentKind {
+		loop := loopOf(call, argument.AsIdent())
+		if loop == nil || loop.IterVar() != argument.AsIdent() || loop.HasIterVar2() || loop.IterRange().AsList().Size() > most {
+			return nil
+		}
+		values = loop.IterRange().AsList().Elements()
+	}
+	for _, value := range values {
+		text, isText := value.AsLiteral().(types.String)
+		if !isText {
+			return nil
+		}
+		texts = append(texts, string(text))
+	}
+	return texts
+}
+
+func useIn(parent, node ast.NavigableExpr) Use {
+	isNoNumber := func(e ast.Expr) bool {
+		if e.Kind() == ast.ListKind && e.AsList().Size() > 0 {
+			e = e.AsList().Elements()[0]
+		}
+		return e.Kind() == ast.LiteralKind && (e.AsLiteral().Type() == types.StringType || e.AsLiteral().Type() == types.BoolType)
+	}
+	call := parent.AsCall()
+	switch name := call.FunctionName(); {
+	case parent.Kind() == ast.ComprehensionKind && parent.AsComprehension().IterRange().ID() == node.ID(),
+		slices.Contains(notForNumbers, name),
+		slices.Contains(indexers, name) && call.Args()[0].ID() == node.ID(),
+		name == operators.In && call.Args()[1].ID() == node.ID(),
+		slices.Contains([]string{operators.Equals, operators.NotEquals, operators.In}, name) &&
+			slices.ContainsFunc(call.Args(), isNoNumber):
+		return NoNumber
+	default:
+		return AnyUse
+	}
+}
+
+var notForNumbers = []string{
+	operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot,
+	"size", "startsWith", "endsWith", "contains", "matches", "split", "lowerAscii", "image", "quantity", "url",
 }

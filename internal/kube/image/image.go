@@ -39,3 +39,15 @@ func IsMoved(from, to string) bool {
 	b, okTo := Parse(to)
 	return okFrom && okTo && a.Version() == b.Version() && path.Base(a.Repository) == path.Base(b.Repository)
 }
+
+// SameRepository reports whether two names are of one repository, at any version. At another registry it may lie
+// under a further path, as at a mirror.
+func SameRepository(one, other string) bool {
+	a, okOne := Parse(one)
+	b, okOther := Parse(other)
+	if !okOne || !okOther || a.Registry == b.Registry {
+		return one == other || (okOne && okOther && a.Repository == b.Repository)
+	}
+	first, second := "/"+strings.TrimPrefix(a.Repository, "library/"), "/"+strings.TrimPrefix(b.Repository, "library/")
+	return strings.HasSuffix(first, second) || strings.HasSuffix(second, first)
+}

@@ -7,12 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // Labels returns an object's labels.
-func Labels(object *jsontree.Node) labels.Set { return setOf(object.At("metadata", "labels")) }
+func Labels(object *jsontree.Node) labels.Set { return LabelsIn(object.At("metadata", "labels")) }
 
-func setOf(written *jsontree.Node) labels.Set {
+// LabelsIn reads a map of labels.
+func LabelsIn(written *jsontree.Node) labels.Set {
 	set := labels.Set{}
 	for _, label := range written.Children() {
 		set[label.Key()] = label.Str()
@@ -20,24 +22,37 @@ func setOf(written *jsontree.Node) labels.Set {
 	return set
 }
 
-// LeavesSelector reports whether a change of labels takes a Pod out of a
-// workload's selector. The workload then makes another in its place.
-func LeavesSelector(workload *jsontree.Node, before, after labels.Set) bool {
-	selector, err := metav1.LabelSelectorAsSelector(selectorOf(workload))
-	return err == nil && selector.Matches(before) && !selector.Matches(after)
+// IsSelected reports whether controllers find the objects of a resource by their labels.
+func IsSelected(of resource.Name) bool {
+	return of == resource.Pods || of == resource.ReplicaSets || of == resource.Name{Group: "apps", Resource: "controllerrevisions"}
 }
 
-// selectorOf returns a workload's selector, or nil, which selects nothing, if it has none. A
-// ReplicationController's is a plain map of labels, and defaults to those of its template.
-func selectorOf(workload *jsontree.Node) (selector *metav1.LabelSelector) {
+// ControllerOf returns the reference to an object's controller, or nil.
+func ControllerOf(object *jsontree.Node) *jsontree.Node {
+	for _, reference := range object.At("metadata", "ownerReferences").Items() {
+		if reference.Get("controller").True() {
+			return reference
+		}
+	}
+	return nil
+}
+
+// SelectorOf returns a workload's selector, or nil if it has none. A ReplicationController's is a
+// plain map of labels, and defaults to those of its template.
+func SelectorOf(workload *jsontree.Node) labels.Selector {
 	written := workload.At("spec", "selector")
+	var selector metav1.LabelSelector
 	switch {
 	case workload.Get("kind").Str() != "ReplicationController":
-		_ = json.Unmarshal([]byte(written.JSON()), &selector)
-		return selector
+		_ = json.Unmarshal([]byte(written.JSON()), &selector) // a custom resource may mean anything by it
 	case len(written.Children()) == 0:
-		return &metav1.LabelSelector{MatchLabels: Labels(Template(workload))}
+		selector.MatchLabels = Labels(Template(workload))
 	default:
-		return &metav1.LabelSelector{MatchLabels: setOf(written)}
+		selector.MatchLabels = LabelsIn(written)
 	}
+	compiled, err := metav1.LabelSelectorAsSelector(&selector)
+	if err != nil || compiled.Empty() {
+		return nil
+	}
+	return compiled
 }

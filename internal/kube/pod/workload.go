@@ -17,7 +17,7 @@ type Creation struct {
 	Written *jsontree.Node
 	// Submitted is Written with the labels and the owner that its controller adds.
 	Submitted *jsontree.Node
-	// Via is the ReplicaSet or Job between the workload and the Pod, or nil. It has only metadata.
+	// Via is the ReplicaSet or Job between the workload and the Pod, or nil. It has only metadata and a selector.
 	Via *jsontree.Node
 	// Creator is the user who submits it.
 	Creator string
@@ -55,6 +55,9 @@ func CreatedBy(workload *jsontree.Node, namespace string) *Creation {
 	if c.Via != nil {
 		c.Via.Ensure("metadata").Set("name", jsontree.Text(nameOf(workload)+"-"+sampleHash))
 		c.Via.Get("metadata").Set("labels", c.Submitted.At("metadata", "labels"))
+		if selector := workload.At("spec", "selector"); selector.Exists() {
+			c.Via.Ensure("spec").Set("selector", selector)
+		}
 		setController(c.Via, workload)
 		controller = c.Via
 	}
@@ -75,6 +78,14 @@ func Creator(controllerKind string) string {
 		name = "replication"
 	}
 	return "system:serviceaccount:kube-system:" + name + "-controller"
+}
+
+// CreatorOf returns the user who made a stored object, if a controller did.
+func CreatorOf(object *jsontree.Node) string {
+	if controller := ControllerOf(object); controller != nil {
+		return Creator(controller.Get("kind").Str())
+	}
+	return ""
 }
 
 func nameOf(object *jsontree.Node) string { return object.At("metadata", "name").Str() }

@@ -14,6 +14,7 @@ type Type struct {
 // builtins lets policies load without a cluster. A test compares it with a real API server's
 // discovery. Where two resources share a name, the first wins, as in kubectl.
 var builtins = []Type{
+	{"", "v1", "bindings", "Binding", "", false, ""},
 	{"", "v1", "configmaps", "ConfigMap", "cm", false, ""},
 	{"", "v1", "endpoints", "Endpoints", "ep", false, ""},
 	{"", "v1", "events", "Event", "ev", false, ""},
@@ -78,6 +79,10 @@ var (
 	Namespaces          = Name{Resource: "namespaces"}
 	Secrets             = Name{Resource: "secrets"}
 	ConfigMaps          = Name{Resource: "configmaps"}
+	ServiceAccounts     = Name{Resource: "serviceaccounts"}
+	ReplicaSets         = Name{Group: "apps", Resource: "replicasets"}
+	RuntimeClasses      = Name{Group: "node.k8s.io", Resource: "runtimeclasses"}
+	CRDs                = Name{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
 )
 
 // Workloads returns the built-in resources that create Pods from a template.
@@ -86,7 +91,7 @@ func Workloads() []Name {
 		{Resource: "replicationcontrollers"},
 		{Group: "apps", Resource: "daemonsets"},
 		{Group: "apps", Resource: "deployments"},
-		{Group: "apps", Resource: "replicasets"},
+		ReplicaSets,
 		{Group: "apps", Resource: "statefulsets"},
 		{Group: "batch", Resource: "cronjobs"},
 		{Group: "batch", Resource: "jobs"},

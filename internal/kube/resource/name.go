@@ -46,12 +46,6 @@ func (n Name) GroupResource() schema.GroupResource {
 // Parent returns the resource that a subresource belongs to, or the resource itself.
 func Parent(n Name) Name { return Name{Group: n.Group, Resource: n.Resource} }
 
-// ScaleOf returns a built-in resource's scale subresource, if it has one.
-func ScaleOf(n Name) (Name, bool) {
-	t, _ := n.Builtin()
-	return Name{n.Group, n.Resource, "scale"}, n.Subresource == "" && slices.Contains(strings.Fields(t.Subresources), "scale")
-}
-
 var versionedGroup = regexp.MustCompile(`^(v\d+(?:(?:alpha|beta)\d+)?)\.(.+\..+)$`)
 
 // SplitVersion reads the name of a custom resource as kubectl's plural.version.group.

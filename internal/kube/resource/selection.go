@@ -6,10 +6,12 @@ type Selection struct {
 	Namespace, Name string
 	// Labels is a label selector.
 	Labels string
+	// Version is the one to read a custom resource in, if not the preferred one.
+	Version string
 }
 
 // MayHold reports whether the selection takes in a namespace and a name. Either may be empty, for any.
-func MayHold(s Selection, namespace, name string) bool {
+func (s Selection) MayHold(namespace, name string) bool {
 	return (s.Namespace == "" || namespace == "" || s.Namespace == namespace) && (s.Name == "" || name == "" || s.Name == name)
 }
 

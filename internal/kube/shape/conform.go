@@ -1,7 +1,9 @@
 package shape
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,13 +20,31 @@ func (s *Shape) Member(key string) (*Shape, error) {
 	case field == nil && s.Kind != Struct:
 		return nil, fmt.Errorf("expected %s, not a map", s.Kind)
 	case field == nil:
-		return nil, fmt.Errorf("%s has no field %q%s", s.Type, key, display.Hint(key, s.FieldNames()))
+		return nil, unknownField{s, key}
 	case s.checkKey != nil:
 		if problems := s.checkKey(key); len(problems) > 0 {
 			return nil, fmt.Errorf("%q is not a legal key: %s", key, brief(problems))
 		}
 	}
 	return field, nil
+}
+
+type unknownField struct {
+	holder *Shape
+	name   string
+}
+
+func (u unknownField) Error() string {
+	return fmt.Sprintf("%s has no field %q%s", u.holder.Type, u.name, display.Hint(u.name, u.holder.FieldNames()))
+}
+
+// MayBeNewer reports whether an error of [Shape.Member] is about a field that a later Kubernetes could have.
+// That may lengthen a name, as it did for clusterIPs, but would not add one that looks like a slip of the hand.
+func MayBeNewer(err error) bool {
+	u, isUnknown := errors.AsType[unknownField](err)
+	return isUnknown && !slices.ContainsFunc(u.holder.FieldNames(), func(known string) bool {
+		return !strings.HasPrefix(u.name, known) && display.IsSlip(u.name, known)
+	})
 }
 
 // Accepts says why s cannot hold a map or a list, if it cannot.

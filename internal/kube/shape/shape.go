@@ -134,3 +134,13 @@ func (s *Shape) CheckPath(path []string) error {
 	}
 	return field.CheckPath(path[1:])
 }
+
+// UpToList returns a path as far as it leads through maps, or what may be maps.
+func (s *Shape) UpToList(path []string) []string {
+	for i, key := range path {
+		if s = s.Field(key); s == nil || (s.Kind != Any && s.Kind != Struct && s.Kind != Map) {
+			return path[:i+1]
+		}
+	}
+	return path
+}
