@@ -3,26 +3,42 @@ package mutate
 import (
 	"context"
 	"errors"
+	"time"
 
+	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// A Resource names an API resource by its Group, Resource and Subresource.
-type Resource = resource.Name
+// A Resource names an API resource, such as ingresses in the group networking.k8s.io.
+type Resource struct{ Group, Resource, Subresource string }
 
-// A Call is one of a policy's calls: its Name, its URL and how to reach that.
-type Call = policy.Call
+// String spells the name as kubectl does.
+func (r Resource) String() string { return resource.Name(r).String() }
 
-// A Question is what a rule sends to a [Call]. Its Body is JSON.
-type Question = policy.Question
+// A Call is one of a policy's calls.
+type Call struct {
+	Name, URL string
+	// CABundle is PEM. Without it the system's roots are to be trusted.
+	CABundle string
+	// TokenSecret names the Secret that holds the bearer token, if any.
+	TokenSecret       string
+	Timeout, CacheFor time.Duration
+}
+
+// A Question is what a rule sends to a [Call].
+type Question struct {
+	// Body is JSON.
+	Body   []byte
+	DryRun bool
+}
 
 // A Cluster answers what rules ask about the world outside the request. Objects
 // are JSON, and empty if not found.
 //
 // A policy that asks nothing runs with a nil Cluster. One that does ask gets a fault.
 type Cluster interface {
-	// Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
+	// Get returns an object: a namespace, one that a rule looks up, or one that the request bears on, such as a Pod's controller.
 	Get(ctx context.Context, of Resource, namespace, name string) (string, error)
 	// Owner returns an object's apiVersion, kind and metadata. Unless uid is
 	// empty, an object with another uid counts as not found.
@@ -33,32 +49,40 @@ type Cluster interface {
 	Call(ctx context.Context, call *Call, q Question) (string, error)
 }
 
-// A Selection is an item of a policy's lookups: a Resource, perhaps narrowed by Namespace, Name or Labels.
-type Selection = resource.Selection
-
 // A Lister is a Cluster that can list objects. Without that, a rule that calls list gets a fault.
-// Its answers may hold objects beyond the selection, which the engine leaves out.
 type Lister interface {
 	Cluster
-	// GetIn is asked in place of Get, for an item of a policy's lookups that is narrowed.
-	GetIn(ctx context.Context, in Selection, namespace, name string) (string, error)
 	// List returns the objects of one namespace or, given "", of all.
-	List(ctx context.Context, in Selection, namespace string) ([]string, error)
+	List(ctx context.Context, of Resource, namespace string) ([]string, error)
 }
 
-// noCluster stands in for a nil Cluster.
-type noCluster struct{}
+// An adapter is a Cluster as the engine sees it.
+type adapter struct{ cluster Cluster }
 
-var errNoCluster = errors.New("the rule reads from the cluster, and the Cluster is nil")
-
-func (noCluster) Get(context.Context, Resource, string, string) (string, error) {
-	return "", errNoCluster
+func (a adapter) Get(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
+	return a.cluster.Get(ctx, Resource(in.Resource), namespace, name)
 }
 
-func (noCluster) Owner(context.Context, Resource, string, string, string) (string, error) {
-	return "", errNoCluster
+func (a adapter) List(ctx context.Context, in resource.Selection, namespace string) ([]string, error) {
+	if lister, ok := a.cluster.(Lister); ok {
+		return lister.List(ctx, Resource(in.Resource), namespace)
+	}
+	return nil, errors.New("the rule lists objects, and the Cluster is no Lister")
 }
 
-func (noCluster) Kind(Resource) string { return "" }
+func (a adapter) Owner(ctx context.Context, of lineage.Reference, _ policy.OwnerKeys) (string, error) {
+	return a.cluster.Owner(ctx, Resource(of.Resource), of.Namespace, of.Name, of.UID)
+}
 
-func (noCluster) Call(context.Context, *Call, Question) (string, error) { return "", errNoCluster }
+func (a adapter) Kind(of resource.Name) string { return a.cluster.Kind(Resource(of)) }
+
+func (a adapter) Controller(ctx context.Context, of lineage.Reference, isNeeded bool) (string, error) {
+	if !isNeeded {
+		return "", nil
+	}
+	return a.cluster.Get(ctx, Resource(of.Resource), of.Namespace, of.Name)
+}
+
+func (a adapter) Call(ctx context.Context, call *policy.Call, q policy.Question) (string, error) {
+	return a.cluster.Call(ctx, new(Call(*call)), Question{q.Body, q.DryRun})
+}

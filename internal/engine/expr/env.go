@@ -50,6 +50,8 @@ type Vars struct {
 	Now                                     time.Time
 	// Declared is nil if the policy declares no variables.
 	Declared *Values
+	// Known, if set, has the one path that is known in object and in request, if any is. The rest could be anything.
+	Known map[string][]string
 }
 
 // A Host fetches what is not in the request. Nil means not found.

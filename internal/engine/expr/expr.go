@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -25,6 +26,8 @@ type Scope struct {
 	Declared []Variable
 	Lookups  []resource.Selection
 	Calls    []string
+	// Partial lets an expression run with [Vars.Known].
+	Partial bool
 	// Charge is told how many bytes an expression will take up, before they are taken. It may refuse.
 	Charge func(bytes int) error
 }
@@ -77,7 +80,11 @@ func Compile(source string, scope Scope) (*Expr, error) {
 	if err := scope.inherit(e.reads); err != nil {
 		return nil, err
 	}
-	if e.program, err = celtree.Program(env, checked, cel.CostTracking(&costs{})); err != nil {
+	options := []cel.ProgramOption{cel.CostTracking(&costs{})}
+	if scope.Partial {
+		options = append(options, cel.EvalOptions(cel.OptPartialEval))
+	}
+	if e.program, err = celtree.Program(env, checked, options...); err != nil {
 		return nil, fmt.Errorf("invalid expression: %w", err)
 	}
 	return e, nil
@@ -114,26 +121,95 @@ func (e *Expr) AsksHost() bool { return e.Uses(hostVariable) }
 
 // Reads returns the paths in a variable that the expression may read. Each includes everything below
 // it.
-func (e *Expr) Reads(variable string) [][]string { return e.reads[variable] }
+func (e *Expr) Reads(variable string) [][]string { return pathsOf(e.reads[variable]) }
 
 // OwnReads is like Reads, but leaves out what the expression reads only through the policy's variables.
-func (e *Expr) OwnReads(variable string) [][]string { return e.own[variable] }
+func (e *Expr) OwnReads(variable string) [][]string { return pathsOf(e.own[variable]) }
+
+// Values is like Reads, but says how each is used. It leaves out a has that only guards a read further in. A nil Expr has none.
+func (e *Expr) Values(variable string) []celtree.Read {
+	if e == nil {
+		return nil
+	}
+	holders := map[string]bool{}
+	for _, read := range e.reads[variable] {
+		for depth := range read.Path {
+			holders[fmt.Sprintf("%q", read.Path[:depth])] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(e.reads[variable]), func(read celtree.Read) bool {
+		return read.Use == celtree.Test && holders[fmt.Sprintf("%q", read.Path)]
+	})
+}
+
+func pathsOf(reads []celtree.Read) (paths [][]string) {
+	for _, read := range reads {
+		paths = append(paths, read.Path)
+	}
+	return paths
+}
+
+// run is eval, with an error as CEL gives it.
+func (e *Expr) run(vars *Vars) (ref.Val, error) {
+	var input cel.Activation = (*activation)(vars)
+	if vars.Known != nil {
+		input, _ = cel.PartialVars(input, e.unknowns(vars.Known)...) // it fails only for what is no Activation
+	}
+	value, _, err := e.program.Eval(input)
+	return value, err
+}
+
+// unknowns returns what the expression reads of the request and its objects, beyond the paths that are known.
+func (e *Expr) unknowns(known map[string][]string) (patterns []*cel.AttributePatternType) {
+	for _, variable := range []string{Object, OldObject, Request} {
+		prefix, isKnown := known[variable]
+		for _, path := range e.OwnReads(variable) {
+			if isKnown && len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix) {
+				continue
+			}
+			pattern := cel.AttributePattern(variable)
+			for _, key := range path {
+				pattern = pattern.QualString(key)
+			}
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
 
 func (e *Expr) eval(vars *Vars) (ref.Val, error) {
-	value, _, err := e.program.Eval((*activation)(vars))
+	value, err := e.run(vars)
 	if err != nil {
 		return nil, e.failure(err)
 	}
 	return value, nil
 }
 
-func (e *Expr) failure(err error) error { return fmt.Errorf("%w, in: %.80s", err, e) }
+// A Failure is an error in running an expression.
+type Failure struct {
+	*Expr
+	Cause error
+}
 
-// Holds runs a condition.
+func (f Failure) Error() string { return fmt.Sprintf("%v, in: %.80s", f.Cause, f.Expr) }
+func (f Failure) Unwrap() error { return f.Cause }
+
+// MissingKey returns the field or key that the expression read and did not find, if that is the cause.
+func (f Failure) MissingKey() (string, bool) {
+	_, key, found := strings.Cut(f.Cause.Error(), "no such key: ") // CEL has no type for this error
+	return key, found
+}
+
+func (e *Expr) failure(err error) error { return Failure{e, err} }
+
+// Holds runs a condition. One that depends on what is not known may hold, and gives true.
 func (e *Expr) Holds(vars *Vars) (bool, error) {
 	value, err := e.eval(vars)
 	if err != nil {
 		return false, err
+	}
+	if types.IsUnknown(value) {
+		return true, nil
 	}
 	holds, ok := value.(types.Bool)
 	if !ok {

@@ -66,7 +66,7 @@ func (scope Scope) checkLookup(spelling string, args []ast.Expr) error {
 		constants[i] = text(arg.AsLiteral())
 	}
 	if !slices.ContainsFunc(scope.Lookups, func(s resource.Selection) bool {
-		return s.Resource == of && resource.MayHold(s, constants[0], constants[1])
+		return s.Resource == of && s.MayHold(constants[0], constants[1])
 	}) {
 		return errors.New("add it to the policy's lookups")
 	}

@@ -14,7 +14,7 @@ import (
 // What the parts of a compiled expression take up, in bytes.
 const (
 	programSize     = 4 << 10
-	pathSize        = 48
+	pathSize        = 96
 	characterSize   = 40
 	nodeSize        = 160
 	instructionSize = 64

@@ -8,7 +8,6 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"graft.sh/graft/internal/display"
-	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/celtree"
 )
 
@@ -24,37 +23,50 @@ func indexOf(declared []Variable, name string) int {
 
 // inherit adds to an expression's reads those of the variables that it uses.
 func (scope Scope) inherit(reads celtree.Reads) error {
-	type read struct{ variable, path string }
-	seen, used := map[read]bool{}, map[int]bool{}
-	for _, path := range slices.Clone(reads[Variables]) {
-		if len(path) == 0 {
-			return fmt.Errorf("read a variable by its name, as in %s.tier", Variables)
+	seen := map[string]bool{}
+	isNew := func(variable string, read celtree.Read) bool {
+		key := fmt.Sprintf("%s %q %d", variable, read.Path, read.Use)
+		defer func() { seen[key] = true }()
+		return !seen[key]
+	}
+	for _, use := range slices.Clone(reads[Variables]) {
+		declared, err := scope.find(use.Path)
+		if err != nil {
+			return err
 		}
-		at := indexOf(scope.Declared, path[0])
-		if at < 0 {
-			var names []string
-			for _, v := range scope.Declared {
-				names = append(names, v.Name)
-			}
-			return fmt.Errorf("no variable %q is declared before this%s", path[0], display.Hint(path[0], names))
-		}
-		if used[at] {
+		if !isNew("", use) {
 			continue
 		}
-		used[at] = true
-		for variable, paths := range scope.Declared[at].reads {
-			if err := scope.Charge(pathSize * len(paths)); err != nil {
+		for variable, inherited := range declared.reads {
+			if err := scope.Charge(pathSize * len(inherited)); err != nil {
 				return err
 			}
-			for _, path := range paths {
-				if key := (read{variable, fmt.Sprintf("%q", path)}); !seen[key] {
-					seen[key] = true
-					reads[variable] = append(reads[variable], path)
+			for _, read := range inherited {
+				if read.Use == celtree.Result { // the variable is only another name for that path
+					read = celtree.Read{Path: slices.Concat(read.Path, use.Path[1:]), Use: use.Use}
+				}
+				if isNew(variable, read) {
+					reads[variable] = append(reads[variable], read)
 				}
 			}
 		}
 	}
 	return nil
+}
+
+// find returns the variable that a path in variables starts with.
+func (scope Scope) find(path []string) (Variable, error) {
+	if len(path) == 0 {
+		return Variable{}, fmt.Errorf("read a variable by its name, as in %s.tier", Variables)
+	}
+	if at := indexOf(scope.Declared, path[0]); at >= 0 {
+		return scope.Declared[at], nil
+	}
+	var names []string
+	for _, v := range scope.Declared {
+		names = append(names, v.Name)
+	}
+	return Variable{}, fmt.Errorf("no variable %q is declared before this%s", path[0], display.Hint(path[0], names))
 }
 
 // maxHeld bounds the values of one request's variables. Unlike other results, they are all held at once.
@@ -74,7 +86,7 @@ type Values struct {
 func Declare(vars Vars, declared []Variable) Vars {
 	vars.Declared = &Values{declared: declared, Arrived: vars, values: make([]ref.Val, len(declared))}
 	arrived := &vars.Declared.Arrived
-	arrived.Object, arrived.Request, arrived.Declared = jsontree.Snapshot(vars.Object), jsontree.Snapshot(vars.Request), vars.Declared
+	arrived.Object, arrived.Request, arrived.Declared = vars.Object.Snapshot(), vars.Request.Snapshot(), vars.Declared
 	return vars
 }
 
@@ -88,7 +100,7 @@ func (v *Values) Get(name ref.Val) ref.Val {
 }
 
 func (v *Values) compute(variable Variable) ref.Val {
-	value, _, err := variable.program.Eval((*activation)(&v.Arrived))
+	value, err := variable.run(&v.Arrived)
 	if err == nil {
 		size := celtree.Weigh(value)
 		v.held += size

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 )
@@ -20,9 +21,17 @@ import (
 // maxDepth is far above any real chain. A Pod under Flux is four deep.
 const maxDepth = 16
 
+// A Reference names an owner. Unless UID is empty, an object with another counts as not found.
+type Reference struct {
+	Resource             resource.Name
+	Namespace, Name, UID string
+	// Version is that of the apiVersion, if that is known.
+	Version string
+}
+
 // Owners reads owners, as JSON. It gives "" for one that is not there.
 type Owners interface {
-	Owner(ctx context.Context, of resource.Name, namespace, name, uid string) (string, error)
+	Owner(ctx context.Context, of Reference, keys policy.OwnerKeys) (string, error)
 	Kind(of resource.Name) string
 }
 
@@ -32,6 +41,8 @@ type Walker struct {
 	Through  []resource.Name
 	Hops     []Hop
 	StopWhen *expr.Expr
+	// Keys are the labels and annotations that the policy reads of owners.
+	Keys policy.OwnerKeys
 }
 
 // A Hop leads from an object with no owner to the one that its label names.
@@ -71,7 +82,7 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 				result.Owner = fromReference(reference)
 				return result, nil
 			}
-			next, err = read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str())
+			next, err = w.read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str())
 			if err != nil {
 				return Result{}, err
 			}
@@ -145,7 +156,7 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 		if name == "" || itself {
 			continue
 		}
-		next, err := read(ctx, owners, hop.Resource, namespace, name, "")
+		next, err := w.read(ctx, owners, hop.Resource, namespace, name, "")
 		if next != nil || err != nil {
 			return next, err
 		}
@@ -156,8 +167,8 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 	return nil, nil
 }
 
-func read(ctx context.Context, owners Owners, of resource.Name, namespace, name, uid string) (*jsontree.Node, error) {
-	text, err := owners.Owner(ctx, of, namespace, name, uid)
+func (w *Walker) read(ctx context.Context, owners Owners, of resource.Name, namespace, name, uid string) (*jsontree.Node, error) {
+	text, err := owners.Owner(ctx, Reference{Resource: of, Namespace: namespace, Name: name, UID: uid}, w.Keys)
 	if err != nil {
 		return nil, fmt.Errorf("reading owner %s %.80q: %w", of, name, err)
 	}

@@ -75,6 +75,20 @@ func Words(text, separator string) []string {
 	return words
 }
 
+// appendToVariable is given the positions of the variables with the wanted name. The last is the one that counts.
+func (m *Merger) appendToVariable(l *keyedList, same []int, wanted *jsontree.Node) {
+	at := slices.Max(same)
+	switch last := l.items()[at]; {
+	case last.Kind() != jsontree.Object:
+	case m.InPod && len(same) > 1 && last.Get("valueFrom").Exists() && wanted.Get("value").Str() != "":
+		m.appendAfter(last, wanted)
+		l.positions, l.referred = nil, nil
+	case m.appendWords(last, wanted) && references(wanted) != nil:
+		hoistNeeded(last.Parent(), at)
+		l.positions, l.referred = nil, nil
+	}
+}
+
 // appendWords adds to the text of a variable, and reports whether that changed.
 func (m *Merger) appendWords(variable, wanted *jsontree.Node) bool {
 	if variable.Get("valueFrom").Exists() || wanted.Get("valueFrom").Exists() {

@@ -17,10 +17,12 @@ const (
 	annotated  = "an annotation names a profile already"
 )
 
-// fitContainer takes out of the fragment what this container cannot have.
-func (d *draft) fitContainer() {
-	list := d.target.Parent()
-	spec := list.Parent()
+// podSpec is for a target that is a container.
+func (d *draft) podSpec() *jsontree.Node { return d.target.Parent().Parent() }
+
+// fitList takes out what a debug container, or an init container that runs once, cannot have.
+func (d *draft) fitList() {
+	list, spec := d.target.Parent(), d.podSpec()
 	switch {
 	case list.Key() == pod.Ephemeral:
 		d.asUsual("a debug container cannot have it")
@@ -38,16 +40,29 @@ func (d *draft) fitContainer() {
 			d.drop(probe)
 		}
 	}
+}
+
+func (d *draft) fitProbes() {
 	for _, probe := range apiserver.Probes() {
 		if wanted := d.fragment.Get(probe); wanted != nil && !d.target.Get(probe).Exists() && !hasHandler(wanted) {
 			d.asUsual("it only adjusts a probe, and there is none").drop(probe)
 		}
 	}
+}
+
+func (d *draft) fitContainerSystem() {
 	if d.fragment.Get(securityContext) != nil {
-		d.fitOperatingSystem(spec, apiserver.LinuxOnlyInContainerSecurity())
+		d.fitOperatingSystem(d.podSpec(), apiserver.LinuxOnlyInContainerSecurity())
 	}
-	if !d.Overwrite {
-		d.fitContainerDefaults(spec)
+}
+
+func (d *draft) fitCommand() {
+	// An empty target is a container that the fragment adds.
+	if d.Append && len(d.target.Children()) > 0 && !d.target.Get("command").Exists() {
+		d.because("the container has none, so it would replace the image's ENTRYPOINT").drop("command")
+		if !d.target.Get("args").Exists() {
+			d.because("the container has no command and no args, so they would replace the image's CMD").drop("args")
+		}
 	}
 }
 
@@ -56,27 +71,27 @@ func hasHandler(probe *jsontree.Node) bool {
 	return slices.ContainsFunc(handlers, func(handler string) bool { return probe.Get(handler).Exists() })
 }
 
-// fitContainerDefaults drops the defaults that contradict what the user wrote.
-func (d *draft) fitContainerDefaults(spec *jsontree.Node) {
-	if d.fragment.Get(securityContext) != nil {
-		d.fitSecurityDefaults(spec)
-	}
-	if d.fragment.Get("resources") != nil {
-		d.fitResourceDefaults(spec)
-	}
+func (d *draft) fitPortNames() {
 	d.because("another port has that name").dropItems(func(port *jsontree.Node) bool {
 		if other := d.target.Get("ports").Find("name", port.Get("name").Str()); other != nil {
 			return !jsontree.Equal(other.Get("containerPort"), port.Get("containerPort"))
 		}
 		return false
 	}, "ports")
+}
+
+func (d *draft) fitMounts() {
 	d.because("a device has that name or path").dropItems(func(mount *jsontree.Node) bool {
 		devices := d.target.Get("volumeDevices")
 		return devices.Find("devicePath", mount.Get("mountPath").Str()) != nil || devices.Find("name", mount.Get("name").Str()) != nil
 	}, "volumeMounts")
 }
 
-func (d *draft) fitSecurityDefaults(spec *jsontree.Node) {
+func (d *draft) fitSecurityDefaults() {
+	if d.fragment.Get(securityContext) == nil {
+		return
+	}
+	spec := d.podSpec()
 	// A container's securityContext overrides the Pod's, so drop a default that differs from what the
 	// Pod sets.
 	for _, inherited := range spec.Get(securityContext).Children() {

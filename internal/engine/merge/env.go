@@ -19,6 +19,13 @@ func insertVariable(env, variable *jsontree.Node) {
 	hoistNeeded(env, at)
 }
 
+// noteFileVariable has a new variable checked for conflicts if it needs a volume. No other can have one.
+func (m *Merger) noteFileVariable(l *keyedList, variable *jsontree.Node) {
+	if variable.At("valueFrom", "fileKeyRef").Exists() {
+		m.noteAdded(l.parent.Get(l.field).Find("name", variable.Get("name").Str()), l.shape.Item())
+	}
+}
+
 // putVariable adds a variable as near the front of env as it can go: behind those that it refers to,
 // and before any that refers to it.
 func (f Front) putVariable(env, variable *jsontree.Node) {
@@ -60,10 +67,14 @@ func refersTo(variable *jsontree.Node, name string) bool {
 
 // references returns each NAME that a variable's value holds as $(NAME).
 func references(variable *jsontree.Node) (names []string) {
-	for _, rest, found := strings.Cut(variable.Get("value").Str(), "$("); found; _, rest, found = strings.Cut(rest, "$(") {
-		if name, _, closed := strings.Cut(rest, ")"); closed {
-			names = append(names, name)
+	for rest := variable.Get("value").Str(); ; {
+		before, after, closed := strings.Cut(rest, ")")
+		if !closed {
+			return names
 		}
+		if start := strings.LastIndex(before, "$("); start >= 0 {
+			names = append(names, before[start+2:])
+		}
+		rest = after
 	}
-	return names
 }

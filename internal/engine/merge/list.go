@@ -31,19 +31,30 @@ func (m *Merger) mergeList(parent, wanted *jsontree.Node, s *shape.Shape) {
 		if l.positions == nil && i < len(wanted.Items())-1 {
 			l.index()
 		}
-		found, replaced := false, -1
-		// A key can repeat, as in env, where the last one counts. So visit them all.
+		var same []int
 		for at := range l.candidates(item) {
 			if apiserver.SameItem(s, l.items()[at], item) {
-				found = true
-				if m.mergeItem(&l, at, item) {
-					replaced = at
-				}
+				same = append(same, at)
+			}
+		}
+		if m.Append && l.field == "env" && same != nil {
+			m.appendToVariable(&l, same, item)
+			continue
+		}
+		// A key can repeat, as in env, where the last one counts. So visit them all.
+		replaced := -1
+		for _, at := range same {
+			if m.mergeItem(&l, at, item) {
+				replaced = at
 			}
 		}
 		switch {
-		case !found:
+		case same == nil:
 			m.addItem(&l, item)
+			if l.field == "env" {
+				m.noteFileVariable(&l, item)
+				m.yieldToSources(&l, item)
+			}
 		case replaced >= 0 && l.field == "volumeMounts":
 			l.dropRepeats(item)
 		case replaced >= 0 && l.field == "env" && references(item) != nil:
@@ -60,8 +71,6 @@ func (m *Merger) mergeItem(l *keyedList, at int, wanted *jsontree.Node) (replace
 	whole := s.Whole || (l.shape.Kind == shape.Any && !l.holdsContainers())
 	switch {
 	case l.shape.ByValue:
-	case m.Append && l.field == "env" && stored.Kind() == jsontree.Object:
-		return m.appendWords(stored, wanted)
 	case !whole && stored.Kind() == jsontree.Object:
 		m.Merge(stored, wanted, s)
 	case m.Overwrite && !apiserver.Stores(s, stored, wanted):

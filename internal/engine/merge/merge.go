@@ -29,6 +29,8 @@ type Mode struct {
 // A Merger merges fragments.
 type Merger struct {
 	Mode
+	// InPod is set if the object is a Pod, and no template of one.
+	InPod bool
 	// Front must be set if First is.
 	Front Front
 	// Err says why the result must not be used.
@@ -39,6 +41,9 @@ type Merger struct {
 	Notes []string
 	// Added holds what was put in where nothing was.
 	Added []Addition
+
+	// sources are the items of envFrom beside the env that is being merged.
+	sources []*jsontree.Node
 }
 
 // An Addition is a value that was put in the object.
@@ -57,11 +62,14 @@ func (m *Merger) noteAdded(n *jsontree.Node, s *shape.Shape) {
 // Merge writes fragment into target. Both are objects of shape s.
 func (m *Merger) Merge(target, fragment *jsontree.Node, s *shape.Shape) {
 	d := draft{Merger: m, target: target, fragment: fragment}
-	switch s.Type {
-	case "Container":
-		d.fitContainer()
-	case "PodSpec":
-		d.fitPod()
+	for _, row := range Safeguards(s) {
+		if !row.OnlyDefaults || !m.Overwrite {
+			row.fit(&d)
+		}
+	}
+	if !m.Overwrite && d.fragment.Get("env") != nil {
+		m.sources = slices.Clone(target.Get("envFrom").Items())
+		d.fitVariables()
 	}
 	for _, wanted := range d.fragment.Children() {
 		if m.makeWayFor(target, wanted.Key(), s.OneOf) {

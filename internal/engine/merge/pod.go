@@ -9,8 +9,7 @@ import (
 	"graft.sh/graft/internal/kube/pod"
 )
 
-// fitPod takes out of the fragment what this Pod cannot have.
-func (d *draft) fitPod() {
+func (d *draft) fitPodSystem() {
 	d.fitOperatingSystem(d.target, apiserver.LinuxOnlyInPodSecurity())
 	if pod.IsWindows(d.target) {
 		d.because("it is a Windows Pod")
@@ -21,9 +20,6 @@ func (d *draft) fitPod() {
 			d.drop("os")
 			d.drop("nodeSelector", "kubernetes.io/os")
 		}
-	}
-	if !d.Overwrite {
-		d.fitPodDefaults()
 	}
 }
 
@@ -40,8 +36,7 @@ func (d *draft) fitOperatingSystem(spec *jsontree.Node, linuxOnly []string) {
 	}
 }
 
-// fitPodDefaults drops the defaults that contradict what the user wrote.
-func (d *draft) fitPodDefaults() {
+func (d *draft) fitExclusiveFields() {
 	for _, pair := range apiserver.ExclusiveInSpec() {
 		for i, field := range pair {
 			if inUse(d.writes(field)) && inUse(d.target.Get(pair[1-i])) {
@@ -49,6 +44,10 @@ func (d *draft) fitPodDefaults() {
 			}
 		}
 	}
+}
+
+// fitToContainers drops the defaults for a Pod that contradict one of its containers.
+func (d *draft) fitToContainers() {
 	containers := pod.Containers(d.target)
 	anyContainer := func(test func(*jsontree.Node) bool) bool { return slices.ContainsFunc(containers, test) }
 
@@ -66,15 +65,19 @@ func (d *draft) fitPodDefaults() {
 	if d.writes("hostUsers").False() && anyContainer(func(c *jsontree.Node) bool { return c.Get("volumeDevices").Exists() }) {
 		d.because("a container has a device").drop("hostUsers")
 	}
+}
+
+func (d *draft) fitSysctls() {
 	d.because("the Pod shares that namespace with the host").dropItems(func(sysctl *jsontree.Node) bool {
 		if strings.HasPrefix(sysctl.Get("name").Str(), "net") {
 			return d.target.Get("hostNetwork").True()
 		}
 		return d.target.Get("hostIPC").True()
 	}, securityContext, "sysctls")
+}
 
-	// The API server refuses a seccomp or AppArmor profile that disagrees with the older annotation
-	// for it.
+// fitProfiles drops a seccomp or AppArmor profile, which the API server refuses if it disagrees with the older annotation.
+func (d *draft) fitProfiles() {
 	for _, annotation := range d.target.Parent().At("metadata", "annotations").Children() {
 		if annotation.Key() == "seccomp.security.alpha.kubernetes.io/pod" {
 			d.because(annotated).drop(securityContext, "seccompProfile")

@@ -9,11 +9,11 @@ import (
 )
 
 // fitResourceDefaults keeps each request within its limit.
-func (d *draft) fitResourceDefaults(spec *jsontree.Node) {
+func (d *draft) fitResourceDefaults() {
 	for _, side := range [...]string{"requests", "limits"} {
 		for _, amount := range slices.Clone(d.fragment.At("resources", side).Children()) {
 			if d.writes("resources", side, amount.Key()) != nil {
-				d.fitAmount(spec, side, amount.Key())
+				d.fitAmount(d.podSpec(), side, amount.Key())
 			}
 		}
 	}
@@ -27,8 +27,7 @@ func (d *draft) fitAmount(spec *jsontree.Node, side, name string) {
 		return
 	}
 	request, limit := d.result("resources", "requests", name), d.result("resources", "limits", name)
-	// Huge pages and extended resources cannot be overcommitted: the request must equal the limit.
-	exact := strings.HasPrefix(name, "hugepages-") || (strings.Contains(name, "/") && !strings.Contains(name, "kubernetes.io/"))
+	exact := apiserver.NeedsEqualLimit(name)
 	if !request.Exists() || !limit.Exists() {
 		if exact && !limit.Exists() {
 			d.prune(d.edit("resources", side, name))

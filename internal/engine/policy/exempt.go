@@ -28,7 +28,7 @@ type Exemption struct {
 }
 
 // HasEnded reports whether an exemption's time is over.
-func HasEnded(e *Exemption, now time.Time) bool { return !e.Until.IsZero() && now.After(e.Until) }
+func (e *Exemption) HasEnded(now time.Time) bool { return !e.Until.IsZero() && now.After(e.Until) }
 
 func readExemption(node, rules *yaml.Node) (e Exemption, _ error) {
 	err := yamldoc.Fields{

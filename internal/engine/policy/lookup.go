@@ -14,19 +14,10 @@ import (
 	"graft.sh/graft/internal/yamldoc"
 )
 
-// LookupsOf returns all that a policy may look up.
-func LookupsOf(s *Spec) []resource.Selection {
-	all := make([]resource.Selection, 0, len(s.Needs.Lookups)+len(s.Needs.Narrowed))
-	for _, name := range s.Needs.Lookups {
-		all = append(all, resource.Selection{Resource: name})
-	}
-	return append(all, s.Needs.Narrowed...)
-}
-
-// ReadsOf returns the lookups and the owners of a policy.
-func ReadsOf(s *Spec) []resource.Selection {
-	all := LookupsOf(s)
-	for _, name := range s.Needs.Owners {
+// Reads returns the lookups and the owners.
+func (n *Needs) Reads() []resource.Selection {
+	all := slices.Clone(n.Lookups)
+	for _, name := range n.Owners {
 		all = append(all, resource.Selection{Resource: name})
 	}
 	return all
@@ -41,11 +32,8 @@ func (n *Needs) readLookup(node *yaml.Node) error {
 	if err := read(node); err != nil {
 		return err
 	}
-	switch isWhole := s == (resource.Selection{Resource: s.Resource}); {
-	case isWhole && !slices.Contains(n.Lookups, s.Resource):
-		n.Lookups = append(n.Lookups, s.Resource)
-	case !isWhole && !slices.Contains(n.Narrowed, s):
-		n.Narrowed = append(n.Narrowed, s)
+	if !slices.Contains(n.Lookups, s) {
+		n.Lookups = append(n.Lookups, s)
 	}
 	return nil
 }

@@ -15,15 +15,21 @@ import (
 	"graft.sh/graft/internal/yamldoc"
 )
 
-// A Match selects requests. It becomes an entry in each webhook configuration that its policy needs.
+// A Match selects requests.
 type Match struct {
 	Targets                           []Target
 	NamespaceSelector, ObjectSelector metav1.LabelSelector
 	FailurePolicy                     admissionregistrationv1.FailurePolicyType
 	TimeoutSeconds                    int32
-	// Guarded are the subresources through which a matched object could be changed to
-	// break a require. The engine fills them in, and only such rules see them.
-	Guarded []resource.Name
+	// Guards are filled in by the engine.
+	Guards []Guard
+}
+
+// A Guard is a resource through which a matched object could be changed to break a require. Only such rules see it.
+type Guard struct {
+	Resource, Parent resource.Name
+	// Paths are what those rules go by in the object.
+	Paths [][]string
 }
 
 // A Target is a resource and the operations on it that match.
@@ -110,6 +116,12 @@ func targets(names []resource.Name, operations []apiserver.Operation) []Target {
 	// be a way around the rules for Pods.
 	if pods := (&Match{Targets: all}); pods.Covers(resource.Pods, apiserver.Create) || pods.Covers(resource.Pods, apiserver.Update) {
 		add(Target{Resource: resource.EphemeralContainers, Operations: []apiserver.Operation{apiserver.Update}})
+	}
+	// A Pod can be bound in two ways, with the same request.
+	for _, target := range all {
+		if at := slices.Index(apiserver.Bindings(), target.Resource); at >= 0 {
+			add(Target{Resource: apiserver.Bindings()[1-at], Operations: target.Operations})
+		}
 	}
 	return all
 }

@@ -9,9 +9,7 @@ import (
 // Needs are what a policy reads from the cluster.
 type Needs struct {
 	Namespaces bool
-	// Lookups are the resources of which any object may be looked up, and Narrowed the others.
-	Lookups  []resource.Name
-	Narrowed []resource.Selection
+	Lookups    []resource.Selection
 	// Owners are the resources that lineage rules walk through. Only their metadata is read, and of
 	// its labels and annotations only OwnerKeys.
 	Owners    []resource.Name
@@ -48,6 +46,9 @@ func (k OwnerKeys) Union(other OwnerKeys) OwnerKeys {
 
 // Contains reports whether k has every key of other.
 func (k OwnerKeys) Contains(other OwnerKeys) bool {
+	if slices.Equal(k.Labels, other.Labels) && slices.Equal(k.Annotations, other.Annotations) {
+		return true
+	}
 	both := k.Union(other)
 	return len(both.Labels) == len(k.Labels) && len(both.Annotations) == len(k.Annotations)
 }

@@ -1,22 +1,18 @@
 package policy
 
 import (
-	"fmt"
 	"strings"
 )
 
-// The webhook server's paths. Those that end in a slash take a policy's name.
+// The webhook server's paths.
 const (
-	MutatePath    = "/mutate/"
-	ValidatePath  = "/validate/"
-	WorkloadsPath = "/workloads/"
-	CheckPath     = "/check-policy"
-	ProbePath     = "/probe"
-	// SharedPath is followed by what [Shared.Path] says.
-	SharedPath = "/shared/"
-	// These run every policy that fails closed, for the Pods that a node needs in order to work.
-	NodeCriticalMutatePath   = "/node-critical/mutate"
-	NodeCriticalValidatePath = "/node-critical/validate"
+	// ChainPath is followed by a [Route].
+	ChainPath = "/chain/"
+	// MutatePath and ValidatePath are followed by a policy's name. They are for entries that a user writes.
+	MutatePath   = "/mutate/"
+	ValidatePath = "/validate/"
+	CheckPath    = "/check-policy"
+	ProbePath    = "/probe"
 )
 
 // A replica answers the dry run of graft status with warnings that start with these.
@@ -33,61 +29,49 @@ const (
 	ProbeUnsaved = "unsaved: "
 )
 
-// MaxShared is the most policies that one call runs.
-const MaxShared = 32
-
-// A Shared is one call that stands for the calls of several policies. Its path says all of this, so any
-// replica can answer it, however the policies have been regrouped since.
-type Shared struct {
-	// Webhook is MutatePath, ValidatePath or WorkloadsPath.
-	Webhook     string
-	FailsClosed bool
-	Policies    []string
+// A Route is what the path of one of Graft's own entries says. It names no policy: any call runs them all.
+type Route struct {
+	// Phase is mutate or validate.
+	Phase string
+	// Silence is what the entry is meant to do if no answer comes.
+	Silence Silence
+	// Version is that of the set of policies that the entry was made from, and Entry a digest of what it takes.
+	Version, Entry string
 }
 
-// Path is such as /shared/mutate/fail/mirror/tracing.
-func (s Shared) Path() string {
-	failure := "ignore/"
-	if s.FailsClosed {
-		failure = "fail/"
+// Silence is a failurePolicy, as a path spells it.
+type Silence string
+
+// What silence can mean. Critical is like Allows, but a replica that is there must not let the request through unseen.
+const (
+	Refuses  Silence = "fail"
+	Allows   Silence = "ignore"
+	Critical Silence = "node-critical"
+)
+
+// Path is such as /chain/mutate/fail/7-9c1185a5c5/3fa9c1d2e4.
+func (r Route) Path() string {
+	return ChainPath + strings.Join([]string{r.Phase, string(r.Silence), r.Version, r.Entry}, "/")
+}
+
+// ParseRoute reads what [Route.Path] gives.
+func ParseRoute(path string) (Route, bool) {
+	const longest = 128
+	rest, isChain := strings.CutPrefix(path, ChainPath)
+	parts := strings.SplitN(rest, "/", 5)
+	if !isChain || len(parts) != 4 || len(path) > longest {
+		return Route{}, false
 	}
-	return SharedPath + s.Webhook[1:] + failure + strings.Join(s.Policies, "/")
+	r := Route{parts[0], Silence(parts[1]), parts[2], parts[3]}
+	return r, (r.Phase == "mutate" || r.Phase == "validate") && (r.Silence == Refuses || r.Silence == Allows || r.Silence == Critical)
 }
 
-// ParseShared reads what [Shared.Path] gives.
-func ParseShared(path string) (Shared, bool) {
-	rest, isShared := strings.CutPrefix(path, SharedPath)
-	if !isShared {
-		return Shared{}, false
-	}
-	webhook, rest := SplitPath("/" + rest)
-	failure, rest, _ := strings.Cut(rest, "/")
-	s := Shared{Webhook: webhook, FailsClosed: failure == "fail", Policies: strings.SplitN(rest, "/", MaxShared+1)}
-	return s, (s.FailsClosed || failure == "ignore") && rest != "" && len(s.Policies) <= MaxShared
-}
-
-// SplitPath splits the path of one policy's entry. For any other path it gives nothing.
-func SplitPath(path string) (webhook, policy string) {
-	for _, prefix := range [...]string{MutatePath, ValidatePath, WorkloadsPath} {
+// NamedBy returns the policy that a path of [MutatePath] or [ValidatePath] names, or else "".
+func NamedBy(path string) string {
+	for _, prefix := range [...]string{MutatePath, ValidatePath} {
 		if name, ok := strings.CutPrefix(path, prefix); ok {
-			return prefix, name
+			return name
 		}
 	}
-	return "", ""
-}
-
-// CalledAt returns the names of the policies that a webhook path leads to.
-func CalledAt(path string) []string {
-	if shared, ok := ParseShared(path); ok {
-		return shared.Policies
-	}
-	if webhook, name := SplitPath(path); webhook != "" {
-		return []string{name}
-	}
-	return nil
-}
-
-// EntryName names the webhook entry for one of a policy's matches.
-func EntryName(policy string, match int) string {
-	return fmt.Sprintf("%s.match-%d.graft.sh", policy, match)
+	return ""
 }

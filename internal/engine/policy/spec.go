@@ -1,5 +1,5 @@
 // Package policy reads everything in a policy file but the rules: its name, what it matches and what
-// it may read. Package rules compiles the rules.
+// it may read. Package engine compiles the rules.
 package policy
 
 import (
@@ -46,7 +46,9 @@ type Spec struct {
 	Mutates, Validates bool
 	// ChangesBody is set if some rule may change more of an object than its metadata.
 	ChangesBody bool
-	Needs       Needs
+	// MayRefusePods is set if some rule can refuse a Pod.
+	MayRefusePods bool
+	Needs         Needs
 	// Size is an estimate, from above, of the bytes of memory that the compiled policy takes up.
 	Size int
 }
@@ -54,7 +56,7 @@ type Spec struct {
 // MaxListed bounds the items of a match, and of each list of resources.
 const MaxListed = 500
 
-// A Body is what is left of a document for package rules to compile. All but the rules may be nil.
+// A Body is what is left of a document for package engine to compile. All but the rules may be nil.
 type Body struct {
 	Variables, When, PodTemplates *yaml.Node
 	Rules                         []*yaml.Node
@@ -164,16 +166,16 @@ func (s *Spec) Resources() []resource.Name {
 	return names
 }
 
-// ModeOf returns a policy's mode, as its file spells it.
-func ModeOf(s *Spec) string {
+// Mode returns the policy's mode, as its file spells it.
+func (s *Spec) Mode() string {
 	if s.Warn {
 		return "Warn"
 	}
 	return "Enforce"
 }
 
-// VersionOf returns the version in which a policy's matches name a resource, or "".
-func VersionOf(s *Spec, name resource.Name) string {
+// VersionOf returns the version in which the policy's matches name a resource, or "".
+func (s *Spec) VersionOf(name resource.Name) string {
 	for _, match := range s.Match {
 		for _, target := range match.Targets {
 			if target.Resource == name && target.Version != "" {
