@@ -1,8 +1,9 @@
-package simulate
+package admit
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,45 +11,54 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/engine"
+	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
-	"graft.sh/graft/pkg/mutate"
 )
-
-var missingKey = regexp.MustCompile(`^(policy .*?: )skipped: .*no such key: (\w+), in: (.*)$`)
 
 // TryBare runs a policy on the barest objects that it matches. It returns a warning for each
 // rule that faults there by reading a field that is absent.
-func TryBare(ctx context.Context, p *mutate.Policy) (warnings []string) {
+func TryBare(ctx context.Context, p *engine.Policy) []string {
 	// In this mode a fault is a warning, and the later rules still run.
 	lenient := *p
 	lenient.Warn = true
+	// With no Cluster, a rule that asks it something fails for another reason, which is passed over.
+	chain := Chain{Set: NewSet(&lenient), Cluster: engine.NoCluster{}, Only: &lenient}
+	var found Result
 	for _, m := range p.Match {
 		for _, target := range m.Targets {
-			t, builtin := target.Resource.Builtin()
-			if target.Resource.Subresource != "" || !slices.Contains(target.Operations, apiserver.Create) {
+			of := target.Resource
+			if !apiserver.CarriesParent(of) || of.Subresource != "" || !m.Covers(of, apiserver.Create) {
 				continue
 			}
-			a := Admission{Resource: target.Resource, Namespace: "default", Object: bareObject(target.Resource, &m.ObjectSelector)}
-			request, err := mutate.ParseReview(a.Review(apiserver.Create, false))
-			if err != nil {
-				continue
-			}
-			// With no Cluster, a rule that asks it something fails for another reason, which is passed over.
-			mutated, _ := lenient.Mutate(ctx, request, nil)
-			validated, _ := lenient.Validate(ctx, request, nil)
-			for _, warning := range slices.Concat(mutated.Warnings, validated.Warnings) {
-				parts := missingKey.FindStringSubmatch(warning)
-				// What a custom resource must have is not known, beyond its metadata.
-				if parts != nil && (builtin || !strings.Contains(parts[3], "object.spec")) {
-					warnings = appendNew(warnings, parts[1]+advise(cmp.Or(t.Kind, "object"), parts[2], parts[3]))
+			bare := Submission{Resource: of, Namespace: "default", Object: bareObject(of, &m.ObjectSelector)}
+			for _, report := range chain.Admit(ctx, bare).Reports {
+				for _, result := range report.Results {
+					if advice := adviceFor(of, result.Cause); advice != "" {
+						found.warn(fmt.Sprintf("policy %q, rule %q: %s", p.Name, result.Rule, advice))
+					}
 				}
 			}
 		}
 	}
-	return warnings
+	return found.Warnings
+}
+
+// adviceFor is empty unless a fault comes from a key that the object may lack.
+func adviceFor(of resource.Name, fault error) string {
+	failure, failed := errors.AsType[expr.Failure](fault)
+	if !failed {
+		return ""
+	}
+	t, builtin := of.Builtin()
+	// What a custom resource must have is not known, beyond its metadata.
+	if key, isMissing := failure.MissingKey(); isMissing && (builtin || !strings.Contains(failure.String(), "object.spec")) {
+		return advise(cmp.Or(t.Kind, "object"), key, failure.String())
+	}
+	return ""
 }
 
 // advise says how to read a key that an expression found to be absent.
@@ -57,7 +67,7 @@ func advise(kind, key, source string) string {
 		return fmt.Sprintf("it faults on every request, since request has no field %q", key)
 	}
 	advice := fmt.Sprintf("it faults on a %s that has no %q; ", kind, key)
-	chain := regexp.MustCompile(`(\w[\w.?]*?)\.` + key + `\b((?:\.\w+\b)*)(\(?)`).FindStringSubmatch(source)
+	chain := regexp.MustCompile(`(\w[\w.?]*?)\.` + regexp.QuoteMeta(key) + `\b((?:\.\w+\b)*)(\(?)`).FindStringSubmatch(source)
 	if chain == nil {
 		return advice + "test for it with has(...)"
 	}
