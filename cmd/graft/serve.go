@@ -51,7 +51,6 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 		Settings: registration.Settings{
 			Namespace: f.namespace, Service: f.service, Port: int32(f.servicePort), URL: f.url, Exclude: f.exclusions(f.namespace),
 			AdmitNodeCritical: f.admitNodeCritical,
-			Share:             f.shareEntries,
 		},
 		Configurations: f.configurations,
 		PolicyState:    f.policyState(),

@@ -28,12 +28,12 @@ type serveFlags struct {
 	exclusionFlags
 	logFlags
 
-	address                                                   string
-	port, probePort, metricsPort, servicePort                 uint16
-	url, clientCA                                             string
-	dnsNames                                                  []string
-	injectOnly, admitNodeCritical, shareEntries, logDecisions bool
-	endpointSettle                                            time.Duration
+	address                                     string
+	port, probePort, metricsPort, servicePort   uint16
+	url, clientCA                               string
+	dnsNames                                    []string
+	injectOnly, admitNodeCritical, logDecisions bool
+	endpointSettle                              time.Duration
 
 	certs  certs.Options
 	server health.Options
@@ -67,7 +67,6 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 
 	flags.BoolVar(&f.injectOnly, "inject-only", false, "write no entries; only keep the caBundle of those that are there")
 	f.exclusionFlags.bind(flags)
-	flags.BoolVar(&f.shareEntries, "share-entries", true, "give policies that have the same match one webhook entry, and so one call")
 	flags.BoolVar(&f.admitNodeCritical, "admit-node-critical-pods", true,
 		"while no replica answers, admit the Pods of DaemonSets that have hostNetwork and system-node-critical, such as a network plugin's")
 	flags.DurationVar(&f.endpointSettle, "endpoint-settle", 3*time.Second,

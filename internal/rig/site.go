@@ -1,10 +1,12 @@
 package rig
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -93,13 +95,30 @@ func (s *Site) SetBundle(bundle []byte) error {
 	})
 }
 
-// AwaitClosed waits until an entry of a policy fails closed.
+// AwaitClosed waits until a policy is in force, and its entries are written and fail closed.
 func (s *Site) AwaitClosed(name string) {
 	s.T.Helper()
 	Await(s.T, "policy "+name+" to fail closed", func() error {
-		return Expect(slices.ContainsFunc(s.Entries(), func(entry webhookconfig.Entry) bool {
-			return slices.Contains(policy.CalledAt(webhookconfig.Path(entry)), name) && webhookconfig.FailsClosed(&entry)
-		}), "it does not")
+		state, err := s.CoreV1().ConfigMaps(s.Home).Get(s.T.Context(), "graft-state-policies", metav1.GetOptions{})
+		if err != nil || !strings.Contains(state.Data["status"], "\n"+name+" ") {
+			return errors.Join(err, errors.New("it is not in force"))
+		}
+		closed := 0
+		for _, config := range s.Configs() {
+			stamp := cmp.Or(webhookconfig.ReadStamp(config.Annotations), &webhookconfig.Stamp{})
+			for _, entry := range config.Entries {
+				route, _ := policy.ParseRoute(webhookconfig.Path(entry))
+				isHeldBack := route.Silence == policy.Refuses && !webhookconfig.FailsClosed(&entry)
+				// Release 0.2.0 has no generation, and names the policy in the path.
+				if isHeldBack || (stamp.Generation != 0 && strconv.Itoa(stamp.Generation) != cmp.Or(state.Data["generation"], "1")) {
+					return fmt.Errorf("entry %s is not as it will be", entry.Name)
+				}
+				if webhookconfig.FailsClosed(&entry) && (route.Silence != "" || strings.Contains(webhookconfig.Path(entry)+"/", "/"+name+"/")) {
+					closed++
+				}
+			}
+		}
+		return Expect(closed > 0, "no entry does")
 	})
 }
 

@@ -3,7 +3,7 @@
 //
 // Each part is made from those before it, and calls only those:
 //
-//	certificates, route, caches -> policy store -> copies -> webhook, registrar -> readiness
+//	certificates, route, caches -> registrar -> policy store -> copies -> webhook -> readiness
 //
 // The one thing that flows back is whether this replica is ready, which the registrar
 // needs. It does not ask: a separate task tells it.
@@ -33,11 +33,11 @@ import (
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/deadlock"
-	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
@@ -104,10 +104,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	store := r.addPolicies(cluster, route)
+	var registrar *registration.Registrar
 	if !r.InjectOnly {
-		r.addRegistration(store, keeper, route)
+		registrar = r.addRegistrar(keeper, route)
 	}
+	r.addPolicies(cluster, route, registrar)
 	return r.start(ctx)
 }
 
@@ -150,24 +151,24 @@ func (r *replica) addCertificates() (*certs.Keeper, error) {
 
 func (r *replica) addRoute(self endpoints.Self) *registration.Route {
 	route := registration.NewRoute(r.client, r.Settings, self)
-	entries, entryCounts := webhookconfig.CountEntries(r.client, r.Configurations)
 	r.server.AddCheck("service", loop.Latch(route.Err))
-	r.tasks["watches"] = watch.Group{route, entries}.Run
-	r.collectors = append(r.collectors, entryCounts...)
+	r.tasks["route"] = route.Run
 	return route
 }
 
-func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route) *policystore.Store {
+func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route, registrar *registration.Registrar) {
 	reviews := webhook.NewMetrics()
 	room := policystore.Room{Memory: r.Memory.Policies, Spare: r.Memory.Spare}
-	if !r.InjectOnly {
-		room.Entries = func(p *policy.Spec) int { return registration.Size(r.Settings, p) }
+	if registrar != nil {
+		room.Entries = func(specs []*policy.Spec) int { return registration.Size(r.Settings, specs) }
 	}
 	compiler := policystore.NewCompiler(room)
+	location := policystore.Location{Client: r.client.CoreV1(), Namespace: r.Namespace, State: r.PolicyState}
 	store := policystore.New(policystore.Options{
-		Location:    policystore.Location{Client: r.client.CoreV1(), Namespace: r.Namespace, State: r.PolicyState},
+		Cluster:     location,
 		Caches:      cluster,
-		Handover:    handover.Rules{Linger: max(r.Certs.Settle, certs.DefaultSettle), Write: loop.StepTimeout},
+		Registrar:   registrar,
+		Linger:      max(r.Certs.Settle, certs.DefaultSettle) + loop.StepTimeout,
 		Compiler:    compiler,
 		OthersReady: route.Endpoints.MayBeReady,
 		CheckAlone:  func() error { return route.CheckAlone(r.Pod) },
@@ -176,11 +177,18 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Events:      r.events,
 		Clock:       r.Clock,
 	})
-	r.server.AddCheck("policies", store.Ready)
-	r.tasks["policies"] = store.Run
-	copier := r.addCopies(store, route)
-	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
-	r.collectors = append(r.collectors, watch.StalenessGauge("caches", cluster.Staleness),
+	cluster.OnChange(store.Poke)
+	policies := location.Watch(store.Poke)
+	entries, entryCounts := webhookconfig.Watch(r.client, r.Configurations, store.Poke)
+	r.server.AddCheck("policies", loop.Latch(func() error { return cmp.Or(store.Unready(), policies.Err()) }))
+	if registrar != nil {
+		r.server.AddCheck("registration", loop.Latch(func() error { return cmp.Or(store.Unregistered(), entries.Err()) }))
+	}
+	r.tasks["policies"], r.tasks["watches"] = store.Run, watch.Group{policies, entries}.Run
+	copier := r.addCopies(store, cluster, route)
+	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors(), entryCounts)
+	r.collectors = append(r.collectors,
+		watch.StalenessGauge("policies", policies.Staleness), watch.StalenessGauge("caches", cluster.Staleness),
 		shareGauge("policies", r.Memory.Policies, store.Used), shareGauge("caches", r.Memory.Caches, cluster.Used))
 
 	// Asking the manager for its webhook server is what makes it start one. Register would add
@@ -198,13 +206,16 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		LogDecisions: r.LogDecisions,
 		Clock:        r.Clock,
 	}))
-	return store
 }
 
-func (r *replica) addCopies(store *policystore.Store, route *registration.Route) *copies.Copier {
+func (r *replica) addCopies(store *policystore.Store, cluster *caches.Cluster, route *registration.Route) *copies.Copier {
 	copier := copies.New(copies.Options{
-		Client: r.client.CoreV1(), Namespace: r.Namespace, Secret: r.Certs.Secret, Exclude: r.Exclude, Policies: store,
-		CheckAlone: func() error { return route.CheckAlone(r.Pod) }, Events: r.events,
+		Client: r.client.CoreV1(), Namespace: r.Namespace, Secret: r.Certs.Secret, Exclude: r.Exclude, Cluster: cluster,
+		Policies:   func() []*engine.Policy { return store.Roster().Policies() },
+		Refresh:    store.Refresh,
+		ConfigMap:  func(policy string) string { return store.Resolution().InForce[policy].ConfigMap },
+		CheckAlone: func() error { return route.CheckAlone(r.Pod) },
+		Events:     r.events, Clock: r.Clock,
 	})
 	store.OnChange(copier.Poke)
 	r.tasks["copies"] = copier.Run
@@ -217,28 +228,22 @@ func (r *replica) findDeadlocks(ctx context.Context, policies []*policy.Spec) []
 	if r.InjectOnly {
 		return nil
 	}
-	entries := slices.Concat(
-		registration.Entries(r.Settings, webhookconfig.Mutating, policies),
-		registration.Entries(r.Settings, webhookconfig.Validating, policies),
-	)
-	warnings, err := deadlock.Find(ctx, r.client, r.Configurations, entries)
+	warnings, err := deadlock.Find(ctx, r.client, r.Configurations, registration.Gates(r.Settings, policies))
 	if err != nil {
 		r.Log.Info("Cannot check a policy for deadlocks with other webhooks", "reason", err.Error())
 	}
 	return warnings
 }
 
-func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper, route *registration.Route) {
+func (r *replica) addRegistrar(keeper *certs.Keeper, route *registration.Route) *registration.Registrar {
 	address := loop.Latch(func() error { return route.CheckAddress(r.Listening) })
 	registrar := registration.New(registration.Options{
-		Settings:     r.Settings,
-		Client:       r.client,
-		Name:         r.Configurations,
-		Version:      r.Version,
-		Rollout:      registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
-		OtherRollout: func() bool { return route.CheckAlone(r.Pod) != nil },
-		Policies:     store,
-		Bundle:       keeper.Bundle,
+		Settings:       r.Settings,
+		Configurations: registration.Stored(r.client, r.Configurations),
+		Version:        r.Version,
+		Rollout:        registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
+		Settle:         r.EndpointSettle,
+		Bundle:         keeper.Bundle,
 		Misdirected: func() error {
 			// Only a proven fault counts. A first install need not wait for its endpoints to be listed.
 			if err := address(); errors.Is(err, endpoints.ErrMisdirected) && !r.Server.SkipAddressCheck {
@@ -250,9 +255,6 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 		Clock:  r.Clock,
 	})
 	r.server.SetSource(registeredSource{keeper, address})
-	store.OnChange(registrar.Poke)
-	r.server.AddCheck("registration", registrar.Ready)
-	r.tasks["register"] = registrar.Run
 	r.tasks["reach"] = func(ctx context.Context) {
 		var streak registration.Streak
 		wait.UntilWithContext(ctx, func(context.Context) {
@@ -261,6 +263,7 @@ func (r *replica) addRegistration(store *policystore.Store, keeper *certs.Keeper
 			registrar.SetReach(streak.Settled(r.EndpointSettle, now))
 		}, registration.Tick)
 	}
+	return registrar
 }
 
 // A registeredSource proves the address of the entries that this replica writes. The

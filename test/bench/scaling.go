@@ -5,9 +5,10 @@ import (
 	"strings"
 	"time"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // repeat joins count copies of a format, each with its number.
@@ -36,15 +37,16 @@ func fastest(jobs ...func()) []time.Duration {
 	return best
 }
 
-// engine returns a job that takes a review to its answer, with no HTTP.
-func engine(t rig.T, resource, rules, object string) func() {
+// engineJob returns a job that takes a review to its answer, with no HTTP.
+func engineJob(t rig.T, resource, rules, object string) func() {
 	const text = "{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [%s]}], rules: [%s]}"
-	p := rig.Try(mutate.Load("p", fmt.Appendf(nil, text, resource, rules))).Must(t)[0]
+	policies := rig.Try(engine.Load("p", fmt.Appendf(nil, text, resource, rules))).Must(t)
+	chain := admit.Chain{Set: admit.NewSet(policies...), Cluster: engine.NoCluster{}}
 	review := strings.Replace(rig.Review("shop", object), `"pods"`, `"`+resource+`"`, 1)
 	return func() {
-		request := rig.Try(mutate.ParseReview(review)).Must(t)
-		decision := rig.Try(p.Mutate(t.Context(), request, nil)).Must(t)
-		if decision.Patch == nil || decision.AppendReview(nil, request) == nil {
+		request := rig.Try(engine.ParseReview(review)).Must(t)
+		result := chain.Mutate(t.Context(), request)
+		if answer := result.Answer(admit.Mutating, request); answer.Patch == nil || answer.AppendReview(nil) == nil {
 			t.Fatalf("there was no patch")
 		}
 	}
@@ -52,7 +54,7 @@ func engine(t rig.T, resource, rules, object string) func() {
 
 func scaling(t rig.T) {
 	job := func(containers, has, adds, rules int) func() {
-		return engine(t, "pods",
+		return engineJob(t, "pods",
 			"{name: env, each: containers, default: {env: ["+repeat(adds, "{name: NEW%d, value: x}")+
 				"], resources: {requests: {cpu: 1}}}},"+
 				repeat(rules, "{name: r%d, set: {metadata: {labels: {l%[1]d: x}}}}"),
@@ -75,7 +77,7 @@ func scaling(t rig.T) {
 	}
 	file := strings.Repeat(`a line of some configuration file, with = \"quotes\" in it, ok\n`, 1024)
 	large := `{"metadata":{},"data":{` + repeat(16, `"file%d":"`+file+`"`) + `}}`
-	times := fastest(engine(t, "configmaps", "{name: r, set: {metadata: {labels: {a: b}}}}", large),
+	times := fastest(engineJob(t, "configmaps", "{name: r, set: {metadata: {labels: {a: b}}}}", large),
 		func() { rig.Try(jsontree.Parse(large)).Must(t) })
 	t.Logf("%-34s %6.0f µs, which is %.2f scans of it", "a label on a 1 MiB ConfigMap",
 		times[0].Seconds()*1e6, float64(times[0])/float64(times[1]))

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/policystore"
+	"graft.sh/graft/internal/serve/registration"
 )
 
 func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
@@ -41,19 +43,23 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 			c.failf("Pending", "%s: no replica has put the latest change in force", name)
 		}
 	}
+	isRegistered := in.isRegistered(observed)
+	if !isRegistered {
+		c.failf("Pending", "the entries are not in place yet")
+	}
 	for _, name := range slices.Sorted(maps.Keys(observed.InForce)) {
 		version := observed.InForce[name]
-		found := Policy{Name: name, File: version.String(), LastGood: version.LastGood, Mode: policy.ModeOf(&version.Policy.Spec)}
+		found := Policy{Name: name, File: version.String(), LastGood: version.LastGood, Mode: version.Policy.Mode()}
 		switch {
-		case !in.isRegistered(&version.Policy.Spec, observed.Digest):
-			c.failf("Pending", "%s: its entries are not in place yet", name)
+		case !isRegistered:
+			c.notef("%s: waits for the entries", name)
 		case version.LastGood:
 			c.notef("%s: its last good version is in force, in mode %s", name, found.Mode)
 		default:
 			c.notef("%s: in force, from %s, in mode %s", name, version, found.Mode)
 		}
 		for i, exemption := range version.Policy.Exempt {
-			if policy.HasEnded(&exemption, time.Now()) {
+			if exemption.HasEnded(time.Now()) {
 				found.EndedExemptions = append(found.EndedExemptions, Exemption{exemption.Until, exemption.Reason})
 				c.notef("%s: exemption %d ended on %s, and can be deleted: %s",
 					name, i+1, exemption.Until.UTC().Format(time.DateOnly), display.Line(cmp.Or(exemption.Reason, "it gives no reason")))
@@ -62,11 +68,12 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 		in.Policies = append(in.Policies, found)
 	}
 	in.checkPaths(c, observed)
-	in.noteDeadlocks(ctx, c)
+	in.noteDeadlocks(ctx, c, observed)
 	if len(c.Details) == 0 {
 		c.notef("none")
 	}
 	in.noteExports(ctx, c, observed)
+	in.noteLeftCopies(ctx, c, observed.Policies())
 	return nil
 }
 
@@ -89,11 +96,20 @@ func (in *inspection) addReplicasProblems(c *Check, observed *policystore.Observ
 }
 
 // noteDeadlocks does not fail the check, since everything works for as long as either webhook is up.
-func (in *inspection) noteDeadlocks(ctx context.Context, c *Check) {
-	if len(in.targets) == 0 {
+func (in *inspection) noteDeadlocks(ctx context.Context, c *Check, observed *policystore.Observation) {
+	entries := in.entries()
+	if len(entries) == 0 {
 		return
 	}
-	warnings, err := deadlock.Find(ctx, in.Client, in.targets[0].Name, in.entries())
+	if stamp := in.stamp(); stamp != nil {
+		service := entries[0].ClientConfig.Service
+		if service == nil {
+			return // Graft runs outside the cluster, where no webhook can gate it
+		}
+		settings := registration.Settings{Namespace: service.Namespace, Service: service.Name, Exclude: stamp.Exclude}
+		entries = registration.Gates(settings, policystore.Specs(observed.Policies()))
+	}
+	warnings, err := deadlock.Find(ctx, in.Client, in.targets[0].Name, entries)
 	if err != nil {
 		c.notef("not checked for deadlocks with other webhooks: %v", err)
 	}
@@ -102,57 +118,49 @@ func (in *inspection) noteDeadlocks(ctx context.Context, c *Check) {
 	}
 }
 
-// checkPaths reports the entries whose path names a policy that is not in force.
+// checkPaths reports the user's own entries whose path names a policy that is not in force.
 func (in *inspection) checkPaths(c *Check, observed *policystore.Observation) {
 	for _, entry := range in.entries() {
-		for _, name := range policy.CalledAt(webhookconfig.Path(entry)) {
-			switch _, inForce := observed.InForce[name]; {
-			case inForce || slices.Contains(observed.Pending, name):
-			case in.isStamped():
-				c.failf("Pending", "%s: it is deleted, but entry %s is not removed yet", name, entry.Name)
-			default:
-				c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
-			}
+		name := policy.NamedBy(webhookconfig.Path(entry))
+		if _, inForce := observed.InForce[name]; name != "" && !inForce && !slices.Contains(observed.Pending, name) && in.stamp() == nil {
+			c.failf("UnknownPolicy", "entry %s calls policy %q, which is not in force", entry.Name, name)
 		}
 	}
 }
 
-// isStamped reports whether Graft wrote the entries, which it marks with a stamp. With --inject-only
-// the user writes them, and there is none.
-func (in *inspection) isStamped() bool {
-	return slices.ContainsFunc(in.targets, func(t *target.Target) bool { return webhookconfig.ReadStamp(t.Annotations) != nil })
+// stamp returns the one that marks the entries as Graft's. With --inject-only the user writes them, and there is none.
+func (in *inspection) stamp() (stamp *webhookconfig.Stamp) {
+	for _, t := range in.targets {
+		stamp = cmp.Or(webhookconfig.ReadStamp(t.Annotations), stamp)
+	}
+	return stamp
 }
 
-// isRegistered reports whether a policy's entries are complete: they are in each configuration that it
-// needs, they were made from the current policy files, and those that should fail closed do. A new
-// entry has failurePolicy: Ignore until the Service is ready.
-func (in *inspection) isRegistered(spec *policy.Spec, digest string) bool {
-	missing := map[target.Kind]bool{target.Mutating: spec.Mutates, target.Validating: spec.Validates}
+// isRegistered reports whether the entries are complete: they were made from the present policies, are in each
+// configuration that those need, and fail closed where they should. A new entry does not until the Service is ready.
+func (in *inspection) isRegistered(observed *policystore.Observation) bool {
+	if in.stamp() == nil {
+		return true
+	}
 	for _, config := range in.targets {
-		stamp := webhookconfig.ReadStamp(config.Annotations)
-		for _, entry := range config.Slots {
-			mustFailClosed, isItsOwn := roleOf(spec, &entry.Entry)
-			if stamp == nil || !isItsOwn {
-				continue
-			}
-			if stamp.Policies != digest || (mustFailClosed && !webhookconfig.FailsClosed(&entry.Entry)) {
+		if len(config.Slots) == 0 {
+			// The mutating one is written first. It may be empty since no policy needs it, or since it was wiped.
+			if config.Kind == target.Validating || slices.ContainsFunc(admit.NewSet(observed.Policies()...).Claims(), isMutating) {
 				return false
 			}
-			missing[config.Kind] = false
+			continue
+		}
+		stamp := webhookconfig.ReadStamp(config.Annotations)
+		if stamp == nil || stamp.Policies != observed.Digest || (stamp.Generation != observed.Generation && in.dryRun.unsaved == "") {
+			return false
+		}
+		for _, slot := range config.Slots {
+			if route, _ := policy.ParseRoute(webhookconfig.Path(slot.Entry)); route.Silence == policy.Refuses && !webhookconfig.FailsClosed(&slot.Entry) {
+				return false
+			}
 		}
 	}
-	return !in.isStamped() || (!missing[target.Mutating] && !missing[target.Validating])
+	return true
 }
 
-// roleOf reports whether an entry is meant to fail closed, if it is for one of a policy's matches.
-func roleOf(spec *policy.Spec, entry *webhookconfig.Entry) (failsClosed, isItsOwn bool) {
-	if shared, ok := policy.ParseShared(webhookconfig.Path(*entry)); ok {
-		return shared.FailsClosed, slices.Contains(shared.Policies, spec.Name)
-	}
-	for i, match := range spec.Match {
-		if entry.Name == policy.EntryName(spec.Name, i) {
-			return match.FailsClosed() && !spec.Warn, true
-		}
-	}
-	return false, false
-}
+func isMutating(claim *admit.Claim) bool { return claim.Phase == admit.Mutating }

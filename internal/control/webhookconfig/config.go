@@ -18,8 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-
-	"graft.sh/graft/internal/control/watch"
 )
 
 // Kind is the kind of a configuration.
@@ -120,20 +118,6 @@ func SendPatch(ctx context.Context, request *rest.Request, resourceVersion strin
 		return err
 	}
 	return nil
-}
-
-// Watch calls changed whenever one of the configurations changes.
-func Watch(client kubernetes.Interface, refs []Ref, changed func()) watch.Group {
-	var group watch.Group
-	for _, ref := range refs {
-		options := watch.Options{What: ref.String(), Name: ref.Name, Changed: changed}
-		if api := client.AdmissionregistrationV1(); ref.Kind == Mutating {
-			group = append(group, watch.Signal(api.MutatingWebhookConfigurations(), options))
-		} else {
-			group = append(group, watch.Signal(api.ValidatingWebhookConfigurations(), options))
-		}
-	}
-	return group
 }
 
 // NewRepairLimiter paces writes that only undo another writer's. Accidents are

@@ -2,6 +2,7 @@ package webhookconfig
 
 import (
 	"encoding/json"
+	"maps"
 	"net/url"
 	"time"
 
@@ -47,6 +48,8 @@ type Stamp struct {
 	// Settings and Policies are digests.
 	Settings string `json:"settings"`
 	Policies string `json:"policies"`
+	// Generation is that of the saved policies. Releases before 0.3.0 leave it out.
+	Generation int `json:"generation,omitempty"`
 	// Terms are the digests of the namespace selector terms that Graft wrote.
 	Terms []string `json:"terms"`
 	// Exclude tells graft drift which namespaces the entries leave out.
@@ -67,4 +70,13 @@ func ReadStamp(annotations map[string]string) *Stamp {
 		return nil
 	}
 	return stamp
+}
+
+// Onto returns a copy of some annotations that holds the stamp.
+func (s *Stamp) Onto(annotations map[string]string) map[string]string {
+	text, _ := json.Marshal(s) // strings, numbers and the present time always marshal
+	stamped := map[string]string{}
+	maps.Copy(stamped, annotations)
+	stamped[StampKey] = string(text)
+	return stamped
 }

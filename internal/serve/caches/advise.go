@@ -23,7 +23,7 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 	for _, spec := range specs {
 		matched := spec.Resources()
 		names := slices.Clone(matched)
-		for _, in := range policy.LookupsOf(spec) {
+		for _, in := range spec.Needs.Lookups {
 			names = append(names, in.Resource)
 		}
 		for _, name := range names {
@@ -31,11 +31,11 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 			if _, _, hasVersion := resource.SplitVersion(name); hasVersion && slices.Contains(matched, name) {
 				continue
 			}
-			if err := a.checkInstalled(ctx, name, policy.VersionOf(spec, name)); errors.Is(err, ErrNotInstalled) {
+			if err := a.checkInstalled(ctx, name, spec.VersionOf(name)); errors.Is(err, ErrNotInstalled) {
 				warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
 			}
 		}
-		for _, in := range policy.ReadsOf(spec) {
+		for _, in := range spec.Needs.Reads() {
 			if err := a.ask(inquiry{Selection: in, permission: true}, func() error { return c.checkPermission(ctx, in) }); err != nil {
 				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
 			}

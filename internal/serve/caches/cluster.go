@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -32,7 +33,7 @@ import (
 // maxCaches bounds the watches, and the searches for resources that are not installed.
 const maxCaches = 100
 
-// A Cluster implements mutate.Lister.
+// A Cluster implements engine.Cluster.
 type Cluster struct {
 	*Caller
 	pool      *pool
@@ -42,6 +43,8 @@ type Cluster struct {
 	metadata  metadata.Interface
 	flights   flightGroup
 	rareReads *rate.Limiter
+	// selectors and suspects are by the uid of a controller.
+	selectors, suspects *utilcache.LRUExpireCache
 
 	mu      sync.Mutex // held by those who replace caches
 	caches  atomic.Pointer[map[cacheKey]*resourceCache]
@@ -74,6 +77,7 @@ func (c *Cluster) tokensKey() cacheKey {
 // Its caches take up at most budget bytes.
 func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
 	c := &Cluster{namespace: namespace, changed: func() {}, rareReads: newReadLimiter()}
+	c.selectors, c.suspects = utilcache.NewLRUExpireCache(maxControllers), utilcache.NewLRUExpireCache(maxControllers)
 	c.Caller = NewCaller(c.token)
 	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
 	c.caches.Store(&map[cacheKey]*resourceCache{})
@@ -93,7 +97,7 @@ func (c *Cluster) keysOf(spec *policy.Spec) []cacheKey {
 	if spec.Needs.Namespaces {
 		keys = append(keys, keyOf(resource.Namespaces, wholeObjects))
 	}
-	for _, selection := range policy.LookupsOf(spec) {
+	for _, selection := range spec.Needs.Lookups {
 		keys = append(keys, cacheKey{selection, wholeObjects})
 	}
 	for _, name := range spec.Needs.Owners {
@@ -212,35 +216,43 @@ func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid s
 	return cache.read(ctx, namespace, name, uid)
 }
 
-// Get returns a namespace, an object of a policy's lookups, or a workload that is being scaled.
-func (c *Cluster) Get(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
-	key := keyOf(of, wholeObjects)
-	if _, scalable := resource.ScaleOf(of); (scalable || of == resource.Namespaces) && (*c.caches.Load())[key] == nil {
-		return c.readRare(ctx, of, namespace, name)
+// Get reads from the cache that a policy has for a selection. What has none is needed too rarely to be worth one,
+// such as a workload that is being scaled.
+func (c *Cluster) Get(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
+	if cache := (*c.caches.Load())[cacheKey{in, wholeObjects}]; cache != nil {
+		return cache.read(ctx, namespace, name, "")
 	}
-	return c.read(ctx, key, namespace, name, "")
+	if in.Resource == resource.Secrets {
+		return "", fmt.Errorf("no policy in force reads %s", in)
+	}
+	return c.GetLive(ctx, in, namespace, name)
 }
 
-// GetIn returns an object of a lookup that is narrowed.
-func (c *Cluster) GetIn(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
-	return c.read(ctx, cacheKey{in, wholeObjects}, namespace, name, "")
-}
-
-// readRare reads a workload that is being scaled, or the namespace of a node-critical Pod. Those
-// are too rare to be worth a cache.
-func (c *Cluster) readRare(ctx context.Context, of resource.Name, namespace, name string) (string, error) {
-	if err := c.rareReads.Wait(ctx); err != nil {
-		return "", fmt.Errorf("too many %s are being read at once", of)
-	}
-	t, _ := of.Builtin()
-	object, err := c.dynamic.Resource(t.GroupVersionResource()).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+// GetLive asks the API server.
+func (c *Cluster) GetLive(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
+	if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
 		return "", nil
-	} else if err != nil {
+	}
+	if err := c.rareReads.Wait(ctx); err != nil {
+		return "", fmt.Errorf("too many %s are being read at once", in.Resource)
+	}
+	t, builtin := in.Resource.Builtin()
+	if !builtin {
+		t = resource.Type{Group: in.Resource.Group, Version: in.Version, Resource: in.Resource.Resource}
+	}
+	object, err := c.dynamic.Resource(t.GroupVersionResource()).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return "", nil
+	case apierrors.IsForbidden(err):
+		return "", fmt.Errorf("%w to get %s; `graft rbac` prints what to grant", errNoPermission, in.Resource)
+	case err != nil:
 		return "", err
 	}
 	return trimObject(object).json, nil
 }
+
+var errNoPermission = errors.New("missing permission")
 
 func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
 	text, err := c.read(ctx, c.tokensKey(), c.namespace, secret, "")

@@ -17,7 +17,10 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -49,6 +52,8 @@ func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 const budget = 1 << 20
+
+var configMaps, secrets = resource.Selection{Resource: resource.ConfigMaps}, resource.Selection{Resource: resource.Secrets}
 
 func newFixture(t *testing.T, api *rig.Cluster) *fixture {
 	f := &fixture{t: t, api: api, namespace: api.Namespace(t, "caches", nil), next: rig.Try(rest.TransportFor(api.Config)).Must(t)}
@@ -94,6 +99,8 @@ func TestCaches(t *testing.T) {
 		"what does not fit is read live, and crowds out nothing else":   overflow,
 		"a list is whole, even if the cache is not":                     partialList,
 		"policies can cause only so many watches and questions":         boundedRequests,
+		"what no policy caches is read live, but never a Secret":        uncachedReads,
+		"a controller is read when it is needed, or is suspect":         controllers,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, api)) })
 	}
@@ -102,25 +109,31 @@ func TestCaches(t *testing.T) {
 func lookups(f *fixture) {
 	f.put("ConfigMap", "site", "", "data: {region: north}")
 	f.put("Secret", "key", "labels: {a: b}, annotations: {copy: hunter2}", "stringData: {hunter2: x}")
-	f.prepare(policy.Spec{Needs: policy.Needs{Lookups: []resource.Name{resource.ConfigMaps, resource.Secrets}}})
+	f.prepare(policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{configMaps, secrets}}})
 	ctx := f.t.Context()
-	f.expect(0, "north", "managedFields")(f.Get(ctx, resource.ConfigMaps, f.namespace, "site"))
-	f.expect(0, `"a":"b"`, "hunter2")(f.Get(ctx, resource.Secrets, f.namespace, "key"))
-	f.expect(0, "", "{")(f.Get(ctx, resource.ConfigMaps, f.namespace, "../secrets/key"))
-	f.expect(1, "", "{")(f.Get(ctx, resource.ConfigMaps, f.namespace, "absent"))
-	f.expect(2, "", "{")(f.Get(ctx, resource.ConfigMaps, f.namespace, "absent"))
+	f.expect(0, "north", "managedFields")(f.Get(ctx, configMaps, f.namespace, "site"))
+	f.expect(0, `"a":"b"`, "hunter2")(f.Get(ctx, secrets, f.namespace, "key"))
+	f.expect(0, "", "{")(f.Get(ctx, configMaps, f.namespace, "../secrets/key"))
+	f.expect(1, "", "{")(f.Get(ctx, configMaps, f.namespace, "absent"))
+	f.expect(2, "", "{")(f.Get(ctx, configMaps, f.namespace, "absent"))
 }
 
 func ownersWith(labels ...string) policy.Spec {
 	return policy.Spec{Needs: policy.Needs{Owners: []resource.Name{resource.ConfigMaps}, OwnerKeys: policy.OwnerKeys{Labels: labels}}}
 }
 
+// owner reads the ConfigMap of that name, for a policy that reads some labels.
+func (f *fixture) owner(uid string, labels ...string) (string, error) {
+	of := lineage.Reference{Resource: resource.ConfigMaps, Namespace: f.namespace, Name: "owner", UID: uid}
+	return f.Owner(f.t.Context(), of, policy.OwnerKeys{Labels: labels})
+}
+
 func ownerKeys(f *fixture) {
 	uid := f.put("ConfigMap", "owner", "labels: {team: red, tier: gold}", "")
 	f.prepare(ownersWith("team"))
-	f.expect(0, "red", "gold")(f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", uid))
+	f.expect(0, "red", "gold")(f.owner(uid, "team"))
 	f.prepare(ownersWith("team", "tier"))
-	f.expect(0, `"team":"red","tier":"gold"`, "managedFields")(f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", uid))
+	f.expect(0, `"team":"red","tier":"gold"`, "managedFields")(f.owner(uid, "team", "tier"))
 }
 
 func missingOwners(f *fixture) {
@@ -129,10 +142,10 @@ func missingOwners(f *fixture) {
 	stopped := clocktesting.NewFakePassiveClock(time.Now())
 	rig.Try(f.cache(keyOf(resource.ConfigMaps, owners))).Must(f.t).missing = cache.NewLRUExpireCacheWithClock(1, stopped)
 	for range 3 {
-		f.expect(1, "", "{")(f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", "the uid of an earlier one"))
+		f.expect(1, "", "{")(f.owner("the uid of an earlier one"))
 	}
 	stopped.SetTime(stopped.Now().Add(2 * missingFor))
-	f.expect(2, "", "{")(f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", "the uid of an earlier one"))
+	f.expect(2, "", "{")(f.owner("the uid of an earlier one"))
 }
 
 func tokenLabels(f *fixture) {
@@ -147,14 +160,14 @@ func tokenLabels(f *fixture) {
 func unneededCaches(f *fixture) {
 	f.prepare(ownersWith())
 	f.prepare(policy.Spec{})
-	_, err := f.Owner(f.t.Context(), resource.ConfigMaps, f.namespace, "owner", "")
+	_, err := f.owner("")
 	rig.Must(f.t, rig.ExpectText(fmt.Sprint(err), "no policy in force reads configmaps"))
 }
 
 func missingResources(f *fixture) {
 	widgets := []resource.Name{{Group: "absent.example", Resource: "widgets"}}
 	f.prepare(policy.Spec{Needs: policy.Needs{Owners: widgets}})
-	lookup := &policy.Spec{Needs: policy.Needs{Lookups: widgets}}
+	lookup := &policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{{Resource: widgets[0]}}}}
 	f.Prepare(f.t.Context(), []*policy.Spec{lookup})
 	rig.Await(f.t, "the reason", func() error {
 		return rig.Expect(errors.Is(f.Check(lookup), ErrNotInstalled), "it is %v", f.Check(lookup))
@@ -171,15 +184,15 @@ func warmCacheStays(f *fixture) {
 	if warm, cold := f.Check(&first), f.Check(&second); warm != nil || !errors.Is(cold, watch.ErrSyncing) {
 		f.t.Errorf("the first policy gives %v, and the second %v", warm, cold)
 	}
-	f.expect(0, "red", "gold")(f.For(&first).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
-	f.expect(1, "gold", "managedFields")(f.For(&second).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
+	f.expect(0, "red", "gold")(f.owner(uid, "team"))
+	f.expect(1, "gold", "managedFields")(f.owner(uid, "tier"))
 	f.lists.Unlock()
 	rig.Await(f.t, "the old caches to go", func() error {
 		f.pool.mu.RLock()
 		defer f.pool.mu.RUnlock()
 		return rig.Expect(len(f.pool.shelves) == 1, "there are %d", len(f.pool.shelves))
 	})
-	f.expect(1, "gold", "managedFields")(f.For(&second).Owner(ctx, resource.ConfigMaps, f.namespace, "owner", uid))
+	f.expect(1, "gold", "managedFields")(f.owner(uid, "tier"))
 }
 
 func overflow(f *fixture) {
@@ -188,23 +201,23 @@ func overflow(f *fixture) {
 	for i := range 6 {
 		f.put("ConfigMap", fmt.Sprint("large-", i), "", large)
 	}
-	lookup, bystander := policy.Spec{Needs: policy.Needs{Lookups: []resource.Name{resource.ConfigMaps}}}, policy.Spec{Needs: policy.Needs{Namespaces: true}}
+	lookup, bystander := policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{configMaps}}}, policy.Spec{Needs: policy.Needs{Namespaces: true}}
 	f.Prepare(ctx, []*policy.Spec{&lookup, &bystander})
-	configMaps := rig.Try(f.cache(keyOf(resource.ConfigMaps, wholeObjects))).Must(f.t).bound.Load()
-	rig.Await(f.t, "the lists", func() error { return errors.Join(configMaps.feed.Err(), f.Check(&bystander)) })
+	bound := rig.Try(f.cache(keyOf(resource.ConfigMaps, wholeObjects))).Must(f.t).bound.Load()
+	rig.Await(f.t, "the lists", func() error { return errors.Join(bound.feed.Err(), f.Check(&bystander)) })
 	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Overflow(&lookup)), "configmaps do not fit in the 1 MiB"))
 	rig.Must(f.t, errors.Join(f.Check(&lookup), f.Overflow(&bystander), rig.Expect(f.Used() <= budget, "%d bytes are in use", f.Used())))
-	f.expect(0, `"kind":"ConfigMap"`, "xxx")(f.Get(ctx, resource.ConfigMaps, f.namespace, "site"))
+	f.expect(0, `"kind":"ConfigMap"`, "xxx")(f.Get(ctx, configMaps, f.namespace, "site"))
 	for i := range 6 {
-		rig.Must(f.t, rig.ExpectText(rig.Try(f.Get(ctx, resource.ConfigMaps, f.namespace, fmt.Sprint("large-", i))).Must(f.t), "xxx"))
+		rig.Must(f.t, rig.ExpectText(rig.Try(f.Get(ctx, configMaps, f.namespace, fmt.Sprint("large-", i))).Must(f.t), "xxx"))
 	}
 	if f.gets.Load() != 3 {
 		f.t.Errorf("%d of the six were read live, where three fit", f.gets.Load())
 	}
 
 	rig.Must(f.t, f.api.CoreV1().ConfigMaps(f.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-	rig.Await(f.t, "room", func() error { return rig.Expect(configMaps.shelf.WantsRelist(), "%d bytes are in use", f.Used()) })
-	_, finish := configMaps.shelf.Relist()
+	rig.Await(f.t, "room", func() error { return rig.Expect(bound.shelf.WantsRelist(), "%d bytes are in use", f.Used()) })
+	_, finish := bound.shelf.Relist()
 	finish()
 	rig.Must(f.t, f.Overflow(&lookup))
 }
@@ -212,7 +225,8 @@ func overflow(f *fixture) {
 func boundedRequests(f *fixture) {
 	greedy, modest := policy.Spec{Name: "greedy"}, ownersWith()
 	for i := range policy.MaxListed {
-		greedy.Needs.Lookups = append(greedy.Needs.Lookups, resource.Name{Group: "absent.example", Resource: fmt.Sprintf("w%ds", i)})
+		absent := resource.Name{Group: "absent.example", Resource: fmt.Sprintf("w%ds", i)}
+		greedy.Needs.Lookups = append(greedy.Needs.Lookups, resource.Selection{Resource: absent})
 	}
 	if warnings := f.Advise(f.t.Context(), []*policy.Spec{&greedy, &greedy}); len(warnings) == 0 || f.requests.Load() != maxQuestions {
 		f.t.Errorf("%d requests gave %d warnings", f.requests.Load(), len(warnings))
@@ -228,10 +242,33 @@ func partialList(f *fixture) {
 	}
 	f.put("ConfigMap", "small", "", "data: {}")
 	large := resource.Selection{Resource: resource.ConfigMaps, Namespace: f.namespace, Labels: "size=large"}
-	spec := policy.Spec{Needs: policy.Needs{Narrowed: []resource.Selection{large}}}
+	spec := policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{large}}}
 	f.prepare(spec)
 	objects, err := f.List(f.t.Context(), large, f.namespace)
 	if len(objects) != 3 || err != nil || f.Overflow(&spec) == nil {
 		f.t.Errorf("got %d objects, %v, and the overflow %v", len(objects), err, f.Overflow(&spec))
 	}
+}
+
+func uncachedReads(f *fixture) {
+	f.put("ConfigMap", "site", "", "data: {region: north}")
+	f.put("Secret", "key", "", "stringData: {a: hunter2}")
+	f.expect(1, "north", "managedFields")(f.Get(f.t.Context(), configMaps, f.namespace, "site"))
+	f.expect(1, "", "{")(f.Get(f.t.Context(), configMaps, f.namespace, "../secrets/key"))
+	_, err := f.Get(f.t.Context(), secrets, f.namespace, "key")
+	rig.Must(f.t, rig.ExpectText(fmt.Sprint(err), "no policy in force reads secrets"))
+}
+
+func controllers(f *fixture) {
+	ctx := f.t.Context()
+	uid := f.put("ReplicationController", "web", "", "spec: {selector: {app: web}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: a, image: a}]}}}")
+	of := lineage.Reference{Resource: resource.Name{Resource: "replicationcontrollers"}, Namespace: f.namespace, Name: "web", UID: uid}
+	f.expect(0, "", "{")(f.Controller(ctx, of, false))
+	f.Notice(apiserver.Write{
+		Resource: resource.Pods, Operation: apiserver.Update, Object: jsontree.Literal(`{"metadata":{}}`),
+		OldObject: jsontree.Literal(fmt.Sprintf(`{"metadata":{"ownerReferences":[{"uid":%q,"controller":true}]}}`, uid)),
+	})
+	f.expect(1, `"selector":{"app":"web"}`, "template")(f.Controller(ctx, of, false))
+	of.UID = "that of an earlier one"
+	f.expect(2, "", "{")(f.Controller(ctx, of, true))
 }

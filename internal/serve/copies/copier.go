@@ -6,29 +6,25 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/serve/policystore"
 )
-
-// Policies are the policies in force.
-type Policies interface {
-	Resolution() *policystore.Resolution
-	// Refresh reads them afresh.
-	Refresh(context.Context) error
-}
 
 // Options configure a Copier.
 type Options struct {
@@ -36,7 +32,14 @@ type Options struct {
 	// Namespace is Graft's, and Secret the one in it that holds the certificates.
 	Namespace, Secret string
 	Exclude           resource.Exclusions
-	Policies          Policies
+	// Policies returns those in force, and Refresh reads them afresh.
+	Policies func() []*engine.Policy
+	Refresh  func(context.Context) error
+	// ConfigMap names the one that holds a policy, or gives "" if that is not in force.
+	ConfigMap func(policy string) string
+	// Cluster and Clock are for a policy's when, and its exemptions.
+	Cluster engine.Cluster
+	Clock   clock.PassiveClock
 	// CheckAlone fails while a replica of another rollout is at work. That may exclude other namespaces.
 	CheckAlone func() error
 	Events     events.EventRecorder
@@ -53,8 +56,10 @@ type Copier struct {
 	stopNamespaces context.CancelFunc
 	followers      map[resource.Selection]*follower
 	pace           *rate.Limiter
-	// waiting is set if some work waits for time to pass.
-	waiting bool
+	lanes          lanes
+	workers        sync.WaitGroup
+	// outcomes has room for every task that is under way.
+	outcomes chan outcome
 }
 
 const (
@@ -68,6 +73,7 @@ const (
 func New(options Options) *Copier {
 	c := &Copier{
 		Options: options, loop: loop.New(), followers: map[resource.Selection]*follower{}, pace: rate.NewLimiter(writesPerSecond, batch),
+		outcomes: make(chan outcome, quickTasks+slowTasks),
 	}
 	c.report.Store(&Report{})
 	return c
@@ -78,20 +84,27 @@ func (c *Copier) Poke() { c.loop.Poke() }
 
 // Run keeps the copies until ctx ends.
 func (c *Copier) Run(ctx context.Context) {
-	c.loop.Run(ctx, tick, func() bool { return c.waiting }, func(step context.Context) error {
+	defer c.workers.Wait()
+	last := &survey{poll: &poll{}}
+	due := func() bool { return last.waiting || (!last.poll.due.IsZero() && !c.Clock.Now().Before(last.poll.due)) }
+	c.loop.Run(ctx, tick, due, func(step context.Context) error {
 		policies := c.copying()
 		demands := demandsOf(policies)
 		c.follow(ctx, demands)
-		s := c.survey(demands, time.Now())
-		s.policies, c.waiting = policies, s.waiting
-		c.publish(logr.FromContextOrDiscard(ctx), s.Report)
-		return c.work(step, s.tasks)
+		c.collect(time.Now())
+		last = c.survey(demands, &poll{
+			earlier: last.poll.answers, answers: make(map[question]remembered, len(last.poll.answers)), now: c.Clock.Now(),
+			ask: func(p *engine.Policy, n namespace) answer { return c.ask(step, p, n) },
+		}, time.Now())
+		last.policies, last.poll.earlier = policies, nil
+		c.publish(logr.FromContextOrDiscard(ctx), last.Report)
+		return c.start(step, ctx, last.tasks)
 	})
 }
 
 // copying returns the policies in force that have copies.
-func (c *Copier) copying() []*policy.Spec {
-	return slices.DeleteFunc(policystore.Specs(c.Policies.Resolution().Policies()), func(p *policy.Spec) bool { return p.Copies == nil })
+func (c *Copier) copying() []*engine.Policy {
+	return slices.DeleteFunc(slices.Clone(c.Policies()), func(p *engine.Policy) bool { return p.Copies == nil })
 }
 
 // follow starts the watches that some demands need, and stops all others.
@@ -109,7 +122,7 @@ func (c *Copier) follow(ctx context.Context, demands map[resource.Selection]dema
 	}
 	for _, source := range sortedSources(demands) {
 		if c.followers[source] == nil && len(c.followers) < policy.MaxCopies {
-			f := &follower{client: client{c.Client, source, c.Namespace}, attempts: map[string]attempt{}}
+			f := &follower{client: client{c.Client, source, c.Namespace}, attempts: map[string]attempt{}, busy: sets.New[string]()}
 			f.mirror = f.watch(c.loop.Poke)
 			f.stop = start(f.mirror)
 			c.followers[source] = f
@@ -119,7 +132,7 @@ func (c *Copier) follow(ctx context.Context, demands map[resource.Selection]dema
 	case len(demands) > 0 && c.namespaces == nil:
 		request := func() *rest.Request { return c.Client.RESTClient().Get().Resource("namespaces") }
 		api := watch.Streamed[corev1.Namespace](request, c.Client.Namespaces().Watch)
-		c.namespaces = watch.NewMirror(api, watch.Options{What: "namespaces", Changed: c.loop.Poke}, namespaceOf)
+		c.namespaces = watch.NewMirror(api, watch.Options{What: "namespaces", Changed: c.loop.Poke}, keptOf)
 		c.stopNamespaces = start(c.namespaces)
 	case len(demands) == 0 && c.namespaces != nil:
 		c.stopNamespaces()
@@ -135,12 +148,12 @@ func sortedSources(demands map[resource.Selection]demand) []resource.Selection {
 func (c *Copier) publish(log logr.Logger, report Report) {
 	known := c.report.Swap(&report).Problems
 	for _, problem := range report.Problems {
-		version, inForce := c.Policies.Resolution().InForce[problem.Policy]
-		if !inForce || slices.Contains(known, problem) {
+		configMap := c.ConfigMap(problem.Policy)
+		if configMap == "" || slices.Contains(known, problem) {
 			continue
 		}
 		log.Info("Copies have a problem", "policy", problem.Policy, "reason", string(problem.Reason))
-		file := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: c.Namespace, Name: version.ConfigMap}
+		file := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: c.Namespace, Name: configMap}
 		// Events that differ only in their note are counted as one, so the action tells them apart.
 		action := fmt.Sprintf("%.120s", problem.Message)
 		c.Events.Eventf(file, nil, corev1.EventTypeWarning, "CopyProblem", action, "%.900s", problem.Message)

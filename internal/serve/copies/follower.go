@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
@@ -23,6 +23,8 @@ type follower struct {
 	stop   context.CancelFunc
 	// attempts holds the latest write to each namespace, while that matters.
 	attempts map[string]attempt
+	// busy names the namespaces in which a task is under way.
+	busy sets.Set[string]
 	// forbiddenAt is when RBAC refused the last write, if it did. It would refuse those to other namespaces too.
 	forbiddenAt time.Time
 }
@@ -33,8 +35,11 @@ type attempt struct {
 	before string
 	source [sha256.Size]byte
 	// result is the digest of what was stored.
-	result [sha256.Size]byte
-	err    error
+	result  [sha256.Size]byte
+	altered bool
+	err     error
+	// slow is set once a try has run out of time.
+	slow bool
 	// Until retry, nothing is sent again for the same version and source.
 	retry time.Time
 	delay time.Duration
@@ -51,9 +56,21 @@ const (
 	forbiddenPause        = 2 * time.Second
 	// After maxRewrites of one source to one namespace, something is undoing them.
 	maxRewrites = 5
+	// patience is how long a task that has left the quick lane counts as pending, before it counts as failed.
+	patience = 10 * time.Second
+
+	permissionMissing = "a permission is missing; `graft rbac` prints what to grant"
 )
 
 var errUndone = errors.New("something keeps changing the copy, such as a webhook or a controller")
+
+// situationOf returns what all namespaces have in common, and why the source must not be copied.
+func (f *follower) situationOf(d demand, source sighting, ownSecret string) (situation, *Problem) {
+	if problem := f.checkSource(source, ownSecret); problem != nil {
+		return situation{demand: d, withdrawn: source.exists() && !source.copyable}, problem
+	}
+	return situation{demand: d, source: source}, nil
+}
 
 // checkSource says why an object must not be copied.
 func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
@@ -66,7 +83,7 @@ func (f *follower) checkSource(source sighting, ownSecret string) *Problem {
 	case source.secretType == corev1.SecretTypeServiceAccountToken:
 		return f.problem(NoSource, "it is a service account's token, which is never copied")
 	case !source.copyable:
-		return f.problem(NoSource, "it lacks the label %s: \"true\"", policy.CopyLabel)
+		return f.problem(NoSource, "it lacks the label %s: \"true\", so any copies are withdrawn", policy.CopyLabel)
 	default:
 		return nil
 	}
@@ -85,7 +102,7 @@ func (f *follower) checkAccess(now time.Time) *Problem {
 }
 
 func (f *follower) noPermission() *Problem {
-	return f.problem(NoPermission, "a permission is missing; `graft rbac` prints what to grant")
+	return f.problem(NoPermission, permissionMissing)
 }
 
 func (f *follower) problem(reason Reason, format string, args ...any) *Problem {
@@ -103,29 +120,41 @@ func (f *follower) isSettled(s situation) bool {
 	return s.found.exists() && a.source == s.source.digest && a.result == s.found.digest
 }
 
-// note records how a write or a removal ended.
-func (f *follower) note(s situation, result sighting, err error, now time.Time) {
-	a := attempt{before: s.found.version, source: s.source.digest, result: result.digest, retry: now.Add(watchLag), at: now}
+// note records how a task ended.
+func (f *follower) note(o outcome, now time.Time) {
+	s, err := o.situation, o.err
+	a := attempt{
+		before: s.found.version, source: s.source.digest, result: o.result.digest, altered: o.result.altered,
+		retry: now.Add(watchLag), at: now,
+	}
 	if earlier := f.attempts[s.namespace.name]; earlier.isRecent(s, now) {
 		a.writes = earlier.writes
 	}
 	f.forbiddenAt = time.Time{}
 	switch {
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `is forbidden: User "`):
+	case isUnauthorized(err):
 		f.forbiddenAt = now
 		return
 	case loop.LostRace(err), apierrors.IsNotFound(err): // the watch will show who won
 		a.retry = now.Add(firstDelay)
+	case errors.Is(err, errSlow) && !o.slow:
+		a.err, a.slow, a.retry = err, true, now
 	case err != nil:
 		earlier, _ := f.latest(s)
-		a.err, a.delay = err, min(max(2*earlier.delay, firstDelay), lastDelay)
+		a.err, a.slow, a.delay = err, o.slow, min(max(2*earlier.delay, firstDelay), lastDelay)
 		a.retry = now.Add(a.delay)
-	case result.exists():
+	case o.result.exists():
 		if a.writes++; a.writes >= maxRewrites {
 			a.err, a.retry = errUndone, now.Add(lastDelay)
 		}
 	}
 	f.attempts[s.namespace.name] = a
+}
+
+// hasFailed reports whether there is an error that is worth telling of.
+func (a attempt) hasFailed(now time.Time) bool {
+	isOnlyLate := a.slow && a.delay == 0 && now.Before(a.at.Add(patience))
+	return a.err != nil && !isOnlyLate
 }
 
 // isRecent reports whether another write would repeat this one.

@@ -1,30 +1,33 @@
 package copies
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
-	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/jsontree"
 )
 
+// The marks of a copy.
 const (
-	// fromLabel has Graft's namespace, and forAnnotation the policy that a copy was made for.
-	fromLabel     = "graft.sh/copied-from"
-	forAnnotation = "graft.sh/copied-for"
-	fieldManager  = "graft-copies"
+	// FromLabel has Graft's namespace.
+	FromLabel = "graft.sh/copied-from"
+	// ForAnnotation has the policy that the copy was made for.
+	ForAnnotation = "graft.sh/copied-for"
 )
+
+// TrialName is the name under which a dry run shows whether a copy could be made anew. Nothing is stored under it.
+const TrialName = "graft-copy-trial"
+
+const fieldManager = "graft-copies"
 
 // An object is a Secret or a ConfigMap.
 type object struct {
@@ -41,6 +44,19 @@ type content struct {
 	BinaryData map[string]string `json:"binaryData,omitempty"`
 }
 
+// holds reports whether c has all of a source, and perhaps more keys.
+func (c content) holds(source content) bool {
+	hasAll := func(got, want map[string]string) bool {
+		for key, value := range want {
+			if found, ok := got[key]; !ok || found != value {
+				return false
+			}
+		}
+		return true
+	}
+	return c.Type == source.Type && hasAll(c.Data, source.Data) && hasAll(c.BinaryData, source.BinaryData)
+}
+
 func decode(text []byte, err error) (*object, error) {
 	if err != nil {
 		return nil, err
@@ -49,16 +65,80 @@ func decode(text []byte, err error) (*object, error) {
 	return o, json.Unmarshal(text, o)
 }
 
+// Of returns, as JSON, the copy that a policy makes in a namespace. The source is in home.
+func Of(source *jsontree.Node, home, namespace, policy string) string {
+	o, err := decode([]byte(source.JSON()), nil)
+	if err != nil || o.Type == corev1.SecretTypeServiceAccountToken {
+		return ""
+	}
+	return string(o.copyTo(home, namespace, policy).encode())
+}
+
+func (o *object) copyTo(home, namespace, madeFor string) *object {
+	return &object{
+		TypeMeta: o.TypeMeta, content: o.content,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: o.Name, Namespace: namespace,
+			Labels: map[string]string{FromLabel: home}, Annotations: map[string]string{ForAnnotation: madeFor},
+		},
+	}
+}
+
+// encode returns JSON that means the same as YAML, which is how the API server reads an apply.
+func (o *object) encode() []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // a page of markup would outgrow a request
+	_ = encoder.Encode(o)        // strings always marshal
+	escaped := make([]byte, 0, text.Len())
+	for {
+		at := bytes.IndexFunc(text.Bytes(), upsetsYAML)
+		if at < 0 {
+			return append(escaped, text.Bytes()...)
+		}
+		escaped = append(escaped, text.Next(at)...)
+		r, _, _ := text.ReadRune()
+		escaped = fmt.Appendf(escaped, `\u%04x`, r)
+	}
+}
+
+// upsetsYAML reports whether YAML refuses or changes a character that JSON leaves unescaped.
+func upsetsYAML(r rune) bool {
+	return (r >= 0x7f && r <= 0x9f) || r == 0xfeff || r == 0xfffe || r == 0xffff
+}
+
+// ownership returns the managed fields that the object would have if Graft had applied it.
+func (o *object) ownership() metav1.ManagedFieldsEntry {
+	type fields = map[string]any
+	owned := fields{"f:metadata": fields{
+		"f:labels": fields{"f:" + FromLabel: fields{}}, "f:annotations": fields{"f:" + ForAnnotation: fields{}},
+	}}
+	for field, values := range map[string]map[string]string{"f:data": o.Data, "f:binaryData": o.BinaryData} {
+		keys := fields{}
+		for key := range values {
+			keys["f:"+key] = fields{}
+			owned[field] = keys
+		}
+	}
+	text, _ := json.Marshal(owned) // maps of strings always marshal
+	return metav1.ManagedFieldsEntry{
+		Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: "v1",
+		FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: text},
+	}
+}
+
 // A sighting is the little that is kept of an object. The zero value is for none.
 type sighting struct {
 	namespace, version string
 	uid                types.UID
 	digest             [sha256.Size]byte
+	size               int
 	secretType         corev1.SecretType
-	// madeFor is the policy for which this installation made the object, or "" if it did not.
+	// madeFor is the policy for which this installation made or adopted the object, or "" if it did neither.
 	madeFor string
-	// copyable is set if it has the label of a source.
-	copyable, immutable, terminating bool
+	// marked is set if it has the marks of a copy, and copyable if it has the label of a source.
+	marked, copyable                  bool
+	immutable, finalized, terminating bool
 }
 
 func (s sighting) exists() bool { return s.uid != "" }
@@ -66,79 +146,15 @@ func (s sighting) exists() bool { return s.uid != "" }
 func (o *object) sighting(home string) sighting {
 	text, _ := json.Marshal(o.content) // strings always marshal
 	s := sighting{
-		namespace: o.Namespace, version: o.ResourceVersion, uid: o.UID, digest: sha256.Sum256(text), secretType: o.Type,
-		copyable: o.Labels[policy.CopyLabel] == "true", immutable: o.Immutable, terminating: o.DeletionTimestamp != nil,
+		namespace: o.Namespace, version: o.ResourceVersion, uid: o.UID, digest: sha256.Sum256(text), size: len(text), secretType: o.Type,
+		marked: o.Labels[FromLabel] == home && o.Annotations[ForAnnotation] != "", copyable: o.Labels[policy.CopyLabel] == "true",
+		immutable: o.Immutable, finalized: len(o.Finalizers) > 0, terminating: o.DeletionTimestamp != nil,
 	}
-	// The label alone could have come along with a copy that a user made of a copy.
+	// The marks alone could have come along with a copy that a user made of a copy.
 	isApplied := slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
-	if isApplied && o.Labels[fromLabel] == home {
-		s.madeFor = cmp.Or(o.Annotations[forAnnotation], "-") // no policy has that name
+	if isApplied && o.Labels[FromLabel] == home {
+		// No policy has the name "-", or one as long as a tenant can make the annotation.
+		s.madeFor = fmt.Sprintf("%.254s", cmp.Or(o.Annotations[ForAnnotation], "-"))
 	}
 	return s
-}
-
-// A client reads and writes the objects of one name, in any namespace.
-type client struct {
-	api  corev1client.CoreV1Interface
-	of   resource.Selection
-	home string
-}
-
-func (c client) String() string { return c.of.Resource.String() + "/" + c.of.Name }
-
-// watch returns a mirror of the source and of everything else that has its name.
-func (c client) watch(changed func()) *watch.Mirror[sighting] {
-	request := func() *rest.Request { return c.api.RESTClient().Get().Resource(c.of.Resource.Resource) }
-	api := watch.Streamed[corev1.ConfigMap](request, c.api.ConfigMaps(metav1.NamespaceAll).Watch)
-	if c.of.Resource == resource.Secrets {
-		api = watch.Streamed[corev1.Secret](request, c.api.Secrets(metav1.NamespaceAll).Watch)
-	}
-	return watch.NewMirror(api, watch.Options{What: c.String(), Name: c.of.Name, Changed: changed}, func(typed metav1.Object) sighting {
-		o, _ := decode(json.Marshal(typed)) // it came from the API server
-		return o.sighting(c.home)
-	})
-}
-
-func (c client) send(ctx context.Context, request *rest.Request, namespace string) (*object, error) {
-	result := request.Namespace(namespace).Resource(c.of.Resource.Resource).Name(c.of.Name).
-		SetHeader("Accept", "application/json").Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
-	}
-	return decode(result.Raw())
-}
-
-// readSource returns an empty object if there is none.
-func (c client) readSource(ctx context.Context) (*object, error) {
-	source, err := c.send(ctx, c.api.RESTClient().Get(), c.home)
-	if apierrors.IsNotFound(err) {
-		return &object{}, nil
-	}
-	return source, err
-}
-
-// apply writes a copy, unless what has its name is no longer as it was seen.
-func (c client) apply(ctx context.Context, source *object, namespace, madeFor string, seen sighting) (sighting, error) {
-	body, _ := json.Marshal(object{ // strings always marshal
-		TypeMeta: source.TypeMeta, content: source.content,
-		ObjectMeta: metav1.ObjectMeta{
-			Name: c.of.Name, Labels: map[string]string{fromLabel: c.home}, Annotations: map[string]string{forAnnotation: madeFor},
-			// The API server ignores the version when an apply creates an object, and no stored object has the
-			// first version of all. So with that one, the apply creates or else fails.
-			UID: seen.uid, ResourceVersion: cmp.Or(seen.version, "1"),
-		},
-	})
-	request := c.api.RESTClient().Patch(types.ApplyPatchType).Param("fieldManager", fieldManager).Param("force", "true").Body(body)
-	written, err := c.send(ctx, request, namespace)
-	if err != nil {
-		return sighting{}, err
-	}
-	return written.sighting(c.home), nil
-}
-
-// remove deletes a copy, unless it is no longer as it was seen.
-func (c client) remove(ctx context.Context, seen sighting) error {
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &seen.uid, ResourceVersion: &seen.version}}
-	return c.api.RESTClient().Delete().Namespace(seen.namespace).Resource(c.of.Resource.Resource).Name(c.of.Name).
-		Body(options).Do(ctx).Error()
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/engine"
 )
 
 // A Reason is a kind of problem.
@@ -35,7 +35,7 @@ type Report struct {
 	// Pending is set while some are yet to be written or removed.
 	Pending bool
 
-	policies []*policy.Spec
+	policies []*engine.Policy
 }
 
 // Report returns the latest one.
@@ -45,8 +45,8 @@ func (c *Copier) Report() Report {
 	return report
 }
 
-// listNames names the first few of some namespaces.
-func listNames(names []string) string {
+// ListNames names the first few of some namespaces.
+func ListNames(names []string) string {
 	const shown = 3
 	slices.Sort(names)
 	if len(names) > shown {

@@ -37,6 +37,7 @@ const (
 )
 
 // Find returns warnings about the entries that Graft has, or would have, in the configurations of some name.
+// Their paths name their policies.
 func Find(ctx context.Context, client kubernetes.Interface, name string, own []webhookconfig.Entry) ([]string, error) {
 	s := &search{client: client, snapshot: doctor.NewSnapshot()}
 	s.addEntries(webhookconfig.Ref{Kind: webhookconfig.Mutating, Name: name}, own)
@@ -164,10 +165,7 @@ func (s *search) warnings(name string, own []webhookconfig.Entry) (warnings []st
 		if finding.Configuration != name || i < 0 {
 			continue
 		}
-		for _, called := range policy.CalledAt(webhookconfig.Path(own[i])) {
-			if warned[called] {
-				continue
-			}
+		if called := policy.NamedBy(webhookconfig.Path(own[i])); called != "" && !warned[called] {
 			warned[called] = true
 			warnings = append(warnings,
 				fmt.Sprintf("policy %q can deadlock with another webhook. %s", called, finding.Evidence),

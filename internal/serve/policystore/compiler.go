@@ -5,9 +5,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A Compiler turns files into versions. It works on one file at a time, since the memory budget
@@ -27,16 +26,13 @@ func (c *Compiler) Each(ctx context.Context, file File, take func(Version) error
 	}
 	defer c.turn.Release(1)
 	texts := textsToSave(file.Text)
-	for p, err := range mutate.LoadEach(ctx, file.String(), []byte(file.Text)) {
+	for p, err := range engine.LoadEach(ctx, file.String(), []byte(file.Text)) {
 		if err != nil {
 			return err
 		}
 		v := Version{File: File{file.ConfigMap, file.Key, texts[0]}, Policy: p}
 		texts = texts[1:]
 		v.size = size{memory: p.Size + len(v.Text), saved: len(compress(map[string]record{p.Name: recordOf(v.File)}))}
-		if c.room.Entries != nil {
-			v.size.entries = c.room.Entries(&p.Spec)
-		}
 		if err := take(v); err != nil {
 			return err
 		}
@@ -51,7 +47,7 @@ const maxRepeat = 16 << 10
 // so that a file is saved once however many policies it has. But a small file is saved whole, since
 // only that tells the first release that the policy is up to date.
 func textsToSave(file string) []string {
-	documents, _ := yamldoc.Parse([]byte(file), rules.FileLimits()) // loading reports the error
+	documents, _ := yamldoc.Parse([]byte(file), engine.FileLimits()) // loading reports the error
 	texts := make([]string, len(documents))
 	for i, document := range documents {
 		texts[i] = file

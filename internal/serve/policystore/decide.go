@@ -8,17 +8,17 @@ import (
 	"slices"
 	"time"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A decider says what a replica should answer with, and what it should save. It does no I/O.
 type decider struct {
-	library  library
-	handover handover.Rules
-	caches   Caches
+	library library
+	// linger is how long a deleted policy is still answered for.
+	linger time.Duration
+	caches Caches
 	// othersReady reports whether another replica is ready.
 	othersReady func() bool
 	// checkAlone fails while a replica of another rollout may be getting requests.
@@ -30,27 +30,29 @@ type decider struct {
 // A decision follows from one snapshot. It never changes once made.
 type decision struct {
 	Resolution
-	roster *handover.Roster
+	version string
+	// deleted holds the policies that linger, and that this replica can load.
+	deleted map[string]*engine.Policy
+	// complete is set once every policy has been loaded. Until then one that this replica lacks may be in force
+	// on others, so it writes no entries.
+	complete bool
 	// state is what should be stored, and stored reports whether it is.
 	state  savedState
 	stored bool
 	// memory is what the compiled policies take up.
 	memory int
-	// crowded is set if a file waits for the roster to let go of earlier versions.
-	crowded bool
-	// awaitsRollout is set if one waits for the replicas of another rollout to go.
+	// awaitsRollout is set if a file waits for the replicas of another rollout to go.
 	awaitsRollout bool
 }
 
-// decide compiles until ctx ends. Caches that it starts run until lifetime ends.
-func (d *decider) decide(
-	ctx, lifetime context.Context, old *decision, snap snapshot, entries handover.Entries, now time.Time,
-) (*decision, error) {
+// decide compiles until ctx ends. Caches that it starts run until lifetime ends. Held are the policies that are still in use.
+func (d *decider) decide(ctx, lifetime context.Context, old *decision, held []*engine.Policy, snap snapshot, now time.Time) (*decision, error) {
 	known := snap.saved
 	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
-		known.policies = merged(known.policies, old.Saved)
+		known.policies, known.deleted = merged(known.policies, old.Saved), merged(known.deleted, old.state.deleted)
 	}
-	held := slices.Concat(old.Policies(), old.roster.Former())
+	known.deleted = maps.Clone(known.deleted)
+	maps.DeleteFunc(known.deleted, func(_ string, gone deletion) bool { return gone.isOver(d.linger, now) })
 	if err := d.library.update(ctx, snap.files, known, held); err != nil {
 		return nil, err
 	}
@@ -59,8 +61,8 @@ func (d *decider) decide(
 	d.caches.Prepare(lifetime, specsInPlay(held, known, snap.files, load))
 	d.noteInherited(snap.files, known, load)
 
-	next := &decision{crowded: d.library.awaitsLeavers()}
-	next.Resolution = resolveWithin(snap.files, known, load, func(p *policy.Spec) error {
+	next := &decision{deleted: map[string]*engine.Policy{}}
+	next.Resolution = d.library.compiler.room.resolve(snap.files, known, load, func(p *policy.Spec) error {
 		// The earlier rollout may have less memory, or be an older release. It could not answer for the policy.
 		if d.inherited[p] {
 			if err := d.checkAlone(); err != nil {
@@ -74,13 +76,19 @@ func (d *decider) decide(
 	for _, source := range snap.sources.all {
 		next.text[source.object.Name] = source.size
 	}
-	d.noteShortages(&next.Resolution, load, entries)
-
-	deleted := deletedAfter(known, next.Saved, now)
-	next.roster = d.handover.Advance(old.roster, viewOf(&next.Resolution, deleted, load, entries), now)
-	maps.DeleteFunc(deleted, func(name string, _ deletion) bool { return !next.roster.Lingers(name) })
-	next.state = savedState{next.Saved, deleted}
-	next.stored = next.state.equal(asSavedToday(snap.saved, load))
+	stored := asSavedToday(snap.saved, load)
+	next.state = savedState{next.Saved, deletedAfter(known, next.Saved, now), max(stored.generation, 1)}
+	if !maps.Equal(next.Saved, stored.policies) {
+		next.state.generation++
+	}
+	next.stored, next.version = next.state.equal(stored), versionOf(next.state.generation, &next.Resolution)
+	for name, gone := range next.state.deleted {
+		if v, ok := load.find(gone.File, name); ok {
+			next.deleted[name] = v.Policy
+		}
+	}
+	d.noteShortages(next, load, &snap)
+	next.complete = old.complete || next.Loading == nil
 	next.memory = d.library.held().total()
 	return next, nil
 }
@@ -97,8 +105,8 @@ func (d *decider) noteInherited(files []File, saved savedState, load loader) {
 	d.inherited = inherited
 }
 
-func merged(base, over map[string]File) map[string]File {
-	all := map[string]File{}
+func merged[V File | deletion | item](base, over map[string]V) map[string]V {
+	all := map[string]V{}
 	maps.Copy(all, base)
 	maps.Copy(all, over)
 	return all
@@ -117,7 +125,7 @@ func asSavedToday(s savedState, load loader) savedState {
 }
 
 // specsInPlay returns every policy that is answered for or may soon be, those in force first.
-func specsInPlay(held []*mutate.Policy, saved savedState, files []File, load loader) []*policy.Spec {
+func specsInPlay(held []*engine.Policy, saved savedState, files []File, load loader) []*policy.Spec {
 	policies := slices.Clone(held)
 	for name, file := range saved.files() {
 		if v, ok := load.find(file, name); ok {
@@ -133,7 +141,7 @@ func specsInPlay(held []*mutate.Policy, saved savedState, files []File, load loa
 }
 
 // noteShortages adds what a lack of memory does to the policies that are saved.
-func (d *decider) noteShortages(r *Resolution, load loader, entries handover.Entries) {
+func (d *decider) noteShortages(r *decision, load loader, snap *snapshot) {
 	for _, name := range slices.Sorted(maps.Keys(r.Saved)) {
 		if v, inForce := r.InForce[name]; inForce {
 			if err := d.caches.Overflow(&v.Policy.Spec); err != nil {
@@ -144,7 +152,7 @@ func (d *decider) noteShortages(r *Resolution, load loader, entries handover.Ent
 		// A replica with more memory, or of a release with no limits, may have the policy in force.
 		// This one must not take its entries away, or its place.
 		err := load(r.Saved[name]).err
-		mayBeServed := d.othersReady() && (entries.ReadAt.IsZero() || entries.MayCall(name))
+		mayBeServed := d.othersReady() && snap.mayCall(name, r.version)
 		if mayBeServed && (lacksRoom(err) || errors.Is(err, yamldoc.ErrTooLarge)) {
 			r.Loading = err
 		}
@@ -153,8 +161,7 @@ func (d *decider) noteShortages(r *Resolution, load loader, entries handover.Ent
 
 // deletedAfter returns the policies that were saved, or deleted earlier, and are not to be saved now.
 func deletedAfter(before savedState, saved map[string]File, now time.Time) map[string]deletion {
-	deleted := map[string]deletion{}
-	maps.Copy(deleted, before.deleted)
+	deleted := merged(before.deleted, nil)
 	for name, file := range before.policies {
 		deleted[name] = deletion{file, now.UTC().Format(time.RFC3339Nano)}
 	}
@@ -162,18 +169,4 @@ func deletedAfter(before savedState, saved map[string]File, now time.Time) map[s
 		delete(deleted, name)
 	}
 	return deleted
-}
-
-func viewOf(r *Resolution, deleted map[string]deletion, load loader, entries handover.Entries) handover.View {
-	view := handover.View{
-		InForce: map[string]*mutate.Policy{}, Deleted: map[string]handover.Deletion{}, Loading: r.Loading != nil, Entries: entries,
-	}
-	for name, version := range r.InForce {
-		view.InForce[name] = version.Policy
-	}
-	for name, d := range deleted {
-		v, _ := load.find(d.File, name)
-		view.Deleted[name] = handover.Deletion{Policy: v.Policy, Mark: d.mark}
-	}
-	return view
 }

@@ -2,12 +2,11 @@ package policystore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/engine"
 )
 
 // A library holds the compiled files, within the memory of a [Room]. Every stored policy counts,
@@ -43,7 +42,7 @@ func (l *library) load(file File) *loaded {
 
 // update compiles the files that are new, and forgets those that are gone. Former are the versions that
 // are still held elsewhere. If ctx ends first, what was compiled so far is kept for the next time.
-func (l *library) update(ctx context.Context, files []File, saved savedState, former []*mutate.Policy) error {
+func (l *library) update(ctx context.Context, files []File, saved savedState, former []*engine.Policy) error {
 	// The saved versions come first, so that no later file can keep a replica from starting.
 	var wanted []File
 	for _, name := range slices.Sorted(maps.Keys(saved.policies)) {
@@ -120,7 +119,7 @@ func (l *library) shelve(file File, s *shelved) {
 type stock struct {
 	room allowance
 	// byText has every version, so that a policy that was moved, or whose neighbour was edited, is held once.
-	byText map[versionText]*mutate.Policy
+	byText map[versionText]*engine.Policy
 	// lasting are the policies that are paid for already.
 	lasting sizes
 }
@@ -128,7 +127,7 @@ type stock struct {
 type versionText struct{ name, text string }
 
 // sizes holds the memory of each of some policies.
-type sizes map[*mutate.Policy]int
+type sizes map[*engine.Policy]int
 
 func (s sizes) add(versions ...Version) {
 	for _, v := range versions {
@@ -152,8 +151,8 @@ func (l *library) held() sizes {
 	return all
 }
 
-func (l *library) takeStock(files []File, saved savedState, former []*mutate.Policy, next File) stock {
-	s, all, replaced := stock{byText: map[versionText]*mutate.Policy{}, lasting: sizes{}}, sizes{}, sizes{}
+func (l *library) takeStock(files []File, saved savedState, former []*engine.Policy, next File) stock {
+	s, all, replaced := stock{byText: map[versionText]*engine.Policy{}, lasting: sizes{}}, sizes{}, sizes{}
 	for _, p := range former {
 		all[p] = p.Size
 	}
@@ -215,14 +214,4 @@ func (l *library) compile(ctx context.Context, file File, stock stock) *shelved 
 		s.needs = &needs
 	}
 	return s
-}
-
-// awaitsLeavers reports whether some file may fit once earlier versions are let go.
-func (l *library) awaitsLeavers() bool {
-	for _, s := range l.files {
-		if errors.Is(s.err, errLeaving) {
-			return true
-		}
-	}
-	return false
 }

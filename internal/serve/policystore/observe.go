@@ -18,11 +18,13 @@ type Observation struct {
 	Pending []string
 	// Digest identifies the files.
 	Digest string
+	// Generation is that of the saved policies.
+	Generation int
 }
 
 // Observe reads the policies and the state, and writes nothing.
 func Observe(ctx context.Context, at Location) (*Observation, error) {
-	s, err := at.read(ctx, snapshot{})
+	s, err := read(ctx, at, snapshot{})
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +34,8 @@ func Observe(ctx context.Context, at Location) (*Observation, error) {
 		return nil, err
 	}
 	saved := asSavedToday(s.saved, l.load)
-	o := &Observation{Resolution: resolve(s.files, saved.policies, l.load, func(*policy.Spec) error { return nil }), Digest: s.digest()}
+	o := &Observation{Digest: s.digest(), Generation: max(saved.generation, 1)}
+	o.Resolution = resolve(s.files, saved.policies, l.load, func(*policy.Spec) error { return nil })
 	for _, name := range slices.Sorted(maps.Keys(merged(saved.policies, o.Saved))) {
 		if saved.policies[name] != o.Saved[name] {
 			o.Pending = append(o.Pending, name)

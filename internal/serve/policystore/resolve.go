@@ -8,16 +8,16 @@ import (
 	"slices"
 
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A Version is a policy and what is saved of it.
 type Version struct {
 	// File is the file that the policy came from. Of a large file it holds only the policy's own document.
 	File
-	Policy *mutate.Policy
+	Policy *engine.Policy
 	// LastGood is set if the file has a later version that cannot be in force.
 	LastGood bool
 
@@ -42,6 +42,8 @@ const (
 	CannotRun ProblemKind = "cannot_run"
 	// Waiting is a sound policy whose name another has.
 	Waiting ProblemKind = "waiting"
+	// NeverWorks is a policy in force with a part that can have no effect.
+	NeverWorks ProblemKind = "never_works"
 	// ReadsLive is a policy in force that reads more objects than the caches hold.
 	ReadsLive ProblemKind = "reads_live"
 )
@@ -131,6 +133,11 @@ func resolve(files []File, saved map[string]File, load loader, check func(*polic
 	for _, name := range slices.Sorted(maps.Keys(claims)) {
 		r.award(name, claims[name], saved[name])
 	}
+	for _, p := range r.Policies() {
+		for _, defect := range p.Defects {
+			r.Problems = append(r.Problems, Problem{r.InForce[p.Name].String(), NeverWorks, defect})
+		}
+	}
 	return r
 }
 
@@ -203,8 +210,8 @@ func mentions(file File) (names []string) {
 }
 
 // Policies returns the policies in force, in the order that they run.
-func (r *Resolution) Policies() []*mutate.Policy {
-	var policies []*mutate.Policy
+func (r *Resolution) Policies() []*engine.Policy {
+	var policies []*engine.Policy
 	for _, name := range slices.Sorted(maps.Keys(r.InForce)) {
 		policies = append(policies, r.InForce[name].Policy)
 	}
@@ -212,7 +219,7 @@ func (r *Resolution) Policies() []*mutate.Policy {
 }
 
 // Specs returns the specs of some policies.
-func Specs(policies []*mutate.Policy) []*policy.Spec {
+func Specs(policies []*engine.Policy) []*policy.Spec {
 	specs := make([]*policy.Spec, len(policies))
 	for i, p := range policies {
 		specs[i] = &p.Spec

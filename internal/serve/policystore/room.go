@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/registration"
 )
 
 const (
-	// maxEntryBytes is what the entries of all policies may take up in one webhook configuration.
-	// The rest of what etcd allows is for Graft's own entries, and for what a platform adds.
-	maxEntryBytes = 1_450_000
 	// maxSavedBytes is what the last good versions may take up of the state's 1 MiB, and
 	// spareSavedBytes what the deleted ones may add.
 	maxSavedBytes, spareSavedBytes = 800_000, 200_000
@@ -21,25 +20,39 @@ const (
 
 // A Room keeps the policies within what a replica and etcd can hold.
 type Room struct {
-	// Entries returns the bytes of a policy's entries. It is nil if Graft writes none.
-	Entries func(*policy.Spec) int
+	// Entries returns the bytes of the entries of some policies. It is nil if Graft writes none.
+	Entries func([]*policy.Spec) int
 	// Memory is for the stored policies, compiled, and Spare for versions on their way out.
 	Memory, Spare int
 }
 
-// A size is what some policies take up, in bytes, of each thing that is limited.
-type size struct{ entries, saved, memory int }
+// A size is what some policies take up, in bytes, of each thing that adds up.
+type size struct{ saved, memory int }
 
-func (s size) plus(other size) size {
-	return size{s.entries + other.entries, s.saved + other.saved, s.memory + other.memory}
+// An inventory holds the versions that are, or would be, in force. It needs no rules of them.
+type inventory map[string]item
+
+type item struct {
+	spec *policy.Spec
+	text string
+	size size
 }
 
-func (s size) minus(other size) size {
-	return size{s.entries - other.entries, s.saved - other.saved, s.memory - other.memory}
+func (v Version) item() item { return item{&v.Policy.Spec, v.Text, v.size} }
+
+func (in inventory) size() (total size) {
+	for _, item := range in {
+		total = size{total.saved + item.size.saved, total.memory + item.size.memory}
+	}
+	return total
 }
 
-// growth returns the parts of a change that are above zero.
-func (s size) growth() size { return size{max(s.entries, 0), max(s.saved, 0), max(s.memory, 0)} }
+func (in inventory) specs() (specs []*policy.Spec) {
+	for _, item := range in {
+		specs = append(specs, item.spec)
+	}
+	return specs
+}
 
 // A noRoom says which limit some sound policies would pass.
 type noRoom string
@@ -58,73 +71,73 @@ func (r Room) errMemory() error {
 		"raise Graft's memory limit, or use fewer expressions", r.Memory>>20))
 }
 
-// checkStored lets a total that is above its limit stay or shrink. An earlier release had no limits.
-func checkStored(before, after size) error {
-	switch {
-	case after.entries > max(before.entries, maxEntryBytes):
-		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, "+
-			"and at most %d leave room for a CA rotation; put rules with the same match in one policy", after.entries, maxEntryBytes))
-	case after.saved > max(before.saved, maxSavedBytes):
+// checkStored says why etcd has no room for a change. A total that is above its limit may stay or shrink, since an earlier
+// release had no limits. Leaving is what the deleted policies take up of the state.
+func (r Room) checkStored(before, after inventory, leaving int) error {
+	switch was, is := before.size().saved, after.size().saved; {
+	case is > max(was, maxSavedBytes):
 		return noRoom(fmt.Sprintf("the saved state, a ConfigMap of at most 1 MiB, has %d bytes for policies and they need %d; "+
-			"shorten or delete some", maxSavedBytes, after.saved))
-	default:
+			"shorten or delete some", maxSavedBytes, is))
+	case is > was && is+leaving > maxSavedBytes+spareSavedBytes:
+		return errLeaving
+	case r.Entries == nil:
 		return nil
 	}
+	if is := r.Entries(after.specs()); is > registration.MaxBytes && is > r.Entries(before.specs()) {
+		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, "+
+			"and at most %d leave room for a CA rotation; use fewer different selectors", is, registration.MaxBytes))
+	}
+	return nil
 }
 
-// resolveWithin is like resolve, but a new or edited policy that etcd has no room for cannot run.
+// resolve is like the function, but a new or edited policy that etcd has no room for cannot run.
 // So no policy that is in force ever loses its place to another.
-func resolveWithin(files []File, saved savedState, load loader, check func(*policy.Spec) error) Resolution {
+func (r Room) resolve(files []File, saved savedState, load loader, check func(*policy.Spec) error) Resolution {
 	// Two files with the same policy share its Spec, and are refused together.
 	refused := map[*policy.Spec]error{}
 	for {
 		resolution := resolve(files, saved.policies, load, func(p *policy.Spec) error { return cmp.Or(refused[p], check(p)) })
 		count := len(refused)
-		refuse(refused, resolution.InForce, saved, load)
+		r.refuse(refused, resolution.InForce, saved, load)
 		if len(refused) == count {
 			return resolution
 		}
 	}
 }
 
-// refuse adds the versions that do not fit to refused. A file grows wholly or not at all, as at
+// refuse adds the versions that do not fit to refused. A file changes wholly or not at all, as at
 // kubectl apply. Otherwise one that is too much would take all the room that is left.
-func refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved savedState, load loader) {
-	sizeOf := func(file File, name string) size {
-		v, _ := load.find(file, name)
-		return v.size
-	}
-	var used, leaving size
-	growth, growing := map[string]size{}, map[string][]*policy.Spec{} // by file
-	for name, version := range inForce {
-		var before size
-		if last, ok := saved.policies[name]; ok {
-			before = sizeOf(last, name)
-		}
-		more := version.size.minus(before).growth()
-		used = used.plus(version.size.minus(more))
-		if file := version.String(); more.entries > 0 || more.saved > 0 {
-			growth[file] = growth[file].plus(more)
-			growing[file] = append(growing[file], &version.Policy.Spec)
-		}
-	}
+func (r Room) refuse(refused map[*policy.Spec]error, inForce map[string]Version, saved savedState, load loader) {
+	taken, wanted, leaving := inventory{}, inventory{}, 0
 	for name, file := range saved.files() {
+		last, loads := load.find(file, name)
 		if _, stays := inForce[name]; !stays {
-			leaving = leaving.plus(sizeOf(file, name))
+			leaving += last.size.saved
+		} else if loads && saved.policies[name] == file {
+			taken[name] = last.item()
 		}
 	}
-	for _, file := range slices.Sorted(maps.Keys(growth)) {
-		after := used.plus(growth[file])
-		err := checkStored(used, after)
-		if err == nil && after.saved > used.saved && after.saved+leaving.saved > maxSavedBytes+spareSavedBytes {
-			err = errLeaving
+	changes, growth := map[string]inventory{}, map[string]int{} // by file
+	for name, v := range inForce {
+		if wanted[name] = v.item(); v.Text != taken[name].text {
+			changes[v.String()] = merged(changes[v.String()], inventory{name: v.item()})
+			growth[v.String()] += v.size.memory - taken[name].size.memory
 		}
-		if err == nil {
-			used = after
-			continue
-		}
-		for _, spec := range growing[file] {
-			refused[spec] = err
+	}
+	if len(changes) == 0 || r.checkStored(nil, wanted, leaving) == nil {
+		return
+	}
+	// The files that shrink make room for the others.
+	for _, file := range slices.SortedFunc(maps.Keys(changes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(min(growth[a], 0), min(growth[b], 0)), strings.Compare(a, b))
+	}) {
+		after := merged(taken, changes[file])
+		if err := r.checkStored(taken, after, leaving); err != nil {
+			for _, item := range changes[file] {
+				refused[item.spec] = err
+			}
+		} else {
+			taken = after
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/registration"
 )
 
 // sized reads "a3 b4" as two files: policy a, with three items in its match, and policy b with four.
@@ -31,7 +31,12 @@ func sized(text string) (files []File) {
 }
 
 func TestAPolicyThatDoesNotFitNeverDisplacesAnother(t *testing.T) {
-	room := Room{Memory: 1 << 30, Entries: func(p *policy.Spec) int { return len(p.Match) * maxEntryBytes / 10 }}
+	room := Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) (size int) {
+		for _, p := range specs {
+			size += len(p.Match) * registration.MaxBytes / 10
+		}
+		return size
+	}}
 	for name, c := range map[string]struct{ saved, files, want string }{
 		"all fit":                               {"", "a5 b5", "a5 b5"},
 		"a small one fits after a large one":    {"", "a5 b6 c5", "a5 c5"},
@@ -45,7 +50,7 @@ func TestAPolicyThatDoesNotFitNeverDisplacesAnother(t *testing.T) {
 		for _, file := range sized(c.saved) {
 			saved[file.ConfigMap] = file
 		}
-		r := resolveWithin(sized(c.files), savedState{policies: saved}, loaderFor(t, room, saved, sized(c.files)...), canRun)
+		r := room.resolve(sized(c.files), savedState{policies: saved}, loaderFor(t, room, saved, sized(c.files)...), canRun)
 		var got []string
 		for _, name := range slices.Sorted(maps.Keys(r.InForce)) {
 			got = append(got, fmt.Sprint(name, len(r.InForce[name].Policy.Match)))
@@ -94,10 +99,8 @@ func TestPoliciesKeepWithinTheirMemory(t *testing.T) {
 	}
 	// A second edit must wait until the first version has been let go.
 	a = many("a", 45, costly(3))
-	if !step(a, b).expect(t, 90, "until earlier versions are let go").crowded {
-		t.Fatal("nothing would make the replica try again")
-	}
-	r.now = r.now.Add(2 * handover.Overlap)
+	step(a, b).expect(t, 90, "until earlier versions are let go")
+	r.now = r.now.Add(2 * Overlap)
 	step(a, b)
 	step(a, b).expect(t, 90, "")
 }
@@ -109,8 +112,8 @@ func TestAReplicaWithLessMemoryStartsButDisplacesNoOther(t *testing.T) {
 		r := newTestReplica(Room{Memory: 1 << 20})
 		r.othersReady = func() bool { return othersReady }
 		d := r.mustDecide(t, saved, file)
-		if d.roster.Complete() == othersReady || !d.stored || len(d.InForce) == 0 || len(d.InForce) == 100 || d.Problems == nil {
-			t.Errorf("with others ready %t: complete is %t, stored is %t, and %d are in force", othersReady, d.roster.Complete(), d.stored, len(d.InForce))
+		if d.complete == othersReady || !d.stored || len(d.InForce) == 0 || len(d.InForce) == 100 || d.Problems == nil {
+			t.Errorf("with others ready %t: complete is %t, stored is %t, and %d are in force", othersReady, d.complete, d.stored, len(d.InForce))
 		}
 	}
 }
@@ -155,7 +158,7 @@ func TestOfTooMuchTextTheLargestConfigMapsAreLeftUnread(t *testing.T) {
 }
 
 func TestAFileWithTooManyEntriesTakesNoRoomFromOthers(t *testing.T) {
-	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(*policy.Spec) int { return maxEntryBytes / 10 }})
+	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) int { return len(specs) * registration.MaxBytes / 10 }})
 	if d := r.mustDecide(t, savedState{}, many("a", 11, labelRule), many("b", 10, labelRule)).expect(t, 10, "a/p: the webhook entries"); len(d.Problems) != 1 {
 		t.Errorf("the problems are %v", d.Problems)
 	}
@@ -177,7 +180,7 @@ func TestWhatAnEarlierRolloutCouldNotRunWaitsUntilThatHasGone(t *testing.T) {
 	saved := newTestReplica(Room{Memory: 1 << 20}).mustDecide(t, savedState{}, small, large).expect(t, 1, "b/p").state
 	r, others := newTestReplica(roomy), error(noRoom("another rollout"))
 	r.checkAlone = func() error { return others }
-	if d := r.mustDecide(t, saved, small, large).expect(t, 1, "another rollout"); !d.awaitsRollout || !d.roster.Complete() {
+	if d := r.mustDecide(t, saved, small, large).expect(t, 1, "another rollout"); !d.awaitsRollout || !d.complete {
 		t.Fatal("it would never try again, or never get ready")
 	}
 	later := many("c", 1, costly(1))

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"strconv"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -21,8 +22,9 @@ const (
 	versionKey    = "version"
 	formatVersion = 1
 	policiesKey   = "policies.json.gz"
-	// The first release does not know this key, and drops it when it writes.
-	deletedKey = "deleted.json.gz"
+	// Earlier releases do not know these keys, and drop them when they write.
+	deletedKey    = "deleted.json.gz"
+	generationKey = "generation"
 )
 
 // A record is a File as it is stored.
@@ -30,7 +32,7 @@ type record struct {
 	ConfigMap string `json:"configMap"`
 	Key       string `json:"key"`
 	Text      []byte `json:"text"`
-	// Deleted is the time of a deletion. Replicas only compare it for equality.
+	// Deleted is the time of a deletion.
 	Deleted string `json:"deleted,omitempty"`
 }
 
@@ -42,11 +44,19 @@ type savedState struct {
 	policies map[string]File
 	// deleted holds the policies that entries may still call.
 	deleted map[string]deletion
+	// generation counts the changes of policies.
+	generation int
 }
 
 type deletion struct {
 	File
 	mark string
+}
+
+// isOver is also true for a time far ahead, which comes from a wrong clock.
+func (d deletion) isOver(linger time.Duration, now time.Time) bool {
+	at, err := time.Parse(time.RFC3339Nano, d.mark)
+	return err != nil || now.Sub(at).Abs() > linger
 }
 
 func (s savedState) equal(other savedState) bool {
@@ -79,6 +89,7 @@ func readSaved(configMap *corev1.ConfigMap) (savedState, error) {
 			configMap.Name, version)
 	}
 	var s savedState
+	s.generation, _ = strconv.Atoi(configMap.Data[generationKey])
 	if records, err := readRecords(configMap.BinaryData[policiesKey]); err == nil {
 		s.policies = map[string]File{}
 		for name, r := range records {
@@ -144,7 +155,7 @@ func writeSaved(configMap *corev1.ConfigMap, s savedState) *corev1.ConfigMap {
 		deleted[name] = r
 	}
 	written := &corev1.ConfigMap{ObjectMeta: configMap.ObjectMeta}
-	written.Data = map[string]string{versionKey: strconv.Itoa(formatVersion)}
+	written.Data = map[string]string{versionKey: strconv.Itoa(formatVersion), generationKey: strconv.Itoa(s.generation)}
 	written.BinaryData = map[string][]byte{policiesKey: compress(policies)}
 	if len(deleted) > 0 {
 		written.BinaryData[deletedKey] = compress(deleted)

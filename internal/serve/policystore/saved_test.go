@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/engine"
 )
 
 // The file in testdata is what the first release stores. Every release must open it.
@@ -69,7 +69,7 @@ func TestAFileIsSavedOnceInAFormThatTheFirstReleaseReads(t *testing.T) {
 		t.Fatalf("%d bytes were saved as %d, with %d policies: %v", len(file.Text), len(text), len(released), err)
 	}
 	for name, f := range released {
-		if policies, err := mutate.Load(f.Key, f.Text); err != nil || policies[0].Name != name || f.ConfigMap != "a" || f.Key != "p" {
+		if policies, err := engine.Load(f.Key, f.Text); err != nil || policies[0].Name != name || f.ConfigMap != "a" || f.Key != "p" {
 			t.Fatalf("%s is saved as %s: %v", name, f.Text, err)
 		}
 	}

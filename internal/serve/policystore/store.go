@@ -1,8 +1,14 @@
-// Package policystore keeps the policies that are in force.
+// Package policystore keeps the policies that are in force, and has their entries written.
 //
 // Policies come from labelled ConfigMaps. The last version of each that loaded
 // and could run is saved in the cluster, and stays in force while its file is
 // broken, whatever restarts.
+//
+// Nothing about a change is atomic. Each replica sees the new file at a moment of its own, each API server sees the
+// new entries at another, and one write is mutated and validated in two calls. Two rules cover the gaps:
+//
+//  1. A path carries the version of the set. A replica that has not had that version reads afresh: [Store.AtLeast].
+//  2. For a few seconds a write may be judged by the set that may have mutated it: [Roster.Judges].
 package policystore
 
 import (
@@ -10,18 +16,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/handover"
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/serve/registration"
+)
+
+const (
+	// minStepGap bounds the reads that callers of unknown paths can cause.
+	minStepGap = 50 * time.Millisecond
+	// maxPast is how many earlier versions a replica knows of. To forget one costs only a read.
+	maxPast = 256
 )
 
 // Caches hold what policies read from the cluster.
@@ -29,15 +44,17 @@ type Caches interface {
 	Prepare(context.Context, []*policy.Spec)
 	Check(*policy.Spec) error
 	Overflow(*policy.Spec) error
-	OnChange(func())
 }
 
 // Options configure a Store.
 type Options struct {
-	Location
+	Cluster
 	Caches   Caches
-	Handover handover.Rules
 	Compiler *Compiler
+	// Registrar is nil if the user writes the entries.
+	Registrar *registration.Registrar
+	// Linger is how long a deleted policy is still answered for, on the paths that name it.
+	Linger time.Duration
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
 	// CheckAlone fails while a replica of another rollout may be getting requests.
@@ -52,115 +69,122 @@ type Options struct {
 
 // A Store holds the policies. It does the I/O, and a decider decides.
 type Store struct {
-	options   Options
-	loop      *loop.Loop
-	listeners []func()
-	watches   watch.Group
-	ready     func() error
+	options  Options
+	settings *registration.Settings
+	loop     *loop.Loop
+	changed  func()
 
-	current atomic.Pointer[published]
-	failure atomic.Pointer[error]
-	entries atomic.Pointer[handover.Entries]
-	// refreshes counts those begun.
-	refreshes atomic.Int64
+	current               atomic.Pointer[published]
+	failure, unregistered atomic.Pointer[error]
+	// steps counts those begun.
+	steps atomic.Int64
+	// past holds versions that are no newer than the current one.
+	past *lru.Cache
 
 	// These belong to the loop.
 	decider  decider
 	lastRead snapshot
 	// summarised is the latest summary that this replica found in the state, or tried to put there.
 	summarised string
-	pace       *rate.Limiter
 }
 
 // published is what requests see. It never changes once stored.
 type published struct {
 	*decision
+	roster *Roster
 	// unsaved says why the decision could not be saved.
-	unsaved  error
-	policies []*mutate.Policy
-	digest   string
-	// refresh is the number of the refresh that made this.
-	refresh int64
+	unsaved error
+	digest  string
+	// step is the number of the one that made this.
+	step int64
 	// superseded is closed when the next one is published.
 	superseded chan struct{}
 }
 
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
-	s := &Store{options: options, loop: loop.New(), pace: rate.NewLimiter(rate.Every(minRefreshGap), 1)}
+	s := &Store{options: options, loop: loop.New(), changed: func() {}, past: lru.New(maxPast)}
+	if options.Registrar != nil {
+		s.settings = &options.Registrar.Settings
+	}
 	s.decider = decider{
-		library: library{compiler: options.Compiler}, handover: options.Handover, caches: options.Caches,
+		library: library{compiler: options.Compiler}, linger: options.Linger, caches: options.Caches,
 		othersReady: options.OthersReady, checkAlone: options.CheckAlone,
 	}
-	s.current.Store(&published{decision: &decision{roster: &handover.Roster{}}, superseded: make(chan struct{})})
-	s.entries.Store(&handover.Entries{})
-	s.ready = loop.Latch(s.check)
-	options.Caches.OnChange(s.loop.Poke)
-	saved := watch.Options{What: fmt.Sprintf("ConfigMap %q", options.State), Name: options.State, Changed: s.loop.Poke}
-	s.watches = watch.Group{
-		watch.Signal(options.configMaps(), watch.Options{What: "the policies", Labels: selector, Changed: s.loop.Poke}),
-		watch.Signal(options.configMaps(), saved),
-	}
+	s.current.Store(&published{decision: &decision{}, roster: &Roster{Set: admit.NewSet()}, superseded: make(chan struct{})})
+	s.failure.Store(new(error))
+	s.unregistered.Store(new(errors.New("the entries are not written yet")))
 	return s
 }
 
-// OnChange adds something to call when the policies change. Call it before Run.
-func (s *Store) OnChange(listener func()) { s.listeners = append(s.listeners, listener) }
+// OnChange sets what to call when the policies change. Call it before Run.
+func (s *Store) OnChange(changed func()) { s.changed = changed }
 
-func (s *Store) changed() {
-	for _, listener := range s.listeners {
-		listener()
-	}
-}
+// Poke says that something which a step reads may have changed.
+func (s *Store) Poke() { s.loop.Poke() }
 
-// NoteEntries tells the Store which policies the webhook entries call.
-func (s *Store) NoteEntries(entries handover.Entries) { s.entries.Store(&entries) }
-
-// Run follows the policies until ctx ends.
+// Run takes steps until ctx ends.
 func (s *Store) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { s.watches.Run(ctx) })
-	s.loop.Run(ctx, tick, s.due, func(step context.Context) error {
-		err := s.refresh(step, ctx)
-		s.failure.Store(&err)
-		return err
+	pace := rate.NewLimiter(rate.Every(minStepGap), 1)
+	s.loop.Run(ctx, registration.Tick, s.due, func(step context.Context) error {
+		if err := pace.Wait(step); err != nil {
+			return err
+		}
+		return s.step(step, ctx)
 	})
-	running.Wait()
-}
-
-func (s *Store) due() bool {
-	current, entries, now := s.current.Load(), *s.entries.Load(), s.options.Clock.Now()
-	if current.roster.NeedsEntries(entries, now) {
-		s.changed() // the registrar then reads them
-	}
-	waits := (current.crowded && len(current.roster.Former()) > 0) || (current.awaitsRollout && s.options.CheckAlone() == nil)
-	heldBack := current.Loading != nil && !current.roster.Complete() // it may be by a replica that has gone
-	return waits || heldBack || s.options.Handover.Due(current.roster, entries, now)
 }
 
 // Refresh waits for a reading of the policies that began after the call.
 func (s *Store) Refresh(ctx context.Context) error {
-	needed := s.refreshes.Load() + 1
+	return s.refreshUnless(ctx, func(*Roster) bool { return false })
+}
+
+func (s *Store) refreshUnless(ctx context.Context, suffices func(*Roster) bool) error {
+	needed := s.steps.Load() + 1
 	s.loop.Poke()
-	for current := s.current.Load(); current.refresh < needed; current = s.current.Load() {
+	for current := s.current.Load(); current.step < needed && !suffices(current.roster); current = s.current.Load() {
 		select {
 		case <-current.superseded:
 		case <-ctx.Done():
-			return fmt.Errorf("reading the policies: %w", cmp.Or(s.lastFailure(), ctx.Err()))
+			return fmt.Errorf("reading the policies: %w", cmp.Or(*s.failure.Load(), ctx.Err()))
 		}
 	}
 	return nil
 }
 
-func (s *Store) lastFailure() error {
-	if err := s.failure.Load(); err != nil {
-		return *err
+// AtLeast returns a roster that is no older than a version, reading afresh if it must.
+func (s *Store) AtLeast(ctx context.Context, version string) (*Roster, error) {
+	if !s.hasReached(version) {
+		if err := s.refreshUnless(ctx, func(r *Roster) bool { return r.Version == version }); err != nil {
+			return nil, err
+		}
+		s.notePast(version)
 	}
-	return nil
+	roster := s.Roster()
+	if roster.lacks != nil && !s.hasReached(version) {
+		return nil, roster.lacks
+	}
+	return roster, nil
 }
 
-// Roster returns the versions that answer requests.
-func (s *Store) Roster() *handover.Roster { return s.current.Load().roster }
+func (s *Store) hasReached(version string) bool {
+	if s.Roster().Version == version {
+		return true
+	}
+	_, isPast := s.past.Get(version)
+	return isPast
+}
+
+// notePast is for a version that was there before the latest step began. That does not make it one that this
+// replica can answer for, unless it has every policy that is saved.
+func (s *Store) notePast(version string) {
+	if s.Roster().lacks == nil {
+		s.past.Add(strings.Clone(version), nil)
+	}
+}
+
+// Roster returns the policies that answer requests.
+func (s *Store) Roster() *Roster { return s.current.Load().roster }
 
 // Resolution returns what is in force, and what is not. It must not be changed.
 func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
@@ -168,31 +192,22 @@ func (s *Store) Resolution() *Resolution { return &s.current.Load().Resolution }
 // Unsaved says why the policies in force are not saved, or gives nil.
 func (s *Store) Unsaved() error { return s.current.Load().unsaved }
 
+// Unregistered says why the latest step did not leave the entries as they should be, or gives nil.
+func (s *Store) Unregistered() error { return *s.unregistered.Load() }
+
 // Used returns the bytes that the compiled policies take up.
 func (s *Store) Used() int { return s.current.Load().memory }
 
-// Fresh reads afresh, and returns the policies in force and a digest of the files.
-func (s *Store) Fresh(ctx context.Context) ([]*policy.Spec, string, error) {
-	err := s.Refresh(ctx)
+// Unready says what should hold back a replica that is starting, or gives nil.
+func (s *Store) Unready() error {
 	current := s.current.Load()
-	if err == nil && !current.roster.Complete() {
-		err = fmt.Errorf("%w for %w", loop.ErrNotYet, current.Loading)
+	if current.step == 0 {
+		return cmp.Or(*s.failure.Load(), errors.New("not read yet"))
 	}
-	return Specs(current.policies), current.digest, err
-}
-
-// Ready says what holds back a starting replica. Once it has passed, it always does.
-func (s *Store) Ready() error { return s.ready() }
-
-func (s *Store) check() error {
-	current := s.current.Load()
-	if current.refresh == 0 {
-		return cmp.Or(s.lastFailure(), errors.New("not read yet"))
+	if current.Loading != nil {
+		return current.Loading
 	}
-	if err := cmp.Or(s.watches.Err(), current.Loading); err != nil {
-		return err
-	}
-	for _, p := range current.policies {
+	for _, p := range current.roster.Policies() {
 		// A policy that cannot run holds this replica back only while another is ready.
 		// Otherwise the remaining policies are better served than not.
 		err := s.options.Caches.Check(&p.Spec)

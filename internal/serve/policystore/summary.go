@@ -11,9 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/control/loop"
-	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/display"
-	"graft.sh/graft/internal/engine/policy"
 )
 
 // The state also has a summary, for people who have only kubectl. No replica acts on it.
@@ -39,7 +37,7 @@ func summarise(r *Resolution) string {
 		if version.LastGood {
 			which = "its last good version"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", name, policy.ModeOf(&version.Policy.Spec), which, version)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", name, version.Policy.Mode(), which, version)
 	}
 	_ = table.Flush()
 	if text.Len() > maxSummary {
@@ -61,7 +59,7 @@ func withSummary(configMap *corev1.ConfigMap, summary string) *corev1.ConfigMap 
 func (s *Store) updateSummary(ctx context.Context, stored *corev1.ConfigMap, summary string) error {
 	current, present := stored.Data[summaryKey]
 	if current != summary && (s.summarised != summary || !present) {
-		if err := state.Write(ctx, s.options.configMaps(), withSummary(stored, summary)); loop.LostRace(err) {
+		if err := s.options.WriteState(ctx, withSummary(stored, summary)); loop.LostRace(err) {
 			return err
 		}
 		// Any other failure is reported when there are policies to save.

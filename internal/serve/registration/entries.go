@@ -2,6 +2,8 @@ package registration
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,10 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/trust"
 )
 
 // Settings are what, beside the policies, decides the entries.
@@ -25,174 +30,165 @@ type Settings struct {
 	Exclude resource.Exclusions
 	// AdmitNodeCritical lets the Pods that a node needs be created while no replica answers.
 	AdmitNodeCritical bool
-	// Share lets policies that match the same requests share an entry.
-	Share bool
 }
 
-// Entries returns the entries of one configuration, each with its own
-// failurePolicy and no caBundle. The policies are sorted by name.
-func Entries(s Settings, kind webhookconfig.Kind, policies []*policy.Spec) []webhookconfig.Entry {
-	entries := []webhookconfig.Entry{}
-	if kind == webhookconfig.Validating {
-		entries = s.ownEntries()
+const (
+	// MaxBytes is what the entries may take up in one configuration. The rest of what etcd allows is for the stamp, and
+	// for what a platform adds.
+	MaxBytes = 1_450_000
+	// reservedBundle is the room that each entry keeps for its caBundle. That is three of Graft's
+	// CAs: the old one, the new one, and one more for a fault in the middle of a rotation.
+	reservedBundle = 3 * trust.CASize
+)
+
+// A Layout holds the entries of both configurations, each with its own failurePolicy and no caBundle.
+type Layout map[webhookconfig.Kind][]webhookconfig.Entry
+
+// Entries returns those for a set of policies. Their paths carry its version.
+func Entries(s Settings, set *admit.Set, version string) Layout {
+	layout := Layout{webhookconfig.Mutating: {}, webhookconfig.Validating: s.ownEntries()}
+	phases := map[webhookconfig.Kind]admit.Phase{webhookconfig.Mutating: admit.Mutating, webhookconfig.Validating: admit.Validating}
+	for configuration, phase := range phases {
+		route := policy.Route{Phase: string(phase), Version: version}
+		entries := s.entriesOf(set, route, maxRegions)
+		if sizeOf(entries) > MaxBytes/2 {
+			entries = s.entriesOf(set, route, 0)
+		}
+		layout[configuration] = append(layout[configuration], entries...)
 	}
-	ofPolicies := s.policyEntries(kind, policies)
-	if s.Share {
-		ofPolicies = s.share(kind, ofPolicies, policies)
-	}
-	return append(append(entries, ofPolicies...), s.nodeCriticalEntries(kind, policies)...)
+	return layout
 }
 
-func (s Settings) policyEntries(kind webhookconfig.Kind, policies []*policy.Spec) (entries []webhookconfig.Entry) {
-	for _, p := range policies {
-		for i, match := range p.Match {
-			name := policy.EntryName(p.Name, i)
-			if p.Warn {
-				match.FailurePolicy = admissionregistrationv1.Ignore
+// Size returns how many bytes the entries of some policies take up, in the fuller of the two configurations.
+func Size(s Settings, specs []*policy.Spec) int {
+	policies := make([]*engine.Policy, len(specs))
+	for i, spec := range specs {
+		policies[i] = &engine.Policy{Spec: *spec} // no rule has a say in the entries
+	}
+	layout := Entries(s, admit.NewSet(policies...), "")
+	return max(sizeOf(layout[webhookconfig.Mutating]), sizeOf(layout[webhookconfig.Validating]))
+}
+
+func sizeOf(entries []webhookconfig.Entry) (size int) {
+	for _, entry := range entries {
+		size += entry.Size() + reservedBundle
+	}
+	return size
+}
+
+// A part is a region of one kind of request.
+type part struct {
+	kind
+	region
+}
+
+func (s Settings) entriesOf(set *admit.Set, route policy.Route, most int) (entries []webhookconfig.Entry) {
+	claims := map[kind][]*admit.Claim{}
+	for _, claim := range set.Claims() {
+		for _, k := range kindsOf(claim.Target) {
+			if string(claim.Phase) == route.Phase {
+				claims[k] = append(claims[k], claim)
 			}
-			switch {
-			case kind == webhookconfig.Mutating && p.Mutates:
-				match.Targets = onlyWrites(match.Targets)
-				if match.Targets != nil {
-					entry := s.policyEntry(name, policy.MutatePath+p.Name, match)
-					entry.ReinvocationPolicy = new(admissionregistrationv1.IfNeededReinvocationPolicy)
-					entries = append(entries, entry)
-				}
-			case kind == webhookconfig.Validating && p.Validates:
-				entries = append(entries, s.validatingEntries(name, policy.ValidatePath+p.Name, match)...)
-				if match.Covers(resource.Pods, apiserver.Create) {
-					entries = append(entries, s.policyEntry("workloads."+name, policy.WorkloadsPath+p.Name, workloadsOf(match)))
-				}
-			}
 		}
 	}
-	return entries
-}
-
-// validatingEntries returns the entries of a match, with the subresources that it guards.
-func (s Settings) validatingEntries(name, path string, match policy.Match) []webhookconfig.Entry {
-	// A Scale has no labels, so Graft applies the objectSelector to the workload itself.
-	scaling := match
-	scaling.Targets, scaling.ObjectSelector = nil, metav1.LabelSelector{}
-	for _, guarded := range match.Guarded {
-		target := policy.Target{Resource: guarded, Operations: []apiserver.Operation{apiserver.Update}}
-		if apiserver.CarriesParent(guarded) {
-			match.Targets = append(slices.Clip(match.Targets), target)
-		} else {
-			scaling.Targets = append(scaling.Targets, target)
+	var parts []part
+	for _, k := range slices.SortedFunc(maps.Keys(claims), compareKinds) {
+		for _, r := range regionsOf(claims[k], k.hasNamespace(), most) {
+			parts = append(parts, part{k, r})
 		}
 	}
-	entries := []webhookconfig.Entry{s.policyEntry(name, path, match)}
-	if scaling.Targets != nil {
-		entries = append(entries, s.policyEntry("scale."+name, path, scaling))
-	}
-	return entries
-}
-
-func onlyWrites(targets []policy.Target) (writes []policy.Target) {
-	for _, target := range targets {
-		target.Operations = slices.DeleteFunc(slices.Clone(target.Operations), func(o apiserver.Operation) bool {
-			return o != apiserver.Create && o != apiserver.Update
-		})
-		if len(target.Operations) > 0 {
-			writes = append(writes, target)
+	for _, alike := range groupBy(parts, func(p part) string { return fmt.Sprint(p.spelling(), p.region) }) {
+		var kinds []kind
+		for _, p := range alike {
+			kinds = append(kinds, p.kind)
 		}
+		entries = append(entries, s.policyEntry(route, kinds, alike[0].region))
 	}
-	return writes
+	return append(entries, s.nodeCriticalEntries(route, parts)...)
 }
 
-// workloadsOf matches what may create the Pods of a match. Its objectSelector is
-// about the Pods, so Graft applies that itself.
-func workloadsOf(pods policy.Match) policy.Match {
-	match := policy.Match{
-		NamespaceSelector: pods.NamespaceSelector, FailurePolicy: admissionregistrationv1.Ignore, TimeoutSeconds: pods.TimeoutSeconds,
-	}
-	writes := []apiserver.Operation{apiserver.Create, apiserver.Update}
-	for _, name := range resource.Workloads() {
-		match.Targets = append(match.Targets, policy.Target{Resource: name, Operations: writes})
-	}
-	return match
-}
-
-// Selection returns an entry that is of use only for which requests it takes in.
-func Selection(match policy.Match, exclude resource.Exclusions) webhookconfig.Entry {
-	return Settings{Exclude: exclude}.policyEntry("", "", match)
-}
-
-func (s Settings) policyEntry(name, path string, match policy.Match) webhookconfig.Entry {
-	entry := s.entry(name, path, match)
+// policyEntry is named after what it takes, so it keeps its name for as long as that stays the same.
+func (s Settings) policyEntry(route policy.Route, kinds []kind, r region) webhookconfig.Entry {
+	entry := newEntry(kinds, r)
 	names, prefixes := s.Exclude.Split()
 	entry.NamespaceSelector.MatchExpressions = append(entry.NamespaceSelector.MatchExpressions,
-		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: names})
+		term{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: names})
 	// A selector cannot say "starts with". The API server evaluates this itself,
 	// so it holds while Graft is down. That costs it a conversion of each object.
-	if len(prefixes) > 0 && !s.namesOnlyOthers(match.NamespaceSelector) && !isAllClusterWide(match.Targets) {
+	if len(prefixes) > 0 && !s.namesOnlyOthers(r.namespaces) && slices.ContainsFunc(kinds, kind.hasNamespace) {
 		var tests []string
 		for _, prefix := range prefixes {
 			tests = append(tests, "request.namespace.startsWith('"+prefix+"')")
 		}
-		expression := "!has(request.namespace) || !(" + strings.Join(tests, " || ") + ")"
-		entry.MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "not-an-excluded-namespace", Expression: expression}}
+		addCondition(&entry, "not-an-excluded-namespace", "!has(request.namespace) || !("+strings.Join(tests, " || ")+")")
 	}
-	entry.MatchConditions = append(entry.MatchConditions, s.recoveryConditions(&match)...)
+	s.leaveOutRecovery(&entry, kinds)
+	if route.Phase == string(admit.Mutating) {
+		entry.ReinvocationPolicy = new(admissionregistrationv1.IfNeededReinvocationPolicy)
+	}
+	route.Silence = cmp.Or(route.Silence, map[bool]policy.Silence{true: policy.Refuses, false: policy.Allows}[r.failsClosed])
+	// The timeout may change without that, and a new name starts out failing open.
+	nameless := entry
+	nameless.TimeoutSeconds = nil
+	route.Entry = digest(route.Phase, nameless)
+	entry.Name, entry.ClientConfig = "policies-"+route.Entry+".graft.sh", s.address(route.Path())
 	return entry
 }
 
-// isAllClusterWide reports whether no request for some targets can be about a namespace.
-func isAllClusterWide(targets []policy.Target) bool {
-	return len(targets) > 0 && !slices.ContainsFunc(targets, func(target policy.Target) bool {
-		t, builtin := target.Resource.Builtin()
-		return !builtin || !t.ClusterScoped || resource.Parent(target.Resource) == resource.Namespaces
-	})
-}
-
 // namesOnlyOthers reports whether a selector lists its namespaces, none of them excluded.
-func (s Settings) namesOnlyOthers(selector metav1.LabelSelector) bool {
-	if name, ok := selector.MatchLabels[corev1.LabelMetadataName]; ok {
-		return !s.Exclude.Has(name)
-	}
-	return slices.ContainsFunc(selector.MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
-		return term.Key == corev1.LabelMetadataName && term.Operator == metav1.LabelSelectorOpIn &&
-			!slices.ContainsFunc(term.Values, s.Exclude.Has)
-	})
+func (s Settings) namesOnlyOthers(namespaces selector) bool {
+	names, limited := namespaces[corev1.LabelMetadataName]
+	return limited && names.isList() && !slices.ContainsFunc(names.listed, s.Exclude.Has)
 }
 
 // ownEntries look into Graft's namespace. Neither can block its recovery: one is
 // always Ignore, and the other sees only dry runs.
 func (s Settings) ownEntries() []webhookconfig.Entry {
-	configMaps := func(label string, failure admissionregistrationv1.FailurePolicyType, operations ...apiserver.Operation) policy.Match {
-		return policy.Match{
-			Targets:           []policy.Target{{Resource: resource.ConfigMaps, Operations: operations}},
-			NamespaceSelector: metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.Namespace}},
-			ObjectSelector:    metav1.LabelSelector{MatchLabels: map[string]string{label: "true"}},
-			FailurePolicy:     failure, TimeoutSeconds: 5,
-		}
+	configMaps := func(name, path, label string, failsClosed bool, operations ...apiserver.Operation) webhookconfig.Entry {
+		kinds := kindsOf(policy.Target{Resource: resource.ConfigMaps, Operations: operations})
+		entry := newEntry(kinds, region{failsClosed: failsClosed, timeout: 5})
+		entry.Name, entry.ClientConfig = name, s.address(path)
+		entry.NamespaceSelector.MatchLabels = map[string]string{corev1.LabelMetadataName: s.Namespace}
+		entry.ObjectSelector.MatchLabels = map[string]string{label: "true"}
+		return entry
 	}
-	dryRun := s.entry("probe.graft.sh", policy.ProbePath, configMaps(policy.ProbeLabel, admissionregistrationv1.Fail, apiserver.Create))
-	dryRun.MatchConditions = []admissionregistrationv1.MatchCondition{
-		{Name: "dry-run", Expression: "has(request.dryRun) && request.dryRun"},
-	}
-	policies := configMaps(policy.Label, admissionregistrationv1.Ignore, apiserver.Create, apiserver.Update)
-	return []webhookconfig.Entry{s.entry("check-policy.graft.sh", policy.CheckPath, policies), dryRun}
+	check := configMaps("check-policy.graft.sh", policy.CheckPath, policy.Label, false, apiserver.Create, apiserver.Update)
+	dryRun := configMaps("probe.graft.sh", policy.ProbePath, policy.ProbeLabel, true, apiserver.Create)
+	addCondition(&dryRun, "dry-run", "has(request.dryRun) && request.dryRun")
+	return []webhookconfig.Entry{check, dryRun}
 }
 
-// entry spells out every default, so that it equals what the API server stores.
-func (s Settings) entry(name, path string, match policy.Match) webhookconfig.Entry {
+// newEntry spells out every default, so that it equals what the API server stores.
+func newEntry(kinds []kind, r region) webhookconfig.Entry {
 	entry := webhookconfig.Entry{
-		Name:                    name,
-		ClientConfig:            s.address(path),
+		Rules:                   rulesFor(kinds),
 		AdmissionReviewVersions: []string{"v1"},
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		MatchPolicy:             new(admissionregistrationv1.Equivalent),
-		FailurePolicy:           &match.FailurePolicy,
-		TimeoutSeconds:          &match.TimeoutSeconds,
-		NamespaceSelector:       match.NamespaceSelector.DeepCopy(),
-		ObjectSelector:          match.ObjectSelector.DeepCopy(),
+		FailurePolicy:           new(admissionregistrationv1.Ignore),
+		TimeoutSeconds:          &r.timeout,
+		NamespaceSelector:       &metav1.LabelSelector{MatchExpressions: r.namespaces.terms()},
+		ObjectSelector:          &metav1.LabelSelector{},
 	}
-	for _, target := range match.Targets {
-		entry.Rules = append(entry.Rules, ruleFor(target))
+	if r.failsClosed {
+		entry.FailurePolicy = new(admissionregistrationv1.Fail)
+	}
+	if tests := r.tests; len(tests) == 1 {
+		entry.ObjectSelector.MatchExpressions = tests[0].objects.terms()
+		addCondition(&entry, "matched", tests[0].condition)
+	} else {
+		addCondition(&entry, "matched", passes(tests))
+	}
+	for i, tests := range r.except {
+		addCondition(&entry, fmt.Sprint("not-sent-already-", i+1), "!("+passes(tests)+")")
 	}
 	return entry
+}
+
+func addCondition(entry *webhookconfig.Entry, name, expression string) {
+	if expression != "" {
+		entry.MatchConditions = append(entry.MatchConditions, admissionregistrationv1.MatchCondition{Name: name, Expression: expression})
+	}
 }
 
 func (s Settings) address(path string) admissionregistrationv1.WebhookClientConfig {
@@ -204,19 +200,20 @@ func (s Settings) address(path string) admissionregistrationv1.WebhookClientConf
 	}
 }
 
-func ruleFor(target policy.Target) admissionregistrationv1.RuleWithOperations {
-	// A custom resource may not be installed yet, so its scope is left open. If a version is
-	// named, the API server converts the others to it.
-	version, scope := cmp.Or(target.Version, "*"), admissionregistrationv1.AllScopes
-	if t, builtin := target.Resource.Builtin(); builtin {
-		scope = admissionregistrationv1.NamespacedScope
-		if t.ClusterScoped {
-			scope = admissionregistrationv1.ClusterScope
+// Gates returns the entries that some policies would each have alone, for the Pods that they hold up while Graft is down.
+// Each path names its policy.
+func Gates(s Settings, specs []*policy.Spec) (entries []webhookconfig.Entry) {
+	for _, spec := range specs {
+		claims := slices.DeleteFunc(admit.NewSet(&engine.Policy{Spec: *spec}).Claims(), func(c *admit.Claim) bool {
+			return !c.FailsClosed || !slices.Contains(kindsOf(c.Target), podCreation())
+		})
+		for i, claim := range claims {
+			for _, r := range gather([]*admit.Claim{claim}, true) {
+				entry := s.policyEntry(policy.Route{}, []kind{podCreation()}, r)
+				entry.Name, entry.ClientConfig = fmt.Sprintf("%s.%d.graft.sh", spec.Name, i), s.address(policy.MutatePath+spec.Name)
+				entries = append(entries, entry)
+			}
 		}
-		version = t.Version
 	}
-	return admissionregistrationv1.RuleWithOperations{Operations: target.Operations, Rule: admissionregistrationv1.Rule{
-		APIGroups: []string{target.Resource.Group}, APIVersions: []string{version},
-		Resources: []string{target.Resource.Path()}, Scope: &scope,
-	}}
+	return entries
 }

@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -10,9 +11,9 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"graft.sh/graft/internal/control/webhookconfig"
-	"graft.sh/graft/internal/engine/policy"
 )
 
 // A plan is what one configuration should hold.
@@ -26,55 +27,62 @@ type plan struct {
 
 // newPlan adapts the wanted entries to those that are there.
 func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachable bool) plan {
-	p, last := plan{entries: wanted}, webhookconfig.ReadStamp(config.Annotations)
-	for i := range p.entries {
-		entry := &p.entries[i]
-		for _, term := range entry.NamespaceSelector.MatchExpressions {
-			p.terms = append(p.terms, digest(entry.Name, term))
+	p, foreign := plan{entries: make([]webhookconfig.Entry, len(wanted))}, foreignTerms(config)
+	stored := map[string]*webhookconfig.Entry{}
+	for i, entry := range config.Entries {
+		stored[entry.Name] = &config.Entries[i]
+	}
+	isWeakened := false
+	for i := range wanted {
+		entry, old := &p.entries[i], stored[wanted[i].Name]
+		wanted[i].DeepCopyInto(entry)
+		delete(stored, entry.Name)
+		for _, t := range entry.NamespaceSelector.MatchExpressions {
+			p.terms = append(p.terms, digest("", t))
 		}
-		old := predecessor(entry, config.Entries)
-		if old != nil && last != nil {
-			keepForeignTerms(entry, old, last.Terms)
-		}
-		if !reachable && holdBack(entry, old) {
-			p.provisional = true
+		addTerms(entry, foreign(old))
+		if !reachable {
+			isWeakened = holdBack(entry, old) || isWeakened
+			p.provisional = keepAddress(entry, old, config.Entries) || p.provisional || isWeakened
 		}
 	}
+	// An entry that is held back may be taking over from one that fails closed. That stays meanwhile.
+	for _, old := range config.Entries {
+		if stored[old.Name] != nil && isWeakened && webhookconfig.FailsClosed(&old) {
+			old.ClientConfig.CABundle = nil
+			p.entries = slices.Insert(p.entries, 0, old)
+			for _, t := range termsOf(&old) {
+				if !slices.ContainsFunc(foreign(&old), isTerm(t)) {
+					p.terms = append(p.terms, digest("", t))
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(p.entries[:len(p.entries)-len(wanted)], func(a, b webhookconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
+	p.terms = union(p.terms, nil)
 	return p
-}
-
-// predecessor returns the stored entry that a wanted one takes over from, or nil. That has its name or, as
-// policies are regrouped, sends the same requests to one of its policies. One that fails closed counts first.
-func predecessor(entry *webhookconfig.Entry, stored []webhookconfig.Entry) (found *webhookconfig.Entry) {
-	called := policy.CalledAt(webhookconfig.Path(*entry))
-	for i := range stored {
-		old := &stored[i]
-		isRegrouped := slices.ContainsFunc(policy.CalledAt(webhookconfig.Path(*old)), func(name string) bool {
-			return slices.Contains(called, name)
-		}) && (isShared(*old) || isShared(*entry)) && equality.Semantic.DeepEqual(old.Rules, entry.Rules)
-		isBetter := found == nil || (webhookconfig.FailsClosed(old) && !webhookconfig.FailsClosed(found))
-		if (old.Name == entry.Name || isRegrouped) && isBetter {
-			found = old
-		}
-	}
-	return found
 }
 
 // holdBack keeps an entry from depending on a Service that may not work yet, and
 // reports whether it had to. It never weakens an entry that is in force.
 func holdBack(entry, old *webhookconfig.Entry) (held bool) {
-	if webhookconfig.FailsClosed(entry) && (old == nil || !webhookconfig.FailsClosed(old)) {
-		// As kube-proxy takes on a first endpoint, it can leave a connection hanging.
-		// The short timeout bounds what that costs.
-		entry.FailurePolicy, entry.TimeoutSeconds = new(admissionregistrationv1.Ignore), new(int32(1))
-		held = true
+	if !webhookconfig.FailsClosed(entry) || (old != nil && webhookconfig.FailsClosed(old)) {
+		return false
 	}
-	if old != nil {
-		address := withPath(old, webhookconfig.Path(*entry))
-		held = held || !equality.Semantic.DeepEqual(entry.ClientConfig, address)
-		entry.ClientConfig = address
+	// As kube-proxy takes on a first endpoint, it can leave a connection hanging.
+	// The short timeout bounds what that costs.
+	entry.FailurePolicy, entry.TimeoutSeconds = new(admissionregistrationv1.Ignore), new(int32(1))
+	return true
+}
+
+// keepAddress gives an entry the address that it has, or that the others have, and reports whether that is another.
+func keepAddress(entry, old *webhookconfig.Entry, stored []webhookconfig.Entry) (differs bool) {
+	if len(stored) == 0 {
+		return false
 	}
-	return held
+	wanted := entry.ClientConfig
+	entry.ClientConfig = withPath(cmp.Or(old, &stored[0]), webhookconfig.Path(*entry))
+	return !equality.Semantic.DeepEqual(entry.ClientConfig, wanted)
 }
 
 // withPath returns an entry's address, with another path and no caBundle.
@@ -102,16 +110,42 @@ func (s Settings) moves(configs []*webhookconfig.Config) bool {
 	return false
 }
 
-// keepForeignTerms keeps what a platform added to the selector, as AKS does.
-func keepForeignTerms(entry, old *webhookconfig.Entry, ours []string) {
-	if old.NamespaceSelector == nil {
-		return
+// foreignTerms returns a function that gives what a platform added to the selector of a stored entry, as AKS does.
+// For nil it gives what was added to them all, which a new entry gets too.
+func foreignTerms(config *webhookconfig.Config) func(*webhookconfig.Entry) []term {
+	stamp := webhookconfig.ReadStamp(config.Annotations)
+	if stamp == nil || len(config.Entries) == 0 {
+		return func(*webhookconfig.Entry) []term { return nil }
 	}
-	terms := &entry.NamespaceSelector.MatchExpressions
-	for _, term := range old.NamespaceSelector.MatchExpressions {
-		same := func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, other) }
-		if !slices.Contains(ours, digest(old.Name, term)) && !slices.ContainsFunc(*terms, same) {
-			*terms = append(*terms, term)
+	ours := sets.New(stamp.Terms...)
+	addedTo := func(entry *webhookconfig.Entry) []term {
+		// A stamp may have a term under the name of its entry.
+		return slices.DeleteFunc(termsOf(entry), func(t term) bool { return ours.HasAny(digest("", t), digest(entry.Name, t)) })
+	}
+	common := addedTo(&config.Entries[0])
+	for i := range config.Entries {
+		common = slices.DeleteFunc(common, func(t term) bool { return !slices.ContainsFunc(termsOf(&config.Entries[i]), isTerm(t)) })
+	}
+	return func(entry *webhookconfig.Entry) []term {
+		if entry == nil {
+			return common
+		}
+		return addedTo(entry)
+	}
+}
+
+func termsOf(entry *webhookconfig.Entry) []term {
+	return slices.Clone(cmp.Or(entry.NamespaceSelector, &metav1.LabelSelector{}).MatchExpressions)
+}
+
+func isTerm(t term) func(term) bool {
+	return func(other term) bool { return equality.Semantic.DeepEqual(t, other) }
+}
+
+func addTerms(entry *webhookconfig.Entry, terms []term) {
+	for _, t := range terms {
+		if own := &entry.NamespaceSelector.MatchExpressions; !slices.ContainsFunc(*own, isTerm(t)) {
+			*own = append(*own, t)
 		}
 	}
 }

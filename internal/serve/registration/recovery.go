@@ -2,22 +2,23 @@ package registration
 
 import (
 	"slices"
+	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/resource"
 )
 
 // Graft's Pods need a network plugin and an API server, so neither may have to wait for Graft.
 //
 // The plugin's Pods are taken out of each entry that fails closed, and sent to one further entry that fails
-// open. There a replica runs the policies for them, and turns a fault into a refusal. So only silence lets
-// one through. A second entry for each policy would leave room in etcd for far fewer policies.
+// open. There a replica turns every fault into a refusal, so only silence lets one through. A twin for each
+// entry would leave room in etcd for only half as many.
 
 // isNodeCritical never gives an error, which would refuse the request. The user comes first, since that
 // settles it for nearly all. A controller manager that has no account for each controller also creates the
@@ -37,55 +38,42 @@ var ownedByAPIServer = []string{
 	"flowschemas.flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
 }
 
-// recoveryConditions leave out of a match what a cluster needs in order to come back.
-func (s Settings) recoveryConditions(match *policy.Match) (conditions []admissionregistrationv1.MatchCondition) {
-	if s.AdmitNodeCritical && match.FailsClosed() && match.Covers(resource.Pods, apiserver.Create) {
-		conditions = append(conditions, admissionregistrationv1.MatchCondition{
-			Name: "not-node-critical", Expression: "!(" + isNodeCritical + ")",
-		})
-	}
-	if slices.ContainsFunc(match.Targets, func(t policy.Target) bool {
-		return slices.Contains(ownedByAPIServer, t.Resource.GroupResource().String())
-	}) {
-		conditions = append(conditions, admissionregistrationv1.MatchCondition{
-			Name: "not-the-api-server", Expression: "request.userInfo.username != 'system:apiserver'",
-		})
-	}
-	return conditions
+func podCreation() kind {
+	return kind{resource: resource.Pods, operation: apiserver.Create, scope: admissionregistrationv1.NamespacedScope}
 }
 
-const nodeCriticalEntry = "node-critical.graft.sh"
+// leaveOutRecovery takes out of an entry what a cluster needs in order to come back.
+func (s Settings) leaveOutRecovery(entry *webhookconfig.Entry, kinds []kind) {
+	if s.AdmitNodeCritical && webhookconfig.FailsClosed(entry) && slices.Contains(kinds, podCreation()) {
+		addCondition(entry, "not-node-critical", "!("+isNodeCritical+")")
+	}
+	var owned []string
+	for _, k := range kinds {
+		if slices.Contains(ownedByAPIServer, k.resource.GroupResource().String()) {
+			owned = append(owned, celtree.Quote(k.resource.Resource))
+		}
+	}
+	if owned != nil {
+		addCondition(entry, "not-the-api-server",
+			"request.userInfo.username != 'system:apiserver' || !(request.resource.resource in ["+strings.Join(union(owned, nil), ", ")+"])")
+	}
+}
 
-// nodeCriticalEntries returns that one entry, if some policy needs it. It must come last: an earlier
+// nodeCriticalEntries returns that one entry, if some part needs it. It must come last: an earlier
 // entry's mutation could make a Pod node-critical, and the entries after that would then pass it over.
-func (s Settings) nodeCriticalEntries(kind webhookconfig.Kind, policies []*policy.Spec) []webhookconfig.Entry {
-	mutating := kind == webhookconfig.Mutating
-	if !s.AdmitNodeCritical || !slices.ContainsFunc(policies, func(p *policy.Spec) bool {
-		return policy.GatesPods(p) && ((mutating && p.Mutates) || (!mutating && p.Validates))
-	}) {
+func (s Settings) nodeCriticalEntries(route policy.Route, parts []part) []webhookconfig.Entry {
+	var r region
+	for _, p := range parts {
+		if p.kind == podCreation() && p.failsClosed {
+			r.timeout = max(r.timeout, p.timeout)
+		}
+	}
+	if !s.AdmitNodeCritical || r.timeout == 0 {
 		return nil
 	}
-	match := policy.Match{
-		Targets: []policy.Target{{Resource: resource.Pods, Operations: []apiserver.Operation{apiserver.Create}}},
-		// The label spares most Pods the conditions.
-		ObjectSelector: metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: appsv1.ControllerRevisionHashLabelKey, Operator: metav1.LabelSelectorOpExists},
-		}},
-		FailurePolicy: admissionregistrationv1.Ignore, TimeoutSeconds: 10,
-	}
-	entry := s.policyEntry(nodeCriticalEntry, policy.NodeCriticalValidatePath, match)
-	if mutating {
-		entry.ClientConfig = s.address(policy.NodeCriticalMutatePath)
-		entry.ReinvocationPolicy = new(admissionregistrationv1.IfNeededReinvocationPolicy)
-	}
-	entry.MatchConditions = append(entry.MatchConditions, admissionregistrationv1.MatchCondition{
-		Name: "node-critical", Expression: isNodeCritical,
-	})
-	return []webhookconfig.Entry{entry}
-}
-
-func hasNodeCriticalEntry(configs []*webhookconfig.Config) bool {
-	return slices.ContainsFunc(configs, func(config *webhookconfig.Config) bool {
-		return slices.ContainsFunc(config.Entries, func(entry webhookconfig.Entry) bool { return entry.Name == nodeCriticalEntry })
-	})
+	// The label spares most Pods the conditions.
+	r.tests = []test{{selector{appsv1.ControllerRevisionHashLabelKey: {allBut: true}}, isNodeCritical}}
+	// An answer that comes too late lets the Pod through.
+	r.timeout, route.Silence = max(r.timeout, 10), policy.Critical
+	return []webhookconfig.Entry{s.policyEntry(route, []kind{podCreation()}, r)}
 }

@@ -8,80 +8,78 @@ package registration
 import (
 	"cmp"
 	"context"
-	"errors"
-	"sync"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/time/rate"
-	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/control/loop"
-	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
-	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/serve/handover"
 )
 
 const (
-	// Tick is how often a Registrar looks at the time, and should be told the [Reach].
+	// Tick is how often a Registrar should be told the [Reach], and asked whether it is due.
 	Tick = 250 * time.Millisecond
-	// recheck is how often a replica that has yielded to a newer rollout looks again.
+	// recheck is how often a replica that leaves the entries to another rollout looks again.
 	recheck = 2 * time.Second
 	// patience is how long the newer rollout may leave a change of policies unregistered
 	// before it is taken to be gone.
 	patience = 10 * time.Second
 )
 
-// Policies are the policies in force.
-type Policies interface {
-	// Fresh reads them afresh, with a digest of their files.
-	Fresh(context.Context) ([]*policy.Spec, string, error)
-	// NoteEntries is told which policies the entries call.
-	NoteEntries(handover.Entries)
+// Configurations are the two webhook configurations.
+type Configurations interface {
+	// Read returns those that exist, the mutating one first.
+	Read(context.Context) ([]*webhookconfig.Config, error)
+	// Write stamps one and, unless they are nil, replaces its entries. It fails if that has changed since it was read.
+	Write(context.Context, *webhookconfig.Config, *webhookconfig.Stamp, []webhookconfig.Entry) error
 }
 
 // Options configure a Registrar.
 type Options struct {
 	Settings
-	Client kubernetes.Interface
-	// Name is the name of both configurations.
-	Name string
+	Configurations
 	// Version is Graft's. Releases may make different entries of one policy.
 	Version string
 	Rollout *Rollout
-	// OtherRollout, if set, reports whether a replica of another rollout may be getting new connections.
-	OtherRollout func() bool
-	Policies     Policies
+	// Settle is how long Service proxies may lag.
+	Settle time.Duration
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
-	// Misdirected, if set, says why entries with these Settings would not reach this replica.
+	// Misdirected says why entries with these Settings would not reach this replica.
 	// While it does, the Registrar writes none.
 	Misdirected func() error
 	Events      events.EventRecorder
 	Clock       clock.PassiveClock
 }
 
-// A Registrar keeps the entries.
+// A Goal is what the configurations should hold.
+type Goal struct {
+	Layout
+	// Files is a digest of the policy files. Generation counts the changes of what is in force.
+	Files      string
+	Generation int
+}
+
+// A Registrar writes the entries, as the last part of the policy store's step. Only SetReach may be called from elsewhere.
 type Registrar struct {
-	options Options
+	Options
 	// settings is a digest of the version and the Settings.
 	settings string
-	loop     *loop.Loop
-	watches  watch.Group
-	ready    func() error
-	failure  atomic.Pointer[error]
 	reach    atomic.Pointer[Reach]
-
-	// These belong to the loop.
-	repairs *rate.Limiter
+	repairs  *rate.Limiter
 	// inPlace holds a digest of the entries that each configuration last rightly had.
 	inPlace map[webhookconfig.Kind]string
 	last    outcome
 	// neglectedAt is when a newer rollout was first seen not to have registered a change.
 	neglectedAt time.Time
+	rollCall    rollCall
 }
 
 // An outcome is what one sync left for later.
@@ -90,56 +88,127 @@ type outcome struct {
 	provisional bool
 	// moving is set if some entry is yet to get this replica's address.
 	moving bool
-	// awaitsRollout is set if the entries may change once the other rollout has gone.
-	awaitsRollout bool
-	// awaitsSharing is set if policies may share entries once this rollout has been alone for a while.
-	awaitsSharing bool
-	// yieldedAt is the time of the sync, if it left the entries to a newer rollout.
+	// yieldedAt is the time of the sync, if it left the entries to another rollout.
 	yieldedAt time.Time
 }
 
 // due reports whether the time has come to take up what was left.
 func (o outcome) due(reach Reach, now time.Time) bool {
-	return (o.provisional && reach.suffices(o.moving)) || (o.awaitsSharing && reach.Alone) ||
-		(!o.yieldedAt.IsZero() && now.Sub(o.yieldedAt) > recheck)
+	return (o.provisional && reach.suffices(o.moving)) || (!o.yieldedAt.IsZero() && now.Sub(o.yieldedAt) > recheck)
 }
 
-// New returns a Registrar that has yet to be run.
+// New returns a Registrar.
 func New(options Options) *Registrar {
 	r := &Registrar{
-		options: options, settings: digest(options.Version, options.Settings), loop: loop.New(),
+		Options: options, settings: digest(options.Version, options.Settings),
 		repairs: webhookconfig.NewRepairLimiter(), inPlace: map[webhookconfig.Kind]string{},
 	}
-	r.watches = webhookconfig.Watch(options.Client, webhookconfig.Pair(options.Name), r.loop.Poke)
-	r.failure.Store(new(errors.New("the entries are not written yet")))
 	r.reach.Store(&Reach{})
-	r.ready = loop.Latch(func() error { return cmp.Or(r.Err(), r.watches.Err()) })
 	return r
 }
-
-// Ready fails until the entries have been in place once.
-func (r *Registrar) Ready() error { return r.ready() }
-
-// Err says why the latest attempt to bring the entries up to date failed.
-func (r *Registrar) Err() error { return *r.failure.Load() }
-
-// Poke says that the policies have changed.
-func (r *Registrar) Poke() { r.loop.Poke() }
 
 // SetReach says how far Graft can be reached. Until it can, no new entry fails closed.
 func (r *Registrar) SetReach(reach Reach) { r.reach.Store(&reach) }
 
-// Run keeps the entries until ctx ends.
-func (r *Registrar) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { r.watches.Run(ctx) })
-	due := func() bool {
-		return r.last.due(*r.reach.Load(), r.options.Clock.Now()) || (r.last.awaitsRollout && !r.options.OtherRollout())
-	}
-	r.loop.Run(ctx, Tick, due, func(ctx context.Context) error {
-		err := r.sync(ctx)
-		r.failure.Store(&err)
+// Due reports whether time alone calls for a Sync.
+func (r *Registrar) Due() bool { return r.last.due(*r.reach.Load(), r.Clock.Now()) }
+
+// Sync brings the configurations in line with a goal. They must have been read before the policies. If another
+// replica has since written from newer policies or a newer bundle, this one's write then fails.
+func (r *Registrar) Sync(ctx context.Context, configs []*webhookconfig.Config, goal Goal) error {
+	if err := r.Misdirected(); err != nil {
 		return err
-	})
-	running.Wait()
+	}
+	r.last = outcome{moving: r.moves(configs)}
+	if waits, err := r.awaitsEarlierRelease(ctx, configs); waits || err != nil {
+		r.last.yieldedAt = r.Clock.Now()
+		return err
+	}
+	reachable := r.reach.Load().suffices(r.last.moving)
+	// The mutating one comes first, so that a requirement does not arrive before the mutation that meets it.
+	for _, config := range configs {
+		if err := r.apply(ctx, config, newPlan(config, goal.Layout[config.Kind], reachable), goal); err != nil {
+			return err
+		}
+	}
+	if r.last.yieldedAt.IsZero() {
+		r.neglectedAt = time.Time{}
+	}
+	return nil
+}
+
+// apply brings one configuration in line with its plan.
+func (r *Registrar) apply(ctx context.Context, config *webhookconfig.Config, p plan, goal Goal) error {
+	now, old := r.Clock.Now(), webhookconfig.ReadStamp(config.Annotations)
+	same := sameEntries(config.Entries, p.entries)
+	if !same && len(config.Entries) > 0 && r.yieldsTo(ctx, old, goal.Files) {
+		r.last.yieldedAt = now
+		return nil
+	}
+	r.last.provisional = r.last.provisional || p.provisional
+	if p.provisional && len(config.Entries) > 0 && sizeOf(p.entries) > MaxBytes {
+		return nil // there is no room for both the old entries and the new, so the old serve until Graft can be reached
+	}
+	stamp := &webhookconfig.Stamp{
+		Identity: r.Rollout.Identity, Settings: r.settings, Policies: goal.Files, Generation: goal.Generation,
+		Terms: p.terms, Exclude: r.Exclude,
+	}
+	planned := digest("", p.entries)
+	isCurrent := old != nil && old.Policies == stamp.Policies && old.Generation == stamp.Generation
+	if same && ((isCurrent && slices.Equal(old.Terms, p.terms)) || len(p.entries) == 0) {
+		r.inPlace[config.Kind] = planned
+		return nil
+	}
+	// If this very plan was met before, someone else has undone it.
+	isRepair := r.inPlace[config.Kind] == planned && (old == nil || isCurrent)
+	if isRepair && r.repairs.TokensAt(now) < 1 {
+		return fmt.Errorf("another writer keeps changing %s; find it in managedFields, and stop it", config.Ref())
+	}
+	var entries []webhookconfig.Entry
+	if !same {
+		bundle, err := r.Bundle(ctx)
+		if err != nil || len(bundle) == 0 {
+			return cmp.Or(err, fmt.Errorf("%w for a CA", loop.ErrNotYet))
+		}
+		entries = p.entries
+		for i := range entries {
+			entries[i].ClientConfig.CABundle = bundle
+		}
+	}
+	if err := r.Write(ctx, config, stamp, entries); err != nil {
+		return err
+	}
+	r.inPlace[config.Kind] = planned
+	if isRepair {
+		r.repairs.AllowN(now, 1)
+	}
+	if !same {
+		r.report(logr.FromContextOrDiscard(ctx), config, p, isRepair)
+	}
+	return nil
+}
+
+func (r *Registrar) report(log logr.Logger, config *webhookconfig.Config, p plan, isRepair bool) {
+	if !isRepair {
+		log.Info("Wrote the entries", "configuration", config.Ref().String(), "entries", len(p.entries), "provisional", p.provisional)
+		return
+	}
+	log.Info("Restored the entries", "configuration", config.Ref().String())
+	// The Event is about the Service, since Graft may write Events only in its own namespace.
+	service := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: r.Namespace, Name: r.Service}
+	const reason = "EntriesRepaired"
+	r.Events.Eventf(service, config.Reference(), corev1.EventTypeWarning, reason, reason, "Restored the entries of %s", config.Ref())
+}
+
+// yieldsTo reports whether a stamp is that of a newer rollout, which is still at work.
+func (r *Registrar) yieldsTo(ctx context.Context, stamp *webhookconfig.Stamp, files string) bool {
+	if stamp == nil || stamp.Settings == r.settings || !r.Rollout.IsOutrankedBy(ctx, stamp.Identity) {
+		return false
+	}
+	if stamp.Policies == files {
+		r.neglectedAt = time.Time{}
+		return true
+	}
+	r.neglectedAt = cmp.Or(r.neglectedAt, r.Clock.Now())
+	return r.Clock.Since(r.neglectedAt) < patience
 }

@@ -23,7 +23,7 @@ const (
 	// ones cannot hold up the everyday Pods.
 	maxSmallReview = 256 << 10
 	// Rules may build a node for each value of a review. Above fewValues that is charged too.
-	fewValues, nodeSize = 2048, 96
+	fewValues, nodeSize = 2048, 104
 	// overhead is charged on top of each body, and so bounds concurrency.
 	overhead = 16 << 10
 	// bodyTimeout is ample for 16 MiB from an API server.

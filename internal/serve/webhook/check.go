@@ -12,25 +12,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/serve/policystore"
-	"graft.sh/graft/internal/simulate"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // checkPolicies refuses a ConfigMap with a broken policy in it, or one that there is no room for.
-func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Request) (mutate.Decision, error) {
+func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *engine.Request) (admit.Answer, error) {
 	files, err := policyFiles(request.Object)
 	if err != nil {
-		return mutate.Decision{}, err
+		return admit.Answer{}, err
 	}
 	before, err := policyFiles(request.OldObject)
 	if err != nil || len(files) == 0 {
-		return mutate.Decision{}, err
+		return admit.Answer{}, err
 	}
 	if h.checks.Acquire(ctx, 1) != nil {
-		return mutate.Decision{}, errBusy
+		return admit.Answer{}, errBusy
 	}
 	defer h.checks.Release(1)
 
@@ -38,10 +38,10 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 	c := policyCheck{now: now, trial: h.Compiler.Try(now, files)}
 	unchanged := sets.New(before...)
 	for i := 0; i < len(files) && len(c.refusals) < maxRefusals && !c.trial.Hopeless(); i++ {
-		err := h.Compiler.Each(ctx, files[i], func(v policystore.Version) error { return c.add(ctx, v) })
+		err := h.Compiler.Each(ctx, files[i], func(v policystore.Version) error { return c.add(ctx, v, unchanged.Has(files[i])) })
 		switch {
 		case ctx.Err() != nil:
-			return mutate.Decision{}, fmt.Errorf("checking %s: %w", files[i], ctx.Err())
+			return admit.Answer{}, fmt.Errorf("checking %s: %w", files[i], ctx.Err())
 		case err == nil || c.trial.Hopeless():
 		case unchanged.Has(files[i]):
 			// A file that was broken already must not block the repair of another in the
@@ -60,7 +60,7 @@ func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *mutate.Re
 		defer cancel()
 		c.warnings = slices.Concat(h.Deadlocks(patience, c.specs), c.warnings, h.Cluster.Advise(ctx, c.specs))
 	}
-	return mutate.Decision{Denial: strings.Join(c.refusals, "; "), Warnings: c.warnings}, nil
+	return admit.Answer{Denial: strings.Join(c.refusals, "; "), Warnings: c.warnings}, nil
 }
 
 // maxRefusals is more than one message has room for.
@@ -74,14 +74,19 @@ type policyCheck struct {
 	warnings, refusals []string
 }
 
-func (c *policyCheck) add(ctx context.Context, v policystore.Version) error {
+func (c *policyCheck) add(ctx context.Context, v policystore.Version, isUnchanged bool) error {
 	if err := c.trial.Add(v); err != nil {
 		return err
 	}
 	p := v.Policy
 	c.specs = append(c.specs, new(p.Spec))
+	if isUnchanged {
+		c.warnings = append(c.warnings, p.Defects...)
+	} else {
+		c.refusals = append(c.refusals, p.Defects...)
+	}
 	c.warnings = append(c.warnings, p.Warnings...)
-	c.warnings = append(c.warnings, simulate.TryBare(ctx, p)...)
+	c.warnings = append(c.warnings, admit.TryBare(ctx, p)...)
 	if holder, taken := c.now.Saved[p.Name]; taken && holder.ConfigMap != v.ConfigMap {
 		c.warnings = append(c.warnings, policystore.WaitingMessage(v.File, p.Name, holder))
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,15 +17,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
-
 	"k8s.io/utils/clock"
 
-	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/serve/handover"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
-	"graft.sh/graft/pkg/mutate"
 )
 
 var shares = memory.Divide(memory.DefaultLimit)
@@ -32,27 +32,33 @@ var shares = memory.Divide(memory.DefaultLimit)
 // fixture has one policy, whose rule looks up the namespace by calling get.
 type fixture struct {
 	Cluster
-	policy    *mutate.Policy
+	policies  []*engine.Policy
 	get       func(namespace string)
 	refreshes atomic.Int64
 	url       string
 	metrics   *Metrics
 }
 
-func (f *fixture) Roster() *handover.Roster {
-	inForce := map[string]*mutate.Policy{"known": f.policy}
+func (f *fixture) Roster() *policystore.Roster {
+	policies := f.policies
 	if f.refreshes.Load() > 0 {
-		inForce["late"] = f.policy
+		late := *policies[0]
+		late.Name = "late"
+		policies = append(slices.Clip(policies), &late)
 	}
-	return handover.Rules{}.Advance(&handover.Roster{}, handover.View{InForce: inForce}, time.Time{})
+	return &policystore.Roster{Set: admit.NewSet(policies...)}
 }
 
-func (f *fixture) For(*policy.Spec) mutate.Cluster     { return f }
+func (f *fixture) AtLeast(context.Context, string) (*policystore.Roster, error) {
+	return f.Roster(), nil
+}
+
+func (f *fixture) Notice(apiserver.Write)              {}
 func (f *fixture) Unsaved() error                      { return nil }
 func (f *fixture) Refresh(context.Context) error       { f.refreshes.Add(1); return nil }
 func (f *fixture) Resolution() *policystore.Resolution { return &policystore.Resolution{} }
 
-func (f *fixture) Get(_ context.Context, _ resource.Name, _, name string) (string, error) {
+func (f *fixture) Get(_ context.Context, _ resource.Selection, _, name string) (string, error) {
 	f.get(name)
 	return `{"metadata":{"name":"x"}}`, nil
 }
@@ -61,12 +67,12 @@ func (f *fixture) Kind(resource.Name) string { panic("a bug") }
 
 func start(t *testing.T) *fixture {
 	t.Parallel()
-	policies, err := mutate.Load("p.yaml", []byte(`{apiVersion: graft.sh/v1, kind: Policy, name: known, match: [{resources: [pods]}],
+	policies, err := engine.Load("p.yaml", []byte(`{apiVersion: graft.sh/v1, kind: Policy, name: known, match: [{resources: [pods]}],
 		rules: [{name: r, set: {metadata: {labels: {a: "${namespaceObject.metadata.name}"}}}}, {name: owner, lineage: {}}]}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fixture{policy: policies[0], get: func(string) {}, metrics: NewMetrics()}
+	f := &fixture{policies: policies, get: func(string) {}, metrics: NewMetrics()}
 	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics, Clock: clock.RealClock{}}))
 	t.Cleanup(server.Close)
 	f.url = server.URL
@@ -111,6 +117,7 @@ func TestBadRequestsGetAClearHTTPError(t *testing.T) {
 	expect(200, `"patch"`)(f.send(t, http.MethodPost, path, "Application/JSON; charset=utf-8", io.MultiReader(strings.NewReader(good))))
 	expect(200, `"patch"`)(f.post(t, "/mutate/late", good))
 	expect(404, "no webhook is served")(f.post(t, "/admin", good))
+	expect(404, "no webhook is served")(f.post(t, "/chain/mutate/perhaps/1/a", good))
 	expect(404, "no policy named")(f.post(t, "/mutate/stranger", good))
 	expect(405, "must be POSTed")(f.send(t, http.MethodGet, path, "", nil))
 	expect(415, "application/json")(f.send(t, http.MethodPost, path, "text/plain", strings.NewReader(good)))
@@ -129,7 +136,7 @@ func TestBadRequestsGetAClearHTTPError(t *testing.T) {
 	if err := testutil.CollectAndCompare(f.metrics.reviews, strings.NewReader(`
 # HELP graft_reviews_total Reviews answered.
 # TYPE graft_reviews_total counter
-graft_reviews_total{outcome="bad_request",policy="",webhook=""} 1
+graft_reviews_total{outcome="bad_request",policy="",webhook=""} 2
 graft_reviews_total{outcome="bad_request",policy="",webhook="mutate"} 11
 graft_reviews_total{outcome="fault",policy="known",webhook="mutate"} 2
 graft_reviews_total{outcome="patched",policy="known",webhook="mutate"} 1
@@ -234,7 +241,7 @@ func TestAFaultRefusesANodeCriticalPod(t *testing.T) {
 		"nested more than":   strings.Repeat("[", 1<<20),
 		"larger than 16 MiB": strings.Repeat(" ", maxReview) + "{}",
 	} {
-		status, answer := f.post(t, policy.NodeCriticalValidatePath, reviewOf("shop", object))
+		status, answer := f.post(t, "/chain/validate/node-critical/1/a", reviewOf("shop", object))
 		if status != http.StatusOK || !strings.Contains(answer, `"uid":"1","allowed":false`) || !strings.Contains(answer, want) {
 			t.Errorf("got %d %s, want a refusal with %q", status, answer, want)
 		}

@@ -1,12 +1,13 @@
 package webhook
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/engine"
 )
 
 type outcome string
@@ -19,11 +20,13 @@ const (
 	badRequest outcome = "bad_request"
 )
 
-func outcomeOf(decision *mutate.Decision) outcome {
+func outcomeOf(hasFailed, isDenied, isPatched bool) outcome {
 	switch {
-	case decision.Denial != "":
+	case hasFailed:
+		return fault
+	case isDenied:
 		return denied
-	case decision.Patch != nil:
+	case isPatched:
 		return patched
 	default:
 		return allowed
@@ -67,19 +70,24 @@ func (m *Metrics) ForgetRule(policy, rule string) {
 	m.rules.DeletePartialMatch(prometheus.Labels{"policy": policy, "rule": rule})
 }
 
-func (m *Metrics) countRule(policy string, result mutate.Result, dryRun bool) {
+func (m *Metrics) countRule(policy string, result engine.Result, dryRun bool) {
 	m.rules.WithLabelValues(policy, result.Rule, string(result.Outcome), strconv.FormatBool(dryRun)).Inc()
 }
 
+// observe counts a call once for each policy that it ran, without the time that the others took.
 func (m *Metrics) observe(c *call, result outcome, took time.Duration) {
-	m.reviews.WithLabelValues(c.policyLabel(), c.webhook, string(result)).Inc()
-	m.durations.WithLabelValues(c.policyLabel(), c.webhook, string(result)).Observe(took.Seconds())
-}
-
-// policyLabel is the policy's name, unless that is only what some caller typed.
-func (c *call) policyLabel() string {
-	if c.known {
-		return c.name
+	count := func(policy string, result outcome, took time.Duration) {
+		m.reviews.WithLabelValues(policy, c.webhook, string(result)).Inc()
+		m.durations.WithLabelValues(policy, c.webhook, string(result)).Observe(took.Seconds())
 	}
-	return ""
+	if len(c.reports) == 0 {
+		count("", result, took)
+	}
+	for _, report := range c.reports {
+		took -= report.Took
+	}
+	for _, report := range c.reports {
+		changed := slices.ContainsFunc(report.Results, func(r engine.Result) bool { return r.Outcome == engine.Changed })
+		count(report.Policy.Name, outcomeOf(report.Fault != nil, report.Denial != "", changed), max(took, 0)+report.Took)
+	}
 }

@@ -3,14 +3,15 @@ package webhook
 import (
 	"context"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/policystore"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // answerDryRun answers graft status.
-func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.Decision, error) {
+func (h *Handler) answerDryRun(context.Context, *call, *engine.Request) (admit.Answer, error) {
 	warnings := []string{policy.ProbeAnswer + h.Replica}
 	if err := h.Policies.Unsaved(); err != nil {
 		warnings = append(warnings, policy.ProbeUnsaved+err.Error())
@@ -37,5 +38,5 @@ func (h *Handler) answerDryRun(context.Context, *call, *mutate.Request) (mutate.
 			notes = append(notes, policy.ProbeNote+"warning: "+message)
 		}
 	}
-	return mutate.Decision{Warnings: append(warnings, notes...)}, nil
+	return admit.Answer{Warnings: append(warnings, notes...)}, nil
 }

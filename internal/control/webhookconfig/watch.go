@@ -8,13 +8,16 @@ import (
 	"graft.sh/graft/internal/control/watch"
 )
 
-// CountEntries exports how many entries the two configurations of a name have.
-// The watches must be run.
-func CountEntries(client kubernetes.Interface, name string) (watch.Group, []prometheus.Collector) {
+// Watch returns watches that call changed whenever one of the two configurations of a name changes, and metrics of how many
+// entries they have.
+func Watch(client kubernetes.Interface, name string, changed func()) (watch.Group, []prometheus.Collector) {
 	api := client.AdmissionregistrationV1()
-	mutating := watch.New(api.MutatingWebhookConfigurations(), watch.Options{What: Ref{Mutating, name}.String(), Name: name},
+	options := func(kind Kind) watch.Options {
+		return watch.Options{What: Ref{kind, name}.String(), Name: name, Changed: changed}
+	}
+	mutating := watch.New(api.MutatingWebhookConfigurations(), options(Mutating),
 		func(c *admissionregistrationv1.MutatingWebhookConfiguration) int { return len(c.Webhooks) })
-	validating := watch.New(api.ValidatingWebhookConfigurations(), watch.Options{What: Ref{Validating, name}.String(), Name: name},
+	validating := watch.New(api.ValidatingWebhookConfigurations(), options(Validating),
 		func(c *admissionregistrationv1.ValidatingWebhookConfiguration) int { return len(c.Webhooks) })
 	gauge := func(configuration string, mirror *watch.Mirror[int]) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{

@@ -1,0 +1,73 @@
+package registration
+
+import (
+	"cmp"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+
+	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// A kind is the requests that one rule of an entry can name: one operation, on one resource, in one scope.
+type kind struct {
+	resource  resource.Name
+	version   string
+	operation apiserver.Operation
+	scope     admissionregistrationv1.ScopeType
+}
+
+// kindsOf returns those of a target. A custom resource may not be installed yet, so it may have either scope.
+func kindsOf(target policy.Target) (kinds []kind) {
+	scopes := []admissionregistrationv1.ScopeType{admissionregistrationv1.NamespacedScope, admissionregistrationv1.ClusterScope}
+	if t, builtin := target.Resource.Builtin(); builtin && t.ClusterScoped {
+		scopes = scopes[1:]
+	} else if builtin {
+		scopes = scopes[:1]
+	}
+	for _, scope := range scopes {
+		for _, operation := range target.Operations {
+			kinds = append(kinds, kind{target.Resource, target.Version, operation, scope})
+		}
+	}
+	return kinds
+}
+
+// hasNamespace reports whether a namespaceSelector applies.
+func (k kind) hasNamespace() bool {
+	return k.scope == admissionregistrationv1.NamespacedScope || resource.Parent(k.resource) == resource.Namespaces
+}
+
+// spelling tells apart the kinds that may be the same request, which an entry sends in only one form: the versions of
+// a custom resource, and the two groups of events.
+func (k kind) spelling() string {
+	if k.resource == (resource.Name{Group: "events.k8s.io", Resource: "events"}) {
+		return k.resource.Group
+	}
+	return k.version
+}
+
+func compareKinds(a, b kind) int {
+	return cmp.Or(resource.Compare(a.resource, b.resource), cmp.Compare(a.version, b.version),
+		cmp.Compare(a.scope, b.scope), cmp.Compare(a.operation, b.operation))
+}
+
+func rulesFor(kinds []kind) (rules []admissionregistrationv1.RuleWithOperations) {
+	slices.SortFunc(kinds, compareKinds)
+	for _, alike := range groupBy(slices.Compact(kinds), func(k kind) kind { return kind{k.resource, k.version, "", k.scope} }) {
+		k := alike[0]
+		// If a version is named, the API server converts the others to it.
+		t, _ := k.resource.Builtin()
+		rule := admissionregistrationv1.RuleWithOperations{Rule: admissionregistrationv1.Rule{
+			APIGroups: []string{k.resource.Group}, APIVersions: []string{cmp.Or(t.Version, k.version, "*")},
+			Resources: []string{k.resource.Path()}, Scope: &k.scope,
+		}}
+		for _, same := range alike {
+			rule.Operations = append(rule.Operations, same.operation)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
