@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/pkg/mutate"
 )
 
 func pages(t *testing.T) []string {
@@ -127,7 +127,7 @@ func expectToAct(t *testing.T, part, app string) {
 		text += "rules:\n- name: r\n  set: {metadata: {labels: {a: b}}}\n"
 	}
 	args := []string{"preview", "--explain", "-p", "-", app}
-	for name := range rig.Try(mutate.Load("example", []byte(text))).Must(t)[0].Calls {
+	for name := range rig.Try(engine.Load("example", []byte(text))).Must(t)[0].Calls {
 		args = append(args, "--call", name+`={"allowed": false}`)
 	}
 	shown := graft(t, text, args...).stdout

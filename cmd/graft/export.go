@@ -40,7 +40,7 @@ If a rule cannot be exported exactly, it names the rule and the reason, prints n
 			if err != nil {
 				return err
 			}
-			text, err := export.Manifests(cmd.Context(), sources, options)
+			text, err := export.Manifests(sources, options)
 			if errors.As(err, &export.Refusals{}) {
 				return failed(err)
 			} else if err != nil {

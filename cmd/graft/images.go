@@ -107,7 +107,7 @@ func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []stri
 	}
 	reader := newReader(cmd)
 	options := preview.Options{
-		Namespace: cmp.Or(f.scanner.Namespace, "default"), Exclude: f.excluded.exclusions(f.namespace), User: "preview",
+		Namespace: cmp.Or(f.scanner.Namespace, "default"), Exclude: f.excluded.exclusions(f.namespace), User: "preview", Home: f.namespace,
 	}
 	if f.policies == nil {
 		reader.Warn("with FILE and no --policy, nothing is rewritten")

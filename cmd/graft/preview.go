@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/display"
-	"graft.sh/graft/internal/simulate"
 )
 
 type previewFlags struct {
@@ -90,7 +90,7 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 		return err
 	}
 	for _, p := range f.Policies {
-		for _, warning := range simulate.TryBare(cmd.Context(), p) {
+		for _, warning := range admit.TryBare(cmd.Context(), p) {
 			reader.Warn(warning)
 		}
 	}
@@ -115,7 +115,7 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 			reader.Warn(warning)
 		}
 	}
-	f.Exclude = f.exclusions(f.home)
+	f.Home, f.Exclude = f.home, f.exclusions(f.home)
 	items, assumed, err := preview.Run(cmd.Context(), f.Options, objects)
 	if err != nil {
 		return err

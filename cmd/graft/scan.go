@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"graft.sh/graft/internal/cli/scan"
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/engine"
 )
 
 // scanFlags are those of a command that goes through a cluster.
@@ -36,7 +36,7 @@ func (f *scanFlags) connect(ctx context.Context, cmd *cobra.Command) (err error)
 	if err := f.complete(); err != nil {
 		return err
 	}
-	var candidates []*mutate.Policy
+	var candidates []*engine.Policy
 	if f.policies != nil {
 		if candidates, err = newReader(cmd).Policies(f.policies); err != nil {
 			return err

@@ -9,3 +9,7 @@ nameReference:
   - {kind: Deployment, path: spec/template/metadata/annotations/graft.sh\/webhook-config}
   - {kind: ClusterRole, path: rules/resourceNames}
   - {kind: ValidatingAdmissionPolicy, path: spec/matchConstraints/resourceRules/resourceNames}
+
+# A policy's grants are labelled with the namespace of the account that they are for.
+namespace:
+- path: metadata/labels/graft.sh\/granted-to

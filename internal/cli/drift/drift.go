@@ -8,16 +8,19 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/scan"
 	"graft.sh/graft/internal/kube/resource"
 )
 
 // A Scanner looks for drift.
-type Scanner struct{ scan.Scanner }
+type Scanner struct {
+	scan.Scanner
+	set *admit.Set
+}
 
 // A Need is what it would take to bring an object in line.
 type Need string
@@ -78,6 +81,7 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 	if err := s.FillCaches(ctx); err != nil {
 		return nil, err
 	}
+	s.set = admit.NewSet(s.Policies...)
 	report := &Report{Findings: []Finding{}, Restart: []Workload{}, NotChecked: []string{}}
 	for _, name := range s.Pending {
 		report.NotChecked = append(report.NotChecked, fmt.Sprintf("policy %q, whose latest change is not in force; run graft status", name))

@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // examine adds what a stored object needs to the report.
@@ -38,13 +38,12 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 	}
 	// When a policy fails, report that and replay without it, so that it does not hide what the others
 	// would do.
-	policies := slices.Clone(s.Policies)
-	r := s.replay(ctx, policies, t.Name(), object)
-	for r.fault() != nil {
-		fault := r.fault()
-		addFinding(Unknown, fault.Cause.Error())
-		policies = slices.DeleteFunc(policies, func(p *mutate.Policy) bool { return p == fault.Policy })
-		r = s.replay(ctx, policies, t.Name(), object)
+	set := s.set
+	r := s.replay(ctx, set, t.Name(), object)
+	for failed := r.fault(); failed != nil; failed = r.fault() {
+		addFinding(Unknown, failed.Fault.Error())
+		set = admit.NewSet(slices.DeleteFunc(slices.Clone(set.Policies()), func(p *engine.Policy) bool { return p == failed.Policy })...)
+		r = s.replay(ctx, set, t.Name(), object)
 	}
 	need, detail := r.classify()
 	if need != "" {
@@ -60,13 +59,15 @@ func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstruct
 // and as an update, to see how much of that it can still get.
 type replay struct {
 	stored, submitted *jsontree.Node
-	created, updated  simulate.Result
+	created, updated  admit.Admission
 	finished          bool
 }
 
-func (s *Scanner) replay(ctx context.Context, policies []*mutate.Policy, of resource.Name, stored *jsontree.Node) replay {
+func (s *Scanner) replay(ctx context.Context, set *admit.Set, of resource.Name, stored *jsontree.Node) replay {
 	r := replay{stored: stored, submitted: stored.Clone()}
-	admission := simulate.Admission{Resource: of, Namespace: stored.At("metadata", "namespace").Str(), UserUnknown: true}
+	admission := admit.Submission{Resource: of, Namespace: stored.At("metadata", "namespace").Str(), User: pod.CreatorOf(stored)}
+	admission.UserUnknown, admission.AnyUpdate = true, true
+	chain := admit.Chain{Set: set, Cluster: s.Answers()}
 	if of == resource.Pods {
 		// Debug containers and spec.nodeName are added after a Pod is created, so take them out. A
 		// mirror Pod is the exception: its kubelet creates it with the node's name.
@@ -79,15 +80,15 @@ func (s *Scanner) replay(ctx context.Context, policies []*mutate.Policy, of reso
 		r.finished = slices.Contains([]string{"Succeeded", "Failed"}, stored.At("status", "phase").Str())
 	}
 	admission.Object = r.submitted.JSON()
-	r.created = simulate.Admit(ctx, policies, s.Answers(), admission)
+	r.created = chain.Admit(ctx, admission)
 	admission.Object, admission.OldObject = stored.JSON(), stored.JSON()
-	r.updated = simulate.Mutate(ctx, policies, s.Answers(), admission)
+	r.updated = chain.Foresee(ctx, admission)
 	return r
 }
 
-func (r replay) fault() *simulate.Fault {
-	if faults := slices.Concat(r.created.Faults, r.updated.Faults); len(faults) > 0 {
-		return &faults[0]
+func (r replay) fault() *admit.Report {
+	if faults := slices.Concat(r.created.Faults(), r.updated.Faults()); len(faults) > 0 {
+		return faults[0]
 	}
 	return nil
 }
@@ -96,17 +97,17 @@ func (r replay) classify() (Need, string) {
 	created := r.created
 	// A finished Pod will never run again, so it does not matter what a new one would get.
 	if r.finished {
-		created = simulate.Result{Object: r.submitted.JSON()}
+		created = admit.Admission{Object: r.submitted.JSON()}
 	}
-	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.ChangedBy, r.updated.ChangedBy)))), ", ")
+	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.RulesThat(engine.Changed), r.updated.RulesThat(engine.Changed))))), ", ")
 	switch {
-	case created.Refusals != nil:
-		return Refused, strings.Join(created.Refusals, "; ")
+	case !created.Allows():
+		return Refused, strings.Join(created.Refusals(), "; ")
 	case changedBy == "":
 		return "", ""
 	case !sameButForLabels(r.stored.JSON(), r.updated.Object):
 		return Update, changedBy
-	case !sameButForLabels(r.submitted.JSON(), created.Object) || r.updated.ChangedBy == nil:
+	case !sameButForLabels(r.submitted.JSON(), created.Object) || r.updated.Defaultings == nil:
 		return Restart, changedBy
 	default:
 		return Metadata, changedBy

@@ -1,24 +1,17 @@
 package drift
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"graft.sh/graft/internal/jsontree"
-	"graft.sh/graft/internal/kube/pod"
-	"graft.sh/graft/internal/kube/resource"
 )
 
 // Fix sends each object that needs only new metadata through admission again.
@@ -63,7 +56,7 @@ func (s *Scanner) readmit(ctx context.Context, f *Finding) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(onlyLabelsChange(before, trial), s.controllerKeeps(ctx, before, trial)); err != nil {
+	if err := onlyLabelsChange(before, trial); err != nil {
 		return err
 	}
 	after, err := client.Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{})
@@ -86,30 +79,4 @@ func onlyLabelsChange(before, after *unstructured.Unstructured) error {
 		return errors.New("an update would change more than its labels and annotations")
 	}
 	return nil
-}
-
-// controllerKeeps returns an error if the new labels would take the object out of its controller's
-// selector, since the controller would then create a replacement.
-func (s *Scanner) controllerKeeps(ctx context.Context, before, after *unstructured.Unstructured) error {
-	reference := metav1.GetControllerOf(before)
-	if reference == nil || maps.Equal(before.GetLabels(), after.GetLabels()) {
-		return nil
-	}
-	of := resource.ForKind(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind())
-	if !slices.Contains(resource.Workloads(), of) {
-		return nil
-	}
-	t, _ := of.Builtin()
-	client := s.Objects.Resource(t.GroupVersionResource()).Namespace(before.GetNamespace())
-	controller, err := client.Get(ctx, reference.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("reading its controller: %w", err)
-	}
-	text, err := controller.MarshalJSON()
-	if err == nil && pod.LeavesSelector(jsontree.Literal(strings.TrimSpace(string(text))), before.GetLabels(), after.GetLabels()) {
-		return fmt.Errorf("the selector of its %s would no longer find it", reference.Kind)
-	}
-	return err
 }

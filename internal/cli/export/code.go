@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"graft.sh/graft/internal/kube/celtree"
 )
 
 // code is the text of a CEL expression.
@@ -26,11 +28,7 @@ func codef(template string, parts ...code) code {
 	return code(fmt.Sprintf(template, args...))
 }
 
-// quote returns a string literal. It also escapes ${, which Flux would take for one of its variables.
-func quote(text string) code {
-	quoted := strconv.Quote(text)
-	return code("'" + strings.NewReplacer(`\\`, `\\`, `\"`, `"`, `'`, `\'`, `${`, `\x24{`).Replace(quoted[1:len(quoted)-1]) + "'")
-}
+func quote(text string) code { return code(celtree.Quote(text)) }
 
 func quoteAll(texts ...string) code {
 	items := make([]code, len(texts))

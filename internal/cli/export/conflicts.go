@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"slices"
 
 	"graft.sh/graft/internal/kube/apiserver"
@@ -25,7 +26,7 @@ func (m merger) dropConflicts(at place, w *wanted) {
 			continue
 		}
 		m.dropConflicts(stored, kid)
-		conflict := m.conflict(stored, kid)
+		conflict := addition{m, stored, kid, w}.conflict(apiserver.PodConflicts())
 		if conflict == no {
 			continue
 		}
@@ -40,57 +41,104 @@ func (m merger) dropConflicts(at place, w *wanted) {
 	}
 }
 
-func (m merger) conflict(at place, w *wanted) code {
-	s := w.shape
+// An addition is a wanted part, where it would be added.
+type addition struct {
+	merger
+	place place
+	// part is a member or an item of holder.
+	part, holder *wanted
+}
+
+// conflict holds if the API server would refuse the Pod for the addition. Rows are [apiserver.PodConflicts].
+func (a addition) conflict(rows []string) code {
+	s := a.part.shape
 	var incomplete []code
 	for _, name := range apiserver.Required(s) {
-		incomplete = append(incomplete, not(w.at(name).present()))
+		incomplete = append(incomplete, not(a.part.at(name).present()))
 	}
 	if or(incomplete...) != no {
-		if at.value == absent {
-			m.refuse("%s is incomplete", at.path)
+		if a.place.value == absent {
+			a.refuse("%s is incomplete", a.place.path)
 		}
 		return or(incomplete...)
 	}
-	mayConflict := no
-	switch id := s.ID; {
-	case s.Type == "VolumeMount":
-		// A sidecar with such a mount is taken out as a whole, by checkSidecars.
-		if m.Overwrite || m.present().addsSidecar() {
-			return no
-		}
-		return not(m.hasVolume(w.at("name")))
-	case id == "Lifecycle.preStop", id == "Lifecycle.postStart":
-		if seconds := w.at("sleep", "seconds"); seconds != nil {
-			grace := m.look(m.spec(), "terminationGracePeriodSeconds")
-			return and(seconds.present(), grace.exists(), seconds.leaf+" > "+grace.must())
-		}
-	case s.Type == "ContainerPort":
-		// checkSidecars sees to those of a sidecar.
-		if w.at("hostPort") != nil || !m.present().addsSidecar() {
-			mayConflict = yes
-		}
-	case s.Type == "ContainerResizePolicy":
-		mayConflict = w.at("restartPolicy").is("'RestartContainer'")
-	case id == "VolumeMount.mountPropagation":
-		mayConflict = w.is("'Bidirectional'")
-	case id == "SecurityContext.procMount":
-		mayConflict = w.is("'Unmasked'")
-	case id == "PodSpec.hostNetwork", id == "PodSpec.hostIPC", id == "WindowsSecurityContextOptions.hostProcess":
-		mayConflict = w.is(yes)
-	case s.Type == "Toleration":
-		mayConflict = and(w.at("operator").is("'Exists'"), w.at("value").present())
-	case id == "SecurityContext.windowsOptions" && (m.Overwrite || m.present().addsSidecar()),
-		slices.Contains([]string{"VolumeDevice", "ResourceClaim"}, s.Type),
-		slices.Contains([]string{
-			"ContainerPort.hostPort", "PodSpec.os", "TopologySpreadConstraint.minDomains", "TopologySpreadConstraint.matchLabelKeys",
-		}, id),
-		id == "ContainerPort.name" && !m.present().addsSidecar():
-		mayConflict = yes
+	switch row := cmp.Or(s.ID, s.Type); {
+	case conflicts[row] != nil:
+		return conflicts[row](a)
+	case slices.Contains(rows, row):
+		return a.cannotTell(yes)
+	default:
+		return no
 	}
+}
+
+// conflicts has a translation of each of [apiserver.PodConflicts].
+var conflicts = map[string]func(addition) code{
+	"VolumeMount":         addition.lacksVolume,
+	"Lifecycle.preStop":   addition.sleepsTooLong,
+	"Lifecycle.postStart": addition.sleepsTooLong,
+
+	"Container":           addition.elsewhere, // in mergeContainer
+	"Container.resources": addition.elsewhere, // in checkSidecars
+	"Toleration.operator": addition.elsewhere, // it takes a value too
+
+	// checkSidecars sees to the ports of a sidecar.
+	"ContainerPort":      func(a addition) code { return a.cannotTell(or(a.part.at("hostPort").present(), not(a.isSidecars()))) },
+	"ContainerPort.name": func(a addition) code { return a.cannotTell(not(a.isSidecars())) },
+	// The safeguard for operating systems sees to those of a default.
+	"SecurityContext.windowsOptions": func(a addition) code { return a.cannotTell(a.isSidecars().unless(a.Overwrite)) },
+
+	"ContainerResizePolicy":        func(a addition) code { return a.cannotTell(a.part.at("restartPolicy").is("'RestartContainer'")) },
+	"EnvVar":                       func(a addition) code { return a.cannotTell(a.part.at("valueFrom", "fileKeyRef").present()) },
+	"SecurityContext.procMount":    func(a addition) code { return a.cannotTell(a.part.is("'Unmasked'")) },
+	"Toleration.value":             func(a addition) code { return a.cannotTell(a.holder.at("operator").is("'Exists'")) },
+	"VolumeMount.mountPropagation": func(a addition) code { return a.cannotTell(a.part.is("'Bidirectional'")) },
+
+	"PodSpec.hostIPC":                           addition.cannotTellIfTrue,
+	"PodSpec.hostNetwork":                       addition.cannotTellIfTrue,
+	"WindowsSecurityContextOptions.hostProcess": addition.cannotTellIfTrue,
+
+	"ContainerPort.hostPort": addition.canNeverTell,
+	"PodSpec.os":             addition.canNeverTell,
+	"ResourceClaim":          addition.canNeverTell,
+	"TopologySpreadConstraint.matchLabelKeys": addition.canNeverTell,
+	"TopologySpreadConstraint.minDomains":     addition.canNeverTell,
+	"VolumeDevice":                            addition.canNeverTell,
+}
+
+func (addition) elsewhere() code          { return no }
+func (a addition) canNeverTell() code     { return a.cannotTell(yes) }
+func (a addition) cannotTellIfTrue() code { return a.cannotTell(a.part.is(yes)) }
+func (a addition) isSidecars() code       { return no.unless(a.present().addsSidecar()) }
+
+// cannotTell refuses the rule, unless there can be no conflict.
+func (a addition) cannotTell(mayConflict code) code {
 	if mayConflict != no {
-		m.refuse("Graft leaves out %s where the Pod would be refused for it, and the export cannot tell where; "+
-			"a set, which always writes, can be exported", at.path)
+		a.refuse("Graft leaves out %s where the Pod would be refused for it, and the export cannot tell where; "+
+			"a set, which always writes, can be exported", a.place.path)
 	}
 	return no
+}
+
+func (a addition) lacksVolume() code {
+	// A sidecar with such a mount is taken out as a whole, by checkSidecars.
+	if a.Overwrite || a.present().addsSidecar() {
+		return no
+	}
+	name := a.part.at("name")
+	var found []code
+	for _, volume := range a.volumes.items() {
+		own, wanted := volume.at("name").value().or("''"), name.value().or("''")
+		found = append(found, and(volume.present(), (own+" == "+wanted).unless(own == wanted)))
+	}
+	return not(or(append(found, a.hasVolume(name))...))
+}
+
+func (a addition) sleepsTooLong() code {
+	seconds := a.part.at("sleep", "seconds")
+	if seconds == nil {
+		return no
+	}
+	grace := a.look(a.spec(), "terminationGracePeriodSeconds")
+	return and(seconds.present(), grace.exists(), seconds.leaf+" > "+grace.must())
 }

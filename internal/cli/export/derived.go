@@ -1,13 +1,14 @@
 package export
 
-import "graft.sh/graft/internal/engine/rules"
+import (
+	"graft.sh/graft/internal/engine"
+)
 
 // rederive is [apiserver.Write.Rederive], for the fields that the present rule may have changed.
 func (m *mutation) rederive() {
 	if m.target.Resource.Subresource != "" || !m.isPod() {
 		return
 	}
-	m.syncAccount()
 	m.dropDerivedRequests()
 	m.dropPodRequests()
 	if m.isUpdate() {
@@ -37,14 +38,6 @@ func (m *mutation) changeSpec(step string, condition code, changes ...change) {
 	m.advance(step, condition, m.now.with(change{"spec", value{code: m.spec().with(changes...)}}))
 }
 
-func (m *mutation) syncAccount() {
-	changes := []change{{"serviceAccount", absent}}
-	if !m.isUpdate() {
-		changes = append(changes, change{"serviceAccountName", value{code: m.spec().at("serviceAccountName").or("'default'")}})
-	}
-	m.changeSpec("account", m.changed("serviceAccountName"), changes...)
-}
-
 func (m *mutation) dropDerived(source string, fields ...string) {
 	var changes []change
 	for _, field := range fields {
@@ -55,10 +48,11 @@ func (m *mutation) dropDerived(source string, fields ...string) {
 
 func (m *mutation) dropToken() {
 	const prefix = "'kube-api-access-'"
+	const isToken = "e.name.startsWith(" + prefix + ") && e.?projected.?sources.optMap(all, size(all) == 3 && has(all[0].serviceAccountToken)" +
+		" && all[1].?configMap.?name.orValue('') == 'kube-root-ca.crt' && has(all[2].downwardAPI)).orValue(false)"
 	volumes := m.spec().at("volumes")
 	m.changeSpec("token", and(m.changed("automountServiceAccountToken"), m.spec().at("automountServiceAccountToken").is(no)),
-		change{"volumes", volumes.ifThere(value{code: volumes.must() +
-			".filter(e, !(e.name.startsWith(" + prefix + ") && has(e.projected)))"})})
+		change{"volumes", volumes.ifThere(value{code: volumes.must() + ".filter(e, !(" + isToken + "))"})})
 	if !m.present().wrote(path{"spec", "volumes", "kube-api-access-*"}, isRemoval) {
 		return
 	}
@@ -88,7 +82,7 @@ func (m *mutation) dropDerivedRequests() {
 		requests, limit := resources.at("requests"), resources.at("limits").or("{}")+"[?name]"
 		m.noteWrite(write{path: requests.path.to(anyStep), removes: true, derived: true})
 		misfits := or(limit+".optMap(limit, quantity(request).isGreaterThan(quantity(limit))).orValue(false)",
-			and("name.contains('/') || name.startsWith('hugepages-')", limit+" != optional.of(request)"))
+			and("name.startsWith('hugepages-') || (name.contains('/') && !name.contains('kubernetes.io/'))", limit+" != optional.of(request)"))
 		isStale := and(resources.at("limits").code+" != "+before.at("limits").code,
 			before.at("requests").code+"[?name] == optional.of(request)",
 			before.at("limits").code+"[?name] == optional.of(request)", misfits)
@@ -134,12 +128,13 @@ func (m *mutation) keepNodePin() {
 	for i := len(keys) - 1; i >= 0; i-- {
 		edited = m.now.at(keys[:i]...).with(change{keys[i], value{code: edited}})
 	}
-	isDaemon := m.object.at("metadata", "ownerReferences").or("[]") + ".exists(e, e.kind == 'DaemonSet')"
+	isDaemon := and(isByController("daemon-set-controller"),
+		m.object.at("metadata", "ownerReferences").or("[]")+".exists(e, e.kind == 'DaemonSet' && e.?controller.orValue(false))")
 	m.advance("pinned", and(isDaemon, changed, pin+" != []"), edited)
 }
 
 // onlyAdds reports whether the present rule leaves every value that is there as it is.
 func (m *mutation) onlyAdds() bool {
-	action, merges := m.rule.Action.(*rules.Merge)
+	action, merges := m.rule.Action.(*engine.Merge)
 	return (merges && !action.Overwrite) || m.present().addsSidecar()
 }

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -21,7 +21,7 @@ const (
 // Digests identify one policy in a file that loads, whatever its comments, layout and copies. An export carries
 // the first. The second is of the policy if it were enforced, since Graft may keep under mode: Warn one that is exported.
 func Digests(file []byte, name string) (digests [2]string) {
-	documents, _ := yamldoc.Parse(file, rules.FileLimits())
+	documents, _ := yamldoc.Parse(file, engine.FileLimits())
 	for _, document := range documents {
 		if yamldoc.Get(document, "name").Value != name {
 			continue

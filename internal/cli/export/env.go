@@ -13,18 +13,18 @@ import (
 // The kubelet expands $(NAME) only from earlier variables, so their order matters.
 
 // mergeVariable is mergeItem for env. Earlier are the variables before it in the fragment.
-func (m merger) mergeVariable(stored place, earlier []*wanted, w *wanted, added code) code {
+func (m merger) mergeVariable(stored place, earlier []*wanted, w *wanted) code {
 	list := stored.holding(value{code: "so_far"})
-	item, name := itemIn(list, w), w.at("name")
+	item, group := itemIn(list, w), m.withOverrides(w)
+	added := group + " + so_far"
 	if !m.First {
-		at := codef("(so_far.map(e, %s) + [true]).indexOf(true)", refersTo("e.?value.orValue('')", name))
-		added = let("at", at, codef("so_far.transformList(i, e, i < at, e) + %s + so_far.transformList(i, e, i >= at, e)",
-			listOf(dyn(w.literal()))))
+		at := codef("(so_far.map(e, %s) + [true]).indexOf(true)", refersTo("e.?value.orValue('')", w.at("name")))
+		added = let("at", at, codef("so_far.transformList(i, e, i < at, e) + %s + so_far.transformList(i, e, i >= at, e)", group))
 	}
 	var step code
 	if m.Append {
 		m.noteWhole(item.path, w, write{})
-		step = mergeSame(item, sameItem(list.shape, item, w), m.appendWords(item, w), added)
+		step = m.appendToVariable(mergeSame(item, sameItem(list.shape, item, w), item.code, added), item, w)
 	} else {
 		step = m.mergeItem(list, w, added)
 	}
@@ -32,6 +32,39 @@ func (m merger) mergeVariable(stored place, earlier []*wanted, w *wanted, added 
 		step = let("merged", dyn(step), choose("merged == so_far", "so_far", dyn(m.hoist(stored, needed, w))))
 	}
 	return step
+}
+
+// withOverrides lists a new variable, and a reference to each item of envFrom that may supply it.
+func (m merger) withOverrides(w *wanted) code {
+	alone, name := listOf(dyn(w.literal())), w.at("name").leaf
+	if m.Overwrite || m.sources == absent {
+		return alone
+	}
+	const prefix = "source.?prefix.orValue('')"
+	key := codef("%s.substring(size(%s))", name, prefix)
+	mayHave := and(codef("%s.startsWith(%s)", name, prefix),
+		let("key", key, codef("key.matches(%s) && key != '.' && !key.startsWith('..')", quote(merge.KeyPattern))))
+	reference := codef("{has(source.configMapRef) ? 'configMapKeyRef' : 'secretKeyRef': "+
+		"{'name': dyn(source.?configMapRef.or(source.?secretRef).?name.orValue('')), 'key': dyn(%s), 'optional': dyn(true)}}", key)
+	overrides := codef("%s.map(source, %s, dyn({'name': dyn(%s), 'valueFrom': dyn(%s)}))", m.sources.or("[]"), mayHave, name, reference)
+	if m.Append && w.at("value").known().Str() != "" {
+		return let("overrides", overrides, choose("size(overrides) == 0", alone, codef("[dyn({'name': %s})] + overrides", name)))
+	}
+	return (alone + " + " + overrides).atom()
+}
+
+// appendToVariable is given a list that has the variable. It appends to the last of that name or, if only the kubelet
+// knows that one's value, to a repeat.
+func (m merger) appendToVariable(list code, item place, w *wanted) code {
+	variable, name := item.holding(value{code: "variable"}), w.at("name").leaf
+	longer := m.appendWords(variable, w)
+	if longer == variable.code {
+		return list
+	}
+	repeat := codef("{'name': dyn(%s), 'value': dyn('$(' + %[1]s + ')')}", name)
+	return let("vars", dyn(list), let("same", codef("vars.transformList(i, e, e.name == %s, i)", name), let("last", "same.max()",
+		let("repeats", "size(same) > 1 && has(vars[last].valueFrom)", let("variable", choose("repeats", dyn(repeat), "dyn(vars[last])"),
+			codef("vars.transformList(i, e, i < last || (repeats && i == last), e) + [%s] + vars.transformList(i, e, i > last, e)", dyn(longer)))))))
 }
 
 func refersTo(text code, name *wanted) code {
@@ -100,7 +133,12 @@ func (m merger) hoist(before place, needed []*wanted, w *wanted) code {
 		isNeeded = append(isNeeded, and("e.name == "+other.at("name").leaf, refersTo(w.at("value").leaf, other.at("name"))))
 	}
 	moves := and("i > at", or(isNeeded...), not("e in "+before.or("[]")))
-	written := codef("merged.transformList(i, e, e.name == %s && optional.of(e) != so_far[?i], i).max()", w.at("name").leaf)
+	written := codef("merged.transformList(i, e, e.name == %s && optional.of(e) != so_far[?i], i)", w.at("name").leaf)
+	if m.Overwrite {
+		written += ".max()"
+	} else {
+		written += ".min()" // the others refer to envFrom
+	}
 	return let("at", written, join([]code{
 		"merged.transformList(i, e, i < at, e)",
 		codef("merged.transformList(i, e, %s, e)", moves),

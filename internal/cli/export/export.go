@@ -1,19 +1,19 @@
 // Package export writes a policy as Kubernetes' own admission policies, which need no webhook.
 //
-// It is a second back end of the typed rules, beside package mutate. Each file here follows a part of that
-// engine, and a test in test/oracle has a real API server run both. What cannot be written exactly is refused.
+// It is a second back end of the typed rules, beside package engine. Each file here follows a part of that,
+// and a test in test/oracle has a real API server run both. What cannot be written exactly is refused.
 package export
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 )
@@ -46,24 +46,21 @@ func (refusals Refusals) Error() string {
 }
 
 // Manifests returns YAML for some policies. If one cannot be exported, the error is a [Refusals].
-func Manifests(ctx context.Context, sources []manifest.Source, options Options) (string, error) {
+func Manifests(sources []manifest.Source, options Options) (string, error) {
+	var policies []*engine.Policy
+	for _, source := range sources {
+		policies = append(policies, source.Policy)
+	}
 	var documents []string
 	var refusals []Refusal
+	set := admit.NewSet(policies...)
 	for _, source := range sources {
-		for p, err := range rules.Load(ctx, source.File, source.Text) {
-			if err != nil {
-				return "", err
-			}
-			if p.Name != source.Policy.Name {
-				continue
-			}
-			e := &exporter{Options: options, policy: p, refusals: &refusals, digest: Digests(source.Text, p.Name)[0]}
-			written, err := e.documents()
-			if err != nil {
-				return "", err
-			}
-			documents = append(documents, written...)
+		e := &exporter{Options: options, policy: source.Policy, set: set, refusals: &refusals, digest: Digests(source.Text, source.Policy.Name)[0]}
+		written, err := e.documents()
+		if err != nil {
+			return "", err
 		}
+		documents = append(documents, written...)
 	}
 	if refusals != nil {
 		return "", Refusals(refusals)
@@ -73,7 +70,9 @@ func Manifests(ctx context.Context, sources []manifest.Source, options Options) 
 
 type exporter struct {
 	Options
-	policy   *rules.Policy
+	policy *engine.Policy
+	// set has all the policies that are exported together.
+	set      *admit.Set
 	digest   string
 	refusals *[]Refusal
 	units    []*unit
@@ -102,9 +101,11 @@ type role string
 const (
 	mutates role = "mutate"
 	denies  role = "deny"
-	// deniesLeniently is for objects that are being deleted, which no fault may strand.
+	// deniesLeniently is for the release of an object that is being deleted, which no fault may strand.
 	deniesLeniently role = "deny-deleted"
-	warns           role = "warn"
+	// deniesMarked is for an object that a mutation has marked, having no other way to refuse it.
+	deniesMarked role = "deny-marked"
+	warns        role = "warn"
 )
 
 func (e *exporter) refuse(reason string) {
@@ -120,10 +121,10 @@ func (e *exporter) documents() ([]string, error) {
 		match := &e.policy.Match[i]
 		for _, target := range match.Targets {
 			e.addMutations(i, target)
-			e.addValidations(i, target)
+			e.addValidations(i, target, yes)
 		}
-		for _, guarded := range match.Guarded {
-			e.addGuard(i, guarded)
+		for _, guard := range match.Guards {
+			e.addGuard(i, guard)
 		}
 	}
 	if e.units == nil && len(*e.refusals) == before {
@@ -157,57 +158,71 @@ func (e *exporter) addMutations(match int, target policy.Target) {
 		}
 		one := target
 		one.Operations = []apiserver.Operation{operation}
-		m := &mutation{generator: e.generator(match, one)}
-		b := body{role: mutates, patch: m.patch()}
-		b.variables = m.variables
-		switch {
-		case m.isUpdate():
+		m := &mutation{generator: e.generator(match, one), mirrors: e.set.Mirrors(target.Resource)}
+		b := body{role: mutates, condition: yes, patch: m.patch()}
+		if b.variables = m.variables; m.isUpdate() {
 			b.suffix = "update"
-			b.condition = or("!has(oldObject.metadata.deletionTimestamp)", "object.spec != oldObject.spec",
-				username+".startsWith('system:node:')")
-		case !m.isPod() && slices.Contains(target.Operations, apiserver.Update):
-			b.condition = not(beingDeleted)
+		}
+		if m.isUpdate() || (!m.isPod() && slices.Contains(target.Operations, apiserver.Update)) {
+			b.condition = not(letsGo())
 		}
 		if b.patch != "" {
 			e.add(match, one, b)
 		}
+		if m.marks {
+			e.add(match, one, body{role: deniesMarked, condition: yes, validations: []validation{m.isUnmarked()}})
+		}
 	}
 }
 
-func (e *exporter) addGuard(match int, guarded resource.Name) {
-	target := policy.Target{Resource: guarded, Operations: []apiserver.Operation{apiserver.Update}}
-	if apiserver.CarriesParent(guarded) {
-		e.addValidations(match, target)
-		return
+func (e *exporter) addGuard(match int, guard policy.Guard) {
+	target := policy.Target{
+		Resource: guard.Resource, Operations: apiserver.OperationsOn(guard.Resource), Version: e.policy.VersionOf(guard.Parent),
 	}
-	g := e.generator(match, target)
-	for _, g.rule = range e.policy.Rules[guarded] {
-		g.refuse("scaling could break it, and only Graft can read the workload that %s is about", guarded)
+	condition := code(cmp.Or(admit.ConditionOf(guard), string(yes)))
+	switch {
+	case apiserver.CarriesParent(guard.Resource):
+		e.addValidations(match, target, condition)
+	case guard.Resource.Subresource == "scale":
+		g := e.generator(match, target)
+		for _, g.rule = range e.policy.Rules[guard.Resource] {
+			g.refuse("scaling could break it, and only Graft can read the object that %s is about", guard.Resource)
+		}
+	case !e.policy.Warn && slices.ContainsFunc(e.policy.Rules[guard.Resource], mayDeny):
+		const refusal = "policy %q: this Binding would give its Pod a label or an annotation that a rule goes by; set that on the Pod"
+		e.add(match, target, body{role: denies, condition: condition, validations: []validation{{holds: no, fallback: fmt.Sprintf(refusal, e.policy.Name)}}})
 	}
 }
 
-func (e *exporter) addValidations(match int, target policy.Target) {
+// addValidations is for the requests of which a condition holds.
+func (e *exporter) addValidations(match int, target policy.Target, condition code) {
 	g := e.generator(match, target)
 	verdicts := g.verdicts()
 	if verdicts == nil {
 		return
 	}
 	mayFail := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.mayFail })
-	mayDeny := slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.warns })
-	if mayDeny || (mayFail && g.match.FailsClosed() && !e.policy.Warn) {
-		b := body{role: denies, validations: []validation{g.refusal(verdicts, false)}}
-		if b.variables = g.variables; mayFail && g.covers(apiserver.Update) {
-			b.condition = not(beingDeleted)
+	canDeny := slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.warns })
+	if canDeny || (mayFail && g.match.FailsClosed() && !e.policy.Warn) {
+		isLenient := no
+		if mayFail && g.covers(apiserver.Update) {
+			isLenient = letsGo()
 		}
-		e.add(match, target, b)
-		if b.condition != "" && mayDeny {
+		strict := []validation{g.refusal(verdicts, false)}
+		e.add(match, target, body{role: denies, condition: and(condition, not(isLenient)), validations: strict, variables: g.variables})
+		if isLenient != no && canDeny {
 			lenient := []validation{g.refusal(verdicts, true)}
-			e.add(match, target, body{role: deniesLeniently, condition: beingDeleted, validations: lenient, variables: g.variables})
+			e.add(match, target, body{role: deniesLeniently, condition: and(condition, isLenient), validations: lenient, variables: g.variables})
 		}
 	}
 	if warnings := g.warnings(verdicts); warnings != nil {
-		e.add(match, target, body{role: warns, validations: warnings, variables: g.variables})
+		e.add(match, target, body{role: warns, condition: condition, validations: warnings, variables: g.variables})
 	}
+}
+
+func mayDeny(rule *engine.Rule) bool {
+	q, requires := rule.Action.(*engine.Require)
+	return requires && !q.Warn
 }
 
 // add gives a target to an earlier unit, if that does the same.
@@ -261,6 +276,9 @@ func (e *exporter) header() string {
 	}
 	if _, matchesPods := e.policy.Rules[resource.Pods]; matchesPods && e.policy.Validates {
 		lines = append(lines, "Pods are judged when they are created. Only Graft also warns, earlier, when their workload is applied.")
+	}
+	if slices.ContainsFunc(e.policy.Rules[resource.Pods], addsSidecar) {
+		lines = append(lines, "Export it together with any policy that points images at a mirror, or it may put the sidecar's image back.")
 	}
 	if e.policy.Copies != nil {
 		lines = append(lines, "The policy's copies are left out. Keep a policy with them in Graft, or make them in another way.")

@@ -8,24 +8,25 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 )
 
 // A generator writes the CEL of one admission policy, for one resource of one match.
 type generator struct {
-	policy *rules.Policy
+	policy *engine.Policy
 	match  *policy.Match
 	target policy.Target
 	// object is the object as it arrives.
 	object place
 
 	// rule is the one that is being written.
-	rule       *rules.Rule
+	rule       *engine.Rule
 	variables  []variable
 	translated map[string]translation
 	// refusals is shared by all generators. After a refusal the code is of no use, but more are looked for.
@@ -37,7 +38,7 @@ type variable struct {
 	code code
 }
 
-func newGenerator(p *rules.Policy, match *policy.Match, target policy.Target, refusals *[]Refusal) *generator {
+func newGenerator(p *engine.Policy, match *policy.Match, target policy.Target, refusals *[]Refusal) *generator {
 	return &generator{
 		policy: p, match: match, target: target, refusals: refusals, translated: map[string]translation{},
 		object: place{value{code: expr.Object}, path{}, shape.Of(target.Resource)},
@@ -99,7 +100,25 @@ func (g *generator) ruleVariable(what string, c code) code {
 	return g.variable(what+"__"+g.rule.Name, func() code { return c })
 }
 
-const beingDeleted code = "oldObject != null && object != null && oldObject.?metadata.?deletionTimestamp.hasValue()"
+// letsGo is [apiserver.Write.LetsGo].
+func letsGo() code {
+	return and("request.operation == 'UPDATE'", "oldObject.?metadata.?deletionTimestamp.hasValue()", onlyReleases())
+}
+
+// onlyReleases is [apiserver.Write.OnlyReleases].
+func onlyReleases() code {
+	const now, before = "object.metadata[?list].orValue([])", "oldObject.metadata[?list].orValue([])"
+	return let("lists", choose(isByController("generic-garbage-collector"), "['finalizers', 'ownerReferences']", "['finalizers']"), and(
+		"lists.exists(list, size("+now+") < size("+before+"))",
+		"lists.all(list, "+now+".all(e, e in "+before+"))",
+		"[object, oldObject].all(o, o.all(k, k == 'metadata' || object[?k] == oldObject[?k]))",
+		"[object, oldObject].all(o, o.metadata.all(k, k in lists + ['managedFields', 'resourceVersion', 'generation']"+
+			" || object.metadata[?k] == oldObject.metadata[?k]))"))
+}
+
+func isByController(account string) code {
+	return username + " in " + quoteAll(apiserver.ControllerUsers(account)...)
+}
 
 // isMirrorPod is [apiserver.Write.IsMirrorPod].
 func (g *generator) isMirrorPod() code {
@@ -155,32 +174,8 @@ func isListed(text code, patterns resource.Exclusions) code {
 	return or(terms...)
 }
 
-// requirements returns all the terms of a selector, in one form.
-func requirements(selector *metav1.LabelSelector) (terms []metav1.LabelSelectorRequirement) {
-	if selector == nil {
-		return nil
-	}
-	for key, text := range selector.MatchLabels {
-		terms = append(terms, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{text}})
-	}
-	slices.SortFunc(terms, func(a, b metav1.LabelSelectorRequirement) int { return strings.Compare(a.Key, b.Key) })
-	return append(terms, selector.MatchExpressions...)
-}
-
 func selects(selector *metav1.LabelSelector, object place) code {
-	var terms []code
-	for _, term := range requirements(selector) {
-		label := object.at("metadata", "labels", term.Key)
-		holds := label.exists()
-		if term.Values != nil {
-			holds = label.or("'?'") + " in " + quoteAll(term.Values...) // no label's value is a question mark
-		}
-		if term.Operator == metav1.LabelSelectorOpNotIn || term.Operator == metav1.LabelSelectorOpDoesNotExist {
-			holds = not(holds)
-		}
-		terms = append(terms, holds)
-	}
-	return and(terms...)
+	return code(celtree.Selects(apiserver.Terms(selector), string(object.code.atom())))
 }
 
 // policyWhen translates the policy's own when.

@@ -171,33 +171,17 @@ func (m *mutation) tolerate(guard code) code {
 	}
 	writes := m.rule.Action.Writes()
 	switch {
-	case m.rule.WritesOnlyMetadata():
-		return yes // it runs only where a failure is a fault
+	case !m.rule.HasEach() && (writes == nil || slices.Contains(writes, "metadata")):
+		return yes // a failure is a fault
 	case guard == unknown:
 		m.refuse("on an UPDATE of a Pod, Graft skips this rule if an expression fails, and the export cannot tell whether it would; %s",
 			onlyCreate)
 		return yes
-	case !m.hasEach() && (writes == nil || slices.Contains(writes, "metadata")):
-		return or(m.isMetadataOpen(), guard)
 	case m.rule.EachContainer && (writes == nil || slices.Contains(writes, "image")):
-		hasNewImage := codef("%s.exists(e, e.name == %s.name && e.?image != %[2]s.?image)",
-			containersOf(m.oldObject().at("spec")), expr.Container)
-		return or(and(m.isMetadataOpen(), hasNewImage), guard)
+		return or(codef("%s.exists(e, e.name == %s.name && e.?image != %[2]s.?image)", containersOf(m.oldObject().at("spec")), expr.Container), guard)
 	default:
 		return guard
 	}
-}
-
-// toleratePolicyWhen is like tolerate. A failure of the policy's when is a fault, unless the Pod is being deleted.
-func (m *mutation) toleratePolicyWhen(guard code) code {
-	if !m.isUpdate() || guard == yes {
-		return yes
-	}
-	if m.rule.WritesOnlyMetadata() {
-		return m.isMetadataOpen()
-	}
-	m.tolerate(guard) // it refuses one that is unknown
-	return or(m.isMetadataOpen(), guard.unless(guard == unknown))
 }
 
 const onlyCreate = "give its match operations: [CREATE]"

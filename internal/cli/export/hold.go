@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -78,7 +78,7 @@ func (m *mutation) hold() {
 	if m.changesKeys() {
 		m.refuse("it changes the keys of a list's items, also on an UPDATE; %s", onlyCreate)
 	}
-	if _, isImages := m.rule.Action.(*rules.Images); isImages {
+	if _, isImages := m.rule.Action.(*engine.Images); isImages {
 		return // it has left alone the images that the update does not change
 	}
 	d := dispute{result: m.spec(), submitted: m.object.at("spec"), stored: m.oldObject().at("spec")}
@@ -99,7 +99,7 @@ func (m *mutation) changesKeys() bool {
 	if m.rule.EachItem != nil {
 		keys = m.rule.EachItem.Shape.Keys
 	}
-	return m.hasEach() && slices.ContainsFunc(m.rule.Action.Writes(), func(field string) bool { return slices.Contains(keys, field) })
+	return m.rule.HasEach() && slices.ContainsFunc(m.rule.Action.Writes(), func(field string) bool { return slices.Contains(keys, field) })
 }
 
 func held(d dispute, t *touched) value {
@@ -151,22 +151,30 @@ func heldList(d dispute, t *touched) code {
 	inner := dispute{
 		result: item, submitted: item.holding(value{name("submitted"), true}), stored: item.holding(value{name("stored"), true}),
 	}
-	find := func(list code) code {
-		return codef("%s.filter(e, %s)[?0]", list, sameKey(s, item.holding(value{code: "e"}), item))
+	keyed, at := s.Keys != nil || s.ByValue, name("at")
+	// find gives the counterpart in one list of an item of another.
+	find := func(list, own code) code {
+		isSame := sameKey(s, item.holding(value{code: "e"}), item)
+		switch {
+		case !keyed:
+			return list + "[?" + at + "]"
+		case s.Elem.Type == "EnvVar": // a name can repeat
+			return codef("%s.filter(e, %s)[?size(%s.transformList(j, e, j < %s && %[2]s, j))]", list, isSame, own, at)
+		default:
+			return codef("%s.filter(e, %s)[?0]", list, isSame)
+		}
 	}
-	keyed := s.Keys != nil || s.ByValue
-	if !keyed {
-		find = func(list code) code { return list + "[?" + name("at") + "]" }
-	}
-	one := let(name("submitted"), find(submitted), let(name("stored"), find(stored), held(inner, &touched{inside: t.inside}).opt()))
-	list := codef("%s.transformList(%s, %s, %s).filter(e, e.hasValue()).map(e, e.value())", result, name("at"), item.code, one)
+	one := let(name("submitted"), find(submitted, result),
+		let(name("stored"), find(stored, result), held(inner, &touched{inside: t.inside}).opt()))
+	list := codef("%s.transformList(%s, %s, %s).filter(e, e.hasValue()).map(e, e.value())", result, at, item.code, one)
 	if !keyed {
 		return choose(codef("size(%s) == size(%s) && size(%s) == size(%s)", result, submitted, result, stored), dyn(list), result)
 	}
 	if t.removed {
-		list += codef(" + %s.filter(%s, !%s.hasValue() && %s.hasValue())", submitted, item.code, find(result), find(stored))
+		list += codef(" + %s.transformList(%s, %s, !%s.hasValue() && %s.hasValue(), %[3]s)",
+			submitted, at, item.code, find(result, submitted), find(stored, submitted))
 	}
-	isStored := codef("size(held) == size(%s) && held.all(%s, %s == %s)", stored, item.code, find(stored), item.opt())
+	isStored := codef("size(held) == size(%s) && held.all(%s, %s, %s == %s)", stored, at, item.code, find(stored, "held"), item.opt())
 	return let("held", dyn(list), choose(isStored, dyn(stored), "held"))
 }
 

@@ -6,18 +6,18 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/kube/pod"
 )
 
 // rewriteImages works in steps, each a variable: the images that may change, their new names by key, and the object.
-func (m *mutation) rewriteImages(action *rules.Images) {
+func (m *mutation) rewriteImages(action *engine.Images) {
 	open := yes
-	if m.hasEach() {
+	if m.rule.HasEach() {
 		open = m.isSpecOpen()
 	}
-	found := m.ruleVariable("images", choose(choose(m.gate(open), m.isSpecOpen().unless(m.hasEach()), no), dyn(m.findImages()), "dyn([])"))
+	found := m.ruleVariable("images", choose(choose(m.gate(open), m.isSpecOpen().unless(m.rule.HasEach()), no), dyn(m.findImages()), "dyn([])"))
 	newName := let("name", parseImage("image.name"), m.newName(action))
 	renamed := m.ruleVariable("renamed", dyn(codef("%s.transformMapEntry(i, image, %s)", found,
 		let("result", newName, "result == image.name ? {} : {image.key: result}"))))
@@ -31,11 +31,11 @@ func (m *mutation) rewriteImages(action *rules.Images) {
 	if m.isDebug() {
 		return
 	}
-	if !m.hasEach() {
+	if !m.rule.HasEach() {
 		m.advance("volumes", codef("%s.exists(key, key.startsWith('volumes/'))", renamed), m.renameVolumes(renamed))
 	}
 	if action.Record {
-		m.advance("recorded", and(hasChanges, m.isMetadataOpen()), m.record(action, found, renamed))
+		m.advance("recorded", hasChanges, m.record(action, found, renamed))
 	}
 }
 
@@ -50,7 +50,7 @@ func (m *mutation) findImages() code {
 	}
 	isPulled := func(holder place, policy string) code { return not(m.look(holder, policy).is("'Never'")) }
 	takes := m.isNew(expr.Container)
-	if m.hasEach() {
+	if m.rule.HasEach() {
 		takes = and(takes, m.when(container))
 	}
 	m.noteRead(container.path.to(membership), inEach)
@@ -66,7 +66,7 @@ func (m *mutation) findImages() code {
 	}
 	found := codef("%s.map(container, %s, {'key': dyn(container.name), 'name': dyn(%s)})",
 		containers, and(isPulled(container, "imagePullPolicy"), not(keeps)), name)
-	if m.isDebug() || m.hasEach() {
+	if m.isDebug() || m.rule.HasEach() {
 		return found
 	}
 	return found + codef(" + %s.map(volume, %s, {'key': dyn('volumes/' + volume.name), 'name': dyn(%s)})", spec.at("volumes").or("[]"),
@@ -82,7 +82,7 @@ func (m *mutation) renameVolumes(renamed code) code {
 }
 
 // newName gives the name to pull in place of image.name, whose parts are in name.
-func (m *mutation) newName(action *rules.Images) code {
+func (m *mutation) newName(action *engine.Images) code {
 	prefixes, rest := action.Mirrors.Table()
 	const full = "name.registry + '/' + name.repository"
 	// The repository at the mirror, or the same one.
@@ -123,7 +123,7 @@ func (m *mutation) newName(action *rules.Images) code {
 }
 
 // record gives the object with the annotation of original images.
-func (m *mutation) record(action *rules.Images, found, renamed code) code {
+func (m *mutation) record(action *engine.Images, found, renamed code) code {
 	annotations := m.now.at("metadata", "annotations")
 	text := m.look(annotations, pod.OriginalImages)
 	m.noteWrite(write{path: text.path})

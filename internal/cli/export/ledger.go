@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 )
 
@@ -16,7 +17,7 @@ import (
 type ledger struct{ entries []*ledgerEntry }
 
 type ledgerEntry struct {
-	rule   *rules.Rule
+	rule   *engine.Rule
 	reads  []read
 	writes []write
 	// refilled are the fields that the API server fills in between the passes, within what the rule wrote.
@@ -58,9 +59,9 @@ type write struct {
 	sidecar bool
 }
 
-func (l *ledger) begin(rule *rules.Rule) { l.entries = append(l.entries, &ledgerEntry{rule: rule}) }
-func (l *ledger) present() *ledgerEntry  { return l.entries[len(l.entries)-1] }
-func (l *ledger) noteWrite(w write)      { l.present().writes = append(l.present().writes, w) }
+func (l *ledger) begin(rule *engine.Rule) { l.entries = append(l.entries, &ledgerEntry{rule: rule}) }
+func (l *ledger) present() *ledgerEntry   { return l.entries[len(l.entries)-1] }
+func (l *ledger) noteWrite(w write)       { l.present().writes = append(l.present().writes, w) }
 
 func (l *ledger) noteRead(p path, by reader) {
 	l.present().reads = append(l.present().reads, read{path: p, by: by})
@@ -92,7 +93,7 @@ func (l *ledger) noteGate(when translation, exemptions []policy.Exemption) {
 		if !slices.Contains(exemption.Rules, l.present().rule.Name) {
 			continue
 		}
-		for _, term := range requirements(exemption.ObjectSelector) {
+		for _, term := range apiserver.Terms(exemption.ObjectSelector) {
 			l.present().reads = append(l.present().reads, read{path: path{"metadata", "labels", term.Key}, by: inWhen, arrived: true})
 		}
 	}
@@ -117,11 +118,12 @@ func (l *ledger) earlierWriter(p path, matters func(write) bool) string {
 	return ""
 }
 
-func (l *ledger) fieldsWrittenIn(part string) (fields []string) {
+// fieldsWrittenIn returns the fields of the value at a path that some rule writes, or writes in.
+func (l *ledger) fieldsWrittenIn(holder ...string) (fields []string) {
 	for _, e := range l.entries {
 		for _, w := range e.writes {
-			if len(w.path) > 1 && w.path[0] == part {
-				fields = append(fields, strings.Split(w.path[1], "|")...)
+			if len(w.path) > len(holder) && w.path.overlaps(holder) && w.path[len(holder)] != membership {
+				fields = append(fields, strings.Split(w.path[len(holder)], "|")...)
 			}
 		}
 	}
@@ -169,7 +171,7 @@ func (m *mutation) feedsOnItself(at int, r read) bool {
 	switch {
 	case r.by >= inEach || !e.wrote(r.path, anyWrite):
 		return false
-	case r.by == inValue, r.across, r.arrived && r.by == inWhen && m.hasEach():
+	case r.by == inValue, r.across, r.arrived && r.by == inWhen && m.rule.HasEach():
 		return true
 	case e.mayFail && e.wrote(r.path, func(w write) bool { return w.removes || w.replaces }):
 		return true
@@ -193,8 +195,10 @@ func isUpsetBy(r read, mayFail bool, other *ledgerEntry, isLater bool) bool {
 	}
 }
 
-func (e *ledgerEntry) addsSidecar() bool {
-	_, is := e.rule.Action.(*rules.Sidecar)
+func (e *ledgerEntry) addsSidecar() bool { return addsSidecar(e.rule) }
+
+func addsSidecar(rule *engine.Rule) bool {
+	_, is := rule.Action.(*engine.Sidecar)
 	return is
 }
 

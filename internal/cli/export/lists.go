@@ -31,15 +31,14 @@ func (m merger) mergeList(stored place, w *wanted) value {
 		if toFront && len(w.kids) > 1 && slices.ContainsFunc(w.shape.Keys, func(key string) bool { return !isKnown(key) }) {
 			m.refuse("it puts several items first in %s, and their keys are expressions", stored.path)
 		}
-		added := placed(item.literal(), toFront)
 		var step code
 		switch field {
 		case "env":
-			step = m.mergeVariable(stored, w.kids[:i], item, added)
+			step = m.mergeVariable(stored, w.kids[:i], item)
 		case pod.Regular, pod.Init, pod.Ephemeral:
 			step = m.mergeContainer(list, item, toFront)
 		default:
-			step = m.mergeItem(list, item, added)
+			step = m.mergeItem(list, item, placed(item.literal(), toFront))
 		}
 		steps = append(steps, choose(item.present().unless(len(w.kids) == 1), dyn(step), "so_far"))
 	}

@@ -3,8 +3,8 @@ package export
 import (
 	"slices"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/merge"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -13,15 +13,19 @@ import (
 type merger struct {
 	*mutation
 	merge.Mode
+	// sources is the envFrom beside the env that is being merged.
+	sources value
+	// volumes are those that the same fragment gives the Pod.
+	volumes *wanted
 }
 
-func (m *mutation) merge(action *rules.Merge, target place) code {
+func (m *mutation) merge(action *engine.Merge, target place) code {
 	r := &rendering{mutation: m}
-	if m.hasEach() {
+	if m.rule.HasEach() {
 		r.item = target
 	}
-	w, merger := r.render(action.Fragment, "", action.Shape), merger{m, action.Mode}
-	if !m.hasEach() {
+	w, merger := r.render(action.Fragment, "", action.Shape), merger{mutation: m, Mode: action.Mode}
+	if !m.rule.HasEach() {
 		for _, part := range w.kids {
 			part.drop(not(m.isOpen(part.key)))
 		}
@@ -33,8 +37,12 @@ func (m *mutation) merge(action *rules.Merge, target place) code {
 
 // mergeInto returns the map at a place, with the members of a wanted one.
 func (m merger) mergeInto(target place, w *wanted) code {
+	m.sources = target.at("envFrom").value
+	if target.shape.Type == "PodSpec" {
+		m.volumes = w.at("volumes")
+	}
 	d := &draft{merger: m, target: target, wanted: w}
-	d.fit()
+	d.fit(merge.Safeguards(target.shape))
 	var changes []change
 	oneOf := target.shape.OneOf
 	for _, kid := range w.kids {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
-	"graft.sh/graft/internal/engine/rules"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
@@ -21,6 +21,9 @@ type mutation struct {
 	// now is the object as the rules so far have left it.
 	now      place
 	sidecars []sidecar
+	mirrors  []*engine.Images
+	// marks is set if a rule refuses by marking the object.
+	marks bool
 }
 
 func (m *mutation) isPod() bool { return resource.Parent(m.target.Resource) == resource.Pods }
@@ -53,7 +56,7 @@ func (m *mutation) patch() code {
 
 // canExport refuses the rules that are out of reach as a whole.
 func (m *mutation) canExport() bool {
-	_, isLineage := m.rule.Action.(*rules.Lineage)
+	_, isLineage := m.rule.Action.(*engine.Lineage)
 	switch of := m.target.Resource; {
 	case isLineage:
 		m.refuse("lineage reads other objects")
@@ -71,12 +74,8 @@ func (m *mutation) canExport() bool {
 	return false
 }
 
-func (m *mutation) hasEach() bool {
-	return m.rule.EachContainer || m.rule.EachTemplate || m.rule.EachItem != nil
-}
-
 func (m *mutation) reachesDebugContainers() bool {
-	_, isImages := m.rule.Action.(*rules.Images)
+	_, isImages := m.rule.Action.(*engine.Images)
 	return m.rule.EachContainer || isImages
 }
 
@@ -92,22 +91,14 @@ func (m *mutation) isSpecOpen() code {
 	}
 }
 
-// isMetadataOpen is for a request that has passed the matchCondition for objects that are being deleted.
-func (m *mutation) isMetadataOpen() code {
-	if m.isUpdate() {
-		return or("!has(oldObject.metadata.deletionTimestamp)", m.isMirrorPod())
-	}
-	return yes
-}
-
 // gate holds if the present rule runs, given whether the request lets it change anything.
 func (m *mutation) gate(open code) code {
 	applies := m.policyWhen(view{object: m.object})
 	m.noteGate(applies, m.policy.Exempt)
-	if !m.hasEach() && open != no {
+	if !m.rule.HasEach() && open != no {
 		open = and(open, m.when(place{}))
 	}
-	return and(not(m.exempt(m.object)), m.toleratePolicyWhen(applies.guard), applies.then(open))
+	return and(not(m.exempt(m.object)), applies.then(open))
 }
 
 // when translates the present rule's when.
@@ -127,16 +118,19 @@ func (m *mutation) advance(step string, condition, object code) {
 
 func (m *mutation) writeRule() {
 	switch action := m.rule.Action.(type) {
-	case *rules.Images:
+	case *engine.Images:
 		m.rewriteImages(action)
-	case *rules.Sidecar:
-		if m.hasEach() {
+	case *engine.Sidecar:
+		if m.rule.HasEach() {
 			m.refuse("it has an each")
 			return
 		}
 		m.addSidecar(action)
-	default:
+	case *engine.Merge, *engine.Remove:
 		m.writeEdit()
+	default:
+		m.refuse("the export does not know its action")
+		return
 	}
 	m.checkWrites()
 	m.rederive()
@@ -147,7 +141,7 @@ func (m *mutation) writeRule() {
 
 // writeEdit writes a rule that merges or removes.
 func (m *mutation) writeEdit() {
-	if m.hasEach() {
+	if m.rule.HasEach() {
 		m.advance("after", m.gate(m.isSpecOpen()), m.editEach())
 		return
 	}
@@ -156,29 +150,24 @@ func (m *mutation) writeEdit() {
 		open = m.isSpecOpen()
 	}
 	if slices.Contains(m.rule.Action.Writes(), "metadata") {
-		open = or(open, m.isMetadataOpen())
+		open = yes
 	}
 	m.advance("after", m.gate(open), m.edit(m.now).code)
 }
 
 // isOpen holds if a top field may change, within a rule that has passed its gate.
 func (m *mutation) isOpen(field string) code {
-	writes := m.rule.Action.Writes()
-	switch {
-	case !slices.Contains(writes, "spec") || !slices.Contains(writes, "metadata"):
-		return yes
-	case field == "spec":
+	if field == "spec" && slices.Contains(m.rule.Action.Writes(), "metadata") {
 		return m.isSpecOpen()
-	default:
-		return m.isMetadataOpen()
 	}
+	return yes
 }
 
 func (m *mutation) edit(target place) value {
-	if action, ok := m.rule.Action.(*rules.Merge); ok {
+	if action, ok := m.rule.Action.(*engine.Merge); ok {
 		return value{code: m.merge(action, target)}
 	}
-	action, _ := m.rule.Action.(*rules.Remove)
+	action, _ := m.rule.Action.(*engine.Remove)
 	return m.remove(action, target)
 }
 
@@ -246,6 +235,10 @@ func (m *mutation) checkWrites() {
 			m.refuse("it writes %s", p)
 		case p[0] == "metadata" && !slices.Contains([]string{"labels", "annotations", "finalizers"}, p[1]):
 			m.refuse("it writes %s; of metadata, only labels, annotations and finalizers can be exported", p[:2])
+		case p.overlaps(path{"metadata", "labels"}) && pod.IsSelected(m.target.Resource) && !m.onlyAdds():
+			m.refuse("it may change a label that a controller selects by, and only Graft can read the selector; a default can be exported")
+		case p[0] == "spec" && (p[1] == "serviceAccountName" || p[1] == "runtimeClassName") && !m.onlyAdds():
+			m.refuse("it replaces %s, and only Graft can read what the API server has added for the former one", p[:2])
 		case p[0] == "spec" && slices.Contains(serversOwn, p[1]) && !m.isDebug():
 			m.refuse("it writes %s, which the API server works out or ties to other fields", p[:2])
 		case !w.whole && len(p) > 3 && (p[1] == "volumes" || (p[1] == "tolerations" && p[3] != "tolerationSeconds")):

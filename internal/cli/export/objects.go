@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeyaml "sigs.k8s.io/yaml"
 
-	"graft.sh/graft/internal/serve/registration"
 	"graft.sh/graft/internal/yamldoc"
 )
 
@@ -91,25 +90,6 @@ func (e *exporter) validatingObjects(u *unit, meta metav1.ObjectMeta, variables 
 			},
 		},
 	}
-}
-
-// selection takes in the requests that the webhook's entry would.
-func (e *exporter) selection(u *unit) (*admissionv1.MatchResources, []admissionv1.MatchCondition) {
-	match := e.policy.Match[u.match]
-	match.Targets = u.targets
-	entry := registration.Selection(match, e.Exclude)
-	constraints := &admissionv1.MatchResources{NamespaceSelector: entry.NamespaceSelector}
-	if entry.ObjectSelector.Size() > 0 {
-		constraints.ObjectSelector = entry.ObjectSelector
-	}
-	for _, rule := range entry.Rules {
-		constraints.ResourceRules = append(constraints.ResourceRules, admissionv1.NamedRuleWithOperations{RuleWithOperations: rule})
-	}
-	conditions := entry.MatchConditions
-	if u.condition != "" {
-		conditions = append(conditions, admissionv1.MatchCondition{Name: "deletion", Expression: layOut(u.condition)})
-	}
-	return constraints, conditions
 }
 
 // toYAML puts the fields in the order in which they are best read.

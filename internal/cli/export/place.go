@@ -1,10 +1,10 @@
 package export
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/shape"
 )
 
@@ -83,8 +83,6 @@ type place struct {
 	shape *shape.Shape
 }
 
-var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-
 func (p place) at(keys ...string) place {
 	for _, key := range keys {
 		next := place{value{p.code.atom(), p.optional || !isAlwaysThere(p.shape, key)}, p.path.to(key), fieldOf(p.shape, key)}
@@ -92,7 +90,7 @@ func (p place) at(keys ...string) place {
 		if next.optional {
 			mark = "?"
 		}
-		if plainName.MatchString(key) && !slices.Contains([]string{"in", "true", "false", "null"}, key) {
+		if celtree.IsPlainName(key) {
 			next.code += "." + mark + code(key)
 		} else {
 			next.code += "[" + mark + quote(key) + "]"
@@ -103,6 +101,19 @@ func (p place) at(keys ...string) place {
 		p = next
 	}
 	return p
+}
+
+// toward is [jsontree.Node.Toward].
+func (p place) toward(keys []string) value {
+	for _, key := range keys {
+		if p.shape.Kind != shape.Any {
+			p = p.at(key)
+			continue
+		}
+		step := codef("%s.optFlatMap(v, type(v) == map ? dyn(v)[?%s] : optional.of(dyn(v)))", p.opt(), quote(key))
+		p = place{value{step, true}, p.path.to(key), fieldOf(p.shape, key)}
+	}
+	return p.value
 }
 
 // item returns the item of a list that a loop's variable stands for.

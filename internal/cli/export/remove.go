@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/kube/shape"
 )
 
-func (m *mutation) remove(action *rules.Remove, target place) value {
+func (m *mutation) remove(action *engine.Remove, target place) value {
 	if slices.Contains(action.Writes(), "") {
 		m.noteWrite(write{path: target.path, removes: true})
 		return absent
 	}
 	r := &rendering{mutation: m}
-	if m.hasEach() {
+	if m.rule.HasEach() {
 		r.item = target
 	}
 	rest := target.holding(value{code: "rest"})
@@ -26,7 +26,7 @@ func (m *mutation) remove(action *rules.Remove, target place) value {
 			return absent
 		})
 		open := yes
-		if !m.hasEach() {
+		if !m.rule.HasEach() {
 			open = m.isOpen(p.First())
 		}
 		steps = append(steps, choose(open, dyn(removed.code), "rest"))
@@ -38,7 +38,7 @@ func (m *mutation) remove(action *rules.Remove, target place) value {
 }
 
 // follow returns the value at a place, with an edit of whatever a path with no expression leads to.
-func (m *mutation) follow(from place, steps []rules.Step, edit func(found place) value) value {
+func (m *mutation) follow(from place, steps []engine.Step, edit func(found place) value) value {
 	return follower{mutation: m}.follow(from, steps, edit)
 }
 
@@ -47,7 +47,7 @@ type follower struct {
 	keys *rendering
 }
 
-func (f follower) follow(from place, steps []rules.Step, edit func(found place) value) value {
+func (f follower) follow(from place, steps []engine.Step, edit func(found place) value) value {
 	if len(steps) == 0 {
 		return edit(from)
 	}
@@ -86,7 +86,7 @@ func (f follower) follow(from place, steps []rules.Step, edit func(found place) 
 }
 
 // textOf returns the key or value that a step looks for, and a condition for there being one.
-func (f follower) textOf(step rules.Step) (text, isGiven code) {
+func (f follower) textOf(step engine.Step) (text, isGiven code) {
 	switch {
 	case step.Computed != nil:
 		w := &wanted{shape: &shape.Shape{Kind: shape.String}, text: step.Computed, kept: yes}

@@ -3,14 +3,30 @@ package export
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/celtree"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/shape"
 )
 
-// This file follows container.go, pod.go and resources.go of package merge, step by step.
+// safeguards has a translation of each of [merge.Safeguards], by its name.
+var safeguards = map[string]func(*draft){
+	"list":             (*draft).fitList,
+	"probes":           (*draft).fitProbes,
+	"container system": func(d *draft) { d.fitOperatingSystem(apiserver.LinuxOnlyInContainerSecurity()) },
+	"security":         (*draft).fitSecurityDefaults,
+	"resources":        (*draft).fitResourceDefaults,
+	"port names":       func(*draft) {}, // a default port is refused, as a conflict
+	"mounts":           (*draft).fitMounts,
+	"command":          (*draft).fitCommand,
+	"pod system":       (*draft).fitPodSystem,
+	"exclusive fields": (*draft).fitExclusiveFields,
+	"containers":       (*draft).fitToContainers,
+	"sysctls":          (*draft).fitSysctls,
+	"profiles":         (*draft).fitProfiles,
+}
 
 const (
 	securityContext    = "securityContext"
@@ -26,14 +42,18 @@ type draft struct {
 	unfit []change
 }
 
-func (d *draft) fit() {
-	switch d.target.shape.Type {
-	case "Container":
-		d.fitContainer()
-	case "PodSpec":
-		d.fitPod()
-	default:
+func (d *draft) fit(rows []merge.Safeguard) {
+	if rows == nil {
 		return
+	}
+	for _, row := range rows {
+		switch translation := safeguards[row.Name]; {
+		case row.OnlyDefaults && d.Overwrite:
+		case translation == nil:
+			d.refuse("the export does not know the safeguard %q", row.Name)
+		default:
+			translation(d)
+		}
 	}
 	d.dropConflicts(d.target, d.wanted)
 	d.nameConditions(d.wanted)
@@ -45,7 +65,7 @@ func (d *draft) nameConditions(w *wanted) {
 	for _, kid := range w.kids {
 		if len(kid.kept) > long {
 			name := fmt.Sprint("part", len(d.unfit)+1)
-			if plainName.MatchString(kid.key) && !slices.ContainsFunc(d.unfit, func(c change) bool { return c.key == kid.key }) {
+			if celtree.IsPlainName(kid.key) && !slices.ContainsFunc(d.unfit, func(c change) bool { return c.key == kid.key }) {
 				name = kid.key
 			}
 			d.unfit = append(d.unfit, change{name, value{code: not(kid.kept)}})
@@ -144,7 +164,7 @@ func (d *draft) fitOperatingSystem(linuxOnly []string) {
 	d.drop(func() code { return and(not(d.isWindows()), d.spec().at("os", "name").exists()) }, securityContext, "windowsOptions")
 }
 
-func (d *draft) fitContainer() {
+func (d *draft) fitList() {
 	switch list := d.target.path[1]; list {
 	case pod.Ephemeral:
 		for _, field := range apiserver.ForbiddenInDebugContainer() {
@@ -161,6 +181,9 @@ func (d *draft) fitContainer() {
 			d.drop(runsOnce, field)
 		}
 	}
+}
+
+func (d *draft) fitProbes() {
 	for _, probe := range apiserver.Probes() {
 		d.drop(func() code {
 			var handlers []code
@@ -173,16 +196,25 @@ func (d *draft) fitContainer() {
 			return and(not(d.look(d.target, probe).exists()), not(or(handlers...)))
 		}, probe)
 	}
-	d.fitOperatingSystem(apiserver.LinuxOnlyInContainerSecurity())
-	if d.Overwrite {
-		return
+}
+
+func (d *draft) fitCommand() {
+	if d.Append && d.target.value != absent {
+		lacks := func(field string) code { return not(d.look(d.target, field).exists()) }
+		d.drop(func() code { return lacks("command") }, "command")
+		d.drop(func() code { return and(lacks("command"), lacks("args")) }, "args")
 	}
-	d.fitSecurityDefaults()
+}
+
+func (d *draft) fitResourceDefaults() {
 	for _, side := range []string{"requests", "limits"} {
 		for _, amount := range d.wanted.at("resources", side).items() {
 			d.fitAmount(side, amount)
 		}
 	}
+}
+
+func (d *draft) fitMounts() {
 	for _, mount := range d.wanted.at("volumeMounts").items() {
 		clashes := or("e.devicePath == "+mount.at("mountPath").leaf, "e.name == "+mount.at("name").value().or("''"))
 		mount.drop(codef("%s.exists(e, %s)", d.look(d.target, "volumeDevices").or("[]"), clashes))
@@ -250,7 +282,7 @@ func (m *mutation) annotations(prefix string) code {
 func (d *draft) fitAmount(side string, w *wanted) {
 	budget := d.spec().at("resources")
 	w.drop(or(d.look(budget, "requests", w.key).exists(), d.look(budget, "limits", w.key).exists()))
-	exact := strings.HasPrefix(w.key, "hugepages-") || (strings.Contains(w.key, "/") && !strings.Contains(w.key, "kubernetes.io/"))
+	exact := apiserver.NeedsEqualLimit(w.key)
 	other, misfits := "limits", "quantity(%s).isGreaterThan(quantity(%s))"
 	if side == "limits" {
 		other, misfits = "requests", "quantity(%s).isLessThan(quantity(%s))"
@@ -270,15 +302,17 @@ func (d *draft) fitAmount(side string, w *wanted) {
 	w.leaf = let("bound", bound.or(w.leaf), choose(codef(misfits, w.leaf, "bound"), "bound", w.leaf))
 }
 
-func (d *draft) fitPod() {
+func (d *draft) fitPodSystem() {
 	d.fitOperatingSystem(apiserver.LinuxOnlyInPodSecurity())
 	for _, field := range apiserver.LinuxOnlyInSpec() {
 		d.drop(d.isWindows, field)
 	}
-	if d.Overwrite {
-		return
+	if !d.Overwrite {
+		d.drop(d.isWindows, "nodeSelector", "kubernetes.io/os")
 	}
-	d.drop(d.isWindows, "nodeSelector", "kubernetes.io/os")
+}
+
+func (d *draft) fitExclusiveFields() {
 	for _, pair := range apiserver.ExclusiveInSpec() {
 		for i, field := range pair {
 			d.drop(func() code {
@@ -286,6 +320,9 @@ func (d *draft) fitPod() {
 			}, field)
 		}
 	}
+}
+
+func (d *draft) fitToContainers() {
 	d.dropWritten(yes, func() code {
 		return or(d.result(securityContext, "runAsUser").is("0"),
 			d.anyContainer(func(c place) code { return d.look(c, securityContext, "runAsUser").is("0") }))
@@ -297,10 +334,16 @@ func (d *draft) fitPod() {
 	d.dropWritten(no, func() code {
 		return d.anyContainer(func(c place) code { return d.look(c, "volumeDevices").exists() })
 	}, "hostUsers")
+}
+
+func (d *draft) fitSysctls() {
 	for _, sysctl := range d.wanted.at(securityContext, "sysctls").items() {
 		sysctl.drop(choose(sysctl.at("name").leaf+".startsWith('net')",
 			d.look(d.target, "hostNetwork").is(yes), d.look(d.target, "hostIPC").is(yes)))
 	}
+}
+
+func (d *draft) fitProfiles() {
 	const seccomp = "seccomp.security.alpha.kubernetes.io/pod"
 	d.drop(func() code { return quote(seccomp) + " in " + d.annotations(seccomp) }, securityContext, "seccompProfile")
 	d.drop(func() code {

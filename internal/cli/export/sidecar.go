@@ -4,23 +4,24 @@ import (
 	"fmt"
 	"slices"
 
-	"graft.sh/graft/internal/engine/merge"
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/shape"
 )
 
 // A sidecar is one that a rule may have added.
 type sidecar struct {
-	*rules.Sidecar
-	rule *rules.Rule
+	*engine.Sidecar
+	rule *engine.Rule
 	name code
-	// lists is the step of a path that leads to the lists in which it may be.
-	lists    string
-	hasPorts bool
+	// lists is the step of a path that leads to the lists in which it may be, and step the one from there.
+	lists, step string
+	hasPorts    bool
+	// ran holds if the rule has reached its action.
+	ran code
 }
 
-func (m *mutation) addSidecar(action *rules.Sidecar) {
+func (m *mutation) addSidecar(action *engine.Sidecar) {
 	r, spec := &rendering{mutation: m}, m.spec()
 	container := r.render(action.Container, "", shape.Container())
 	name := container.at("name")
@@ -28,12 +29,13 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 		m.refuse("the sidecar needs a name that is no expression, and an image that is not optional")
 		return
 	}
-	s := sidecar{action, m.rule, name.leaf, pod.Init, container.at("ports") != nil}
+	s := sidecar{action, m.rule, name.leaf, pod.Init, name.constant.Str(), container.at("ports") != nil, ""}
+	s.ran = m.ruleVariable("runs", choose(m.gate(m.isSpecOpen()), not(m.isWindows()), no))
 	isInit := yes
 	if !action.Native {
 		s.lists, isInit = bothLists, m.look(spec, "restartPolicy").or("''")+" in ['Never', 'OnFailure']"
 	}
-	at, merger := place{absent, spec.path.to(s.lists, name.constant.Str()), container.shape}, merger{m, merge.Mode{}}
+	at, merger := place{absent, spec.path.to(s.lists, s.step), container.shape}, merger{mutation: m}
 	merger.dropConflicts(at, container)
 	if container.at("restartPolicy") == nil {
 		restart := &wanted{key: "restartPolicy", shape: at.at("restartPolicy").shape, leaf: "'Always'", kept: isInit}
@@ -43,9 +45,9 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 	m.noteWrite(write{path: at.path.to(membership), sidecar: true})
 	m.noteWrite(write{path: at.path, sidecar: true})
 
-	changes := []change{{pod.Init, either(isInit, m.withSidecar(s, spec.at(pod.Init)), spec.at(pod.Init).value)}}
+	changes := []change{{pod.Init, either(isInit, m.withSidecar(s, spec.at(pod.Init).or("[]")), spec.at(pod.Init).value)}}
 	if !action.Native {
-		changes = append(changes, change{pod.Regular, either(isInit, spec.at(pod.Regular).value, m.withSidecar(s, spec.at(pod.Regular)))})
+		changes = append(changes, change{pod.Regular, either(isInit, spec.at(pod.Regular).value, m.withSidecar(s, spec.at(pod.Regular).must()))})
 	}
 	// The webhook renders the volumes only for a Pod that lacks the container.
 	ofVolumes := &rendering{mutation: m, prefix: "volumes_"}
@@ -54,7 +56,7 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 	for _, c := range slices.Backward(clash) {
 		added = choose(c.code, m.refuseVolume(c.key), dyn(added))
 	}
-	added = choose(isNamed(containersOf(spec), s.name), m.now.code, dyn(ofVolumes.around(added, m.now.code)))
+	added = choose(isNamed(containersOf(spec), s.name), dyn(m.takeOver(s, container, isInit)), dyn(ofVolumes.around(added, m.now.code)))
 	if image := container.at("image"); image.text != nil && image.start() == "" {
 		failure := m.fault("the container came out with no image")
 		if m.isUpdate() {
@@ -63,22 +65,21 @@ func (m *mutation) addSidecar(action *rules.Sidecar) {
 		added = choose(image.leaf+" == ''", failure, added)
 		m.present().mayFail = true
 	}
-	m.advance("after", choose(m.gate(m.isSpecOpen()), not(m.isWindows()), no), r.around(added, m.now.code))
+	m.advance("after", s.ran, r.around(added, m.now.code))
 	m.sidecars = append(m.sidecars, s)
 }
 
 func isNamed(list, name code) code { return codef("%s.exists(e, e.name == %s)", list, name) }
 
 // withSidecar puts one that is first behind those that earlier rules have put first.
-func (m *mutation) withSidecar(s sidecar, list place) value {
-	items := list.or("[]")
+func (m *mutation) withSidecar(s sidecar, items code) value {
 	if !s.First {
 		return value{code: items + " + [sidecar]"}
 	}
 	var ahead []code
 	for _, earlier := range m.sidecars {
 		if earlier.First {
-			ahead = append(ahead, m.isAdded(earlier, "e"))
+			ahead = append(ahead, and(earlier.ran, "e.name == "+earlier.name))
 		}
 	}
 	if ahead == nil {
@@ -87,13 +88,8 @@ func (m *mutation) withSidecar(s sidecar, list place) value {
 	return value{code: codef("%s.filter(e, %s) + [sidecar] + %s.filter(e, %s)", items, or(ahead...), items, not(or(ahead...)))}
 }
 
-// isAdded holds of a container that is the sidecar, and did not come with the Pod.
-func (m *mutation) isAdded(s sidecar, container code) code {
-	return and(container+".name == "+s.name, not(isNamed(containersOf(m.object.at("spec")), s.name)))
-}
-
 // sidecarVolumes returns the change to the volumes and, for each name, the condition for a different volume having it.
-func (r *rendering) sidecarVolumes(action *rules.Sidecar) (changes, clashes []change) {
+func (r *rendering) sidecarVolumes(action *engine.Sidecar) (changes, clashes []change) {
 	if action.Volumes == nil {
 		return nil, nil
 	}
@@ -115,25 +111,23 @@ func (r *rendering) sidecarVolumes(action *rules.Sidecar) (changes, clashes []ch
 	return []change{{"volumes", value{code: join(parts, " + ")}}}, clashes
 }
 
-// refuseVolume is the result for a Pod in which another volume has a name. A mutating policy can refuse only by failing.
+// refuseVolume is the result for a Pod in which another volume has a name.
 func (m *mutation) refuseVolume(name string) code {
 	if m.isUpdate() {
 		return m.now.code
 	}
-	if !m.match.FailsClosed() {
-		m.refuse("it refuses a Pod whose volume has the name of the sidecar's, which under failurePolicy: Ignore a mutating policy cannot")
-	}
-	return m.fault(fmt.Sprintf("the sidecar needs the volume name %q, and a different volume has it; rename that one", name))
+	return dyn(m.refused(fmt.Sprintf("the sidecar needs the volume name %q, and a different volume has it; rename that one", name)))
 }
 
 // checkSidecars takes out what would get the Pod refused, as the webhook does after the last rule.
 func (m *mutation) checkSidecars() {
+	m.checkSidecarImages()
 	if m.isUpdate() {
 		return // the hold lets only stored containers through
 	}
 	for _, s := range slices.Backward(m.sidecars) {
 		m.rule = s.rule
-		spec, at := m.spec(), path{"spec", s.lists, string(s.name[1 : len(s.name)-1])}
+		spec, at := m.spec(), path{"spec", s.lists, s.step}
 		has := func(field string) bool {
 			return slices.ContainsFunc(m.entries, func(e *ledgerEntry) bool { return e.wrote(at.to(field), notSidecar) })
 		}

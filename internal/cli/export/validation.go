@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"graft.sh/graft/internal/display"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
-	"graft.sh/graft/internal/engine/rules"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
@@ -17,7 +18,7 @@ import (
 
 // A verdict is what one require rule finds.
 type verdict struct {
-	rule *rules.Rule
+	rule *engine.Rule
 	// count is the number of violations, and messages lists what to say of them, each once.
 	count, messages code
 	// fallback is what to say if a message fails.
@@ -34,14 +35,14 @@ type validation struct {
 // verdicts writes every require rule.
 func (g *generator) verdicts() (all []verdict) {
 	for _, g.rule = range g.policy.Rules[g.target.Resource] {
-		if q, ok := g.rule.Action.(*rules.Require); ok {
+		if q, ok := g.rule.Action.(*engine.Require); ok {
 			all = append(all, g.verdict(q))
 		}
 	}
 	return all
 }
 
-func (g *generator) verdict(q *rules.Require) verdict {
+func (g *generator) verdict(q *engine.Require) verdict {
 	subject := g.object
 	if g.covers(apiserver.Delete) {
 		subject.code = g.variable("subject", func() code { return choose("object == null", expr.OldObject, expr.Object) })
@@ -81,20 +82,20 @@ func (g *generator) verdict(q *rules.Require) verdict {
 }
 
 // violation holds if the rule's when does, and its condition does not.
-func (g *generator) violation(q *rules.Require, v view) translation {
+func (g *generator) violation(q *engine.Require, v view) translation {
 	when, condition := g.condition(g.rule.When, v), g.condition(q.Condition, v)
 	return translation{code: when.then(not(condition.code)), mayFail: when.mayFail || condition.mayFail}
 }
 
 // isExcused holds if a violation is older than the update, or the update only lets a deletion go on.
-func (g *generator) isExcused(q *rules.Require, now view) code {
+func (g *generator) isExcused(q *engine.Require, now view) code {
 	if !g.covers(apiserver.Update) || q.Verdict.OldObject {
 		return no
 	}
-	return and("request.operation == 'UPDATE'", or(g.onlyReleases(), g.wasViolated(q, now)))
+	return and("request.operation == 'UPDATE'", or(g.variable("only_releases", onlyReleases), g.wasViolated(q, now)))
 }
 
-func (g *generator) wasViolated(q *rules.Require, now view) code {
+func (g *generator) wasViolated(q *engine.Require, now view) code {
 	isItem := now.item.code != ""
 	_, matchesPods := g.policy.Rules[resource.Pods]
 	onlyAnAct := !matchesPods && (g.target.Resource == resource.EphemeralContainers || g.target.Resource == resource.Resize)
@@ -115,6 +116,9 @@ func (g *generator) wasViolated(q *rules.Require, now view) code {
 			wasThere = codef("%s.exists(%s, %s)", l.list, l.item.code, wasThere)
 		}
 	}
+	for _, read := range q.Values {
+		wasThere = and(wasThere, g.object.toward(read.Path).opt()+" == "+before.object.toward(read.Path).opt())
+	}
 	return and(wasThere, g.wasSelected(), not(g.exempt(before.object)), applies.code, violation.code)
 }
 
@@ -123,12 +127,13 @@ const makeSafe = "read each optional field as in object.spec.?hostname.orValue('
 // wasSelected holds if the policy's selectors take in the stored object.
 func (g *generator) wasSelected() code {
 	var matches []code
+	isGuard := func(guard policy.Guard) bool { return guard.Resource == g.target.Resource }
 	byLabel, namespace := g.isNamespace(), place{value{code: "dyn(namespaceObject)"}, nil, shape.Of(resource.Namespaces)}
 	for _, m := range g.policy.Match {
-		if !m.Covers(g.target.Resource, apiserver.Update) && !slices.Contains(m.Guarded, g.target.Resource) {
+		if !m.Covers(g.target.Resource, apiserver.Update) && !slices.ContainsFunc(m.Guards, isGuard) {
 			continue
 		}
-		byLabel = byLabel || requirements(&m.ObjectSelector) != nil
+		byLabel = byLabel || apiserver.Terms(&m.ObjectSelector) != nil
 		inNamespace := or("namespaceObject == null", selects(&m.NamespaceSelector, namespace))
 		if g.isNamespace() {
 			inNamespace = selects(&m.NamespaceSelector, g.oldObject())
@@ -141,22 +146,8 @@ func (g *generator) wasSelected() code {
 	return g.variable("was_selected", func() code { return or(matches...) })
 }
 
-// onlyReleases is [apiserver.Write.OnlyReleases].
-func (g *generator) onlyReleases() code {
-	return g.variable("only_releases", func() code {
-		const now, before = "object.metadata[?list].orValue([])", "oldObject.metadata[?list].orValue([])"
-		isCollector := or(username+".endsWith(':kube-system:generic-garbage-collector')", username+" == 'system:kube-controller-manager'")
-		return let("lists", choose(isCollector, "['finalizers', 'ownerReferences']", "['finalizers']"), and(
-			"lists.exists(list, size("+now+") < size("+before+"))",
-			"lists.all(list, "+now+".all(e, e in "+before+"))",
-			"[object, oldObject].all(o, o.all(k, k == 'metadata' || object[?k] == oldObject[?k]))",
-			"[object, oldObject].all(o, o.metadata.all(k, k in lists + ['managedFields', 'resourceVersion', 'generation']"+
-				" || object.metadata[?k] == oldObject.metadata[?k]))"))
-	})
-}
-
 // message gives one line.
-func (g *generator) message(q *rules.Require, v view, fallback string) code {
+func (g *generator) message(q *engine.Require, v view, fallback string) code {
 	plain := quote(fallback)
 	if v.item.code != "" {
 		name := v.item.at("name")
@@ -220,7 +211,7 @@ func itemsOf(list place) code {
 }
 
 // picks holds if an item is one that a step such as [name=app] leads to.
-func (g *generator) picks(step rules.Step, item place, wanted code) code {
+func (g *generator) picks(step engine.Step, item place, wanted code) code {
 	field := item.at(step.Key)
 	switch asText(field.shape).Kind {
 	case shape.String:
@@ -272,7 +263,7 @@ func (g *generator) refusal(verdicts []verdict, lenient bool) validation {
 func (g *generator) warnings(verdicts []verdict) (warnings []validation) {
 	for _, v := range verdicts {
 		prefix, warns := fmt.Sprintf("policy %q, rule %q: ", g.policy.Name, v.rule.Name), yes
-		if q, _ := v.rule.Action.(*rules.Require); g.policy.Warn && !q.Warn {
+		if q, _ := v.rule.Action.(*engine.Require); g.policy.Warn && !q.Warn {
 			prefix = fmt.Sprintf("policy %q would refuse this: rule %q: ", g.policy.Name, v.rule.Name)
 		}
 		if !v.warns {

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/image"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // An Image is one that Pods would pull. Its names are spelled out.
@@ -31,23 +31,18 @@ type Image struct {
 
 // An Inventory collects the images of objects.
 type Inventory struct {
-	policies []*mutate.Policy
-	cluster  mutate.Cluster
-	exclude  resource.Exclusions
-	images   map[[2]string]Image
+	chain   admit.Chain
+	exclude resource.Exclusions
+	images  map[[2]string]Image
 	// Gaps say why the list may lack some.
 	Gaps []string
 }
 
 // newInventory returns an empty one. It takes each policy as if it were enforced.
-func newInventory(policies []*mutate.Policy, cluster mutate.Cluster, exclude resource.Exclusions) *Inventory {
-	v := &Inventory{cluster: cluster, exclude: exclude, images: map[[2]string]Image{}}
-	for _, p := range policies {
-		enforced := *p
-		enforced.Warn = false
-		v.policies = append(v.policies, &enforced)
+func newInventory(policies []*engine.Policy, cluster engine.Cluster, exclude resource.Exclusions) *Inventory {
+	return &Inventory{
+		chain: admit.Chain{Set: admit.NewSet(policies...).Enforced(), Cluster: cluster}, exclude: exclude, images: map[[2]string]Image{},
 	}
-	return v
 }
 
 // Images returns them sorted. One that is only known at the mirror is left out if its source is known too.
@@ -75,7 +70,7 @@ func (v *Inventory) Images() (images []Image, clashes []string) {
 }
 
 // add takes in an object, as if it were being created.
-func (v *Inventory) add(ctx context.Context, request simulate.Admission) {
+func (v *Inventory) add(ctx context.Context, request admit.Submission) {
 	object := jsontree.Literal(request.Object)
 	if request.Object == "" || len(podSpecs(object)) == 0 {
 		return

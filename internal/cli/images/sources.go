@@ -9,11 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/cli/scan"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
 )
 
 // OfManifests returns the images of some manifests.
@@ -45,8 +47,8 @@ func OfCluster(ctx context.Context, s *scan.Scanner) (*Inventory, error) {
 				return nil
 			}
 			text, err := object.MarshalJSON()
-			request := simulate.Admission{Resource: name, Namespace: object.GetNamespace(), Object: strings.TrimSpace(string(text))}
-			request.UserUnknown = true
+			request := admit.Submission{Resource: name, Namespace: object.GetNamespace(), Object: strings.TrimSpace(string(text))}
+			request.UserUnknown, request.User = true, pod.CreatorOf(jsontree.Literal(request.Object))
 			v.add(ctx, request)
 			return err
 		})

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/image"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
 )
 
 // A trail follows the images of one object, through its own admission and that of its Pods.
@@ -24,7 +24,7 @@ type trail struct {
 	mirrored map[string]bool
 }
 
-func (t *trail) follow(ctx context.Context, request simulate.Admission) {
+func (t *trail) follow(ctx context.Context, request admit.Submission) {
 	t.origins, t.mirrored = map[string][]string{}, map[string]bool{}
 	admitted := t.admit(ctx, request)
 	if resource.Parent(request.Resource) == resource.Pods {
@@ -33,7 +33,7 @@ func (t *trail) follow(ctx context.Context, request simulate.Admission) {
 	}
 	for _, spec := range podSpecs(admitted) {
 		created := podOf(admitted, spec, request.Namespace)
-		request := simulate.Admission{
+		request := admit.Submission{
 			Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator,
 		}
 		t.collect(t.admit(ctx, request))
@@ -59,7 +59,7 @@ func podOf(object, spec *jsontree.Node, namespace string) *pod.Creation {
 	return created
 }
 
-func (t *trail) admit(ctx context.Context, request simulate.Admission) *jsontree.Node {
+func (t *trail) admit(ctx context.Context, request admit.Submission) *jsontree.Node {
 	before := jsontree.Literal(request.Object)
 	if t.exclude.Has(request.Namespace) {
 		return before
@@ -68,12 +68,12 @@ func (t *trail) admit(ctx context.Context, request simulate.Admission) *jsontree
 		t.mirrored[to] = t.mirrored[to] || from == to || !strings.HasPrefix(to, from+"@")
 		t.noteOrigin(from, to)
 	}
-	result := simulate.Mutate(ctx, t.policies, t.cluster, request)
-	for _, fault := range result.Faults {
-		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %v", t.usedBy, fault.Cause))
+	result := t.chain.Foresee(ctx, request)
+	for _, failed := range result.Faults() {
+		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %v", t.usedBy, failed.Fault))
 	}
-	if result.Faults == nil && result.Refusals != nil { // the later policies have not run
-		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %s", t.usedBy, result.Refusals[0]))
+	for _, denial := range result.Denials() { // the later policies have not run
+		t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %s", t.usedBy, denial))
 	}
 	after := jsontree.Literal(result.Object)
 	t.noteOtherRewrites(before, after)

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,21 +10,21 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A Source is a policy, and the file that it is in.
 type Source struct {
-	Policy *mutate.Policy
+	Policy *engine.Policy
 	File   string
 	Text   []byte
 }
 
 // Policies loads policies, sorted by name. A file may also hold them in
 // labelled ConfigMaps, as kustomize or Helm renders them.
-func (r *Reader) Policies(paths []string) (policies []*mutate.Policy, _ error) {
+func (r *Reader) Policies(paths []string) (policies []*engine.Policy, _ error) {
 	sources, err := r.Sources(paths)
 	for _, source := range sources {
 		policies = append(policies, source.Policy)
@@ -44,13 +45,16 @@ func (r *Reader) Sources(paths []string) ([]Source, error) {
 			return nil, err
 		}
 		for _, f := range inner {
-			policies, err := mutate.Load(f.name, f.data)
+			policies, err := engine.Load(f.name, f.data)
 			if err != nil {
 				return nil, err
 			}
 			for _, p := range policies {
 				if other, taken := byName[p.Name]; taken {
 					return nil, fmt.Errorf("%s: policy %q is already defined by %s", f.name, p.Name, other.File)
+				}
+				if p.Defects != nil {
+					return nil, errors.New(strings.Join(p.Defects, "\n"))
 				}
 				byName[p.Name] = Source{p, f.name, f.data}
 				for _, warning := range p.Warnings {

@@ -11,13 +11,13 @@ import (
 
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A test is one document of kind Test.
@@ -25,7 +25,7 @@ type test struct {
 	reader *manifest.Reader
 	file   string
 
-	policies []*mutate.Policy
+	policies []*engine.Policy
 	inputs   []manifest.Object
 	cases    []testCase
 }
@@ -181,7 +181,7 @@ func (t *test) readCase(node *yaml.Node, base preview.Options) error {
 func (t *test) readAnswers(into *map[string]string) yamldoc.Reader {
 	*into = map[string]string{}
 	return yamldoc.Map(func(name, answer *yaml.Node) error {
-		if !slices.ContainsFunc(t.policies, func(p *mutate.Policy) bool { return p.Calls[name.Value] != nil }) {
+		if !slices.ContainsFunc(t.policies, func(p *engine.Policy) bool { return p.Calls[name.Value] != nil }) {
 			return yamldoc.Errorf(name, "no policy has a call named %s", yamldoc.Quote(name.Value))
 		}
 		(*into)[name.Value] = yamldoc.JSON(answer)

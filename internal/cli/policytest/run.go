@@ -99,7 +99,7 @@ func (r *runner) runFile(ctx context.Context, file manifest.TestFile, result *Fi
 		return cmp.Or(file.Err, errNoDocument)
 	}
 	for _, document := range file.Documents {
-		options := preview.Options{Namespace: "default", Exclude: r.Exclude, User: "test", Stores: true}
+		options := preview.Options{Namespace: "default", Home: r.Reader.Home, Exclude: r.Exclude, User: "test", Stores: true}
 		t, err := readTest(r.Reader, file.Name, document, options)
 		if err != nil {
 			return err

@@ -7,16 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/yamldoc"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // ReadAnswers turns the values of --call, each NAME=JSON or NAME=@FILE, into [Options.Answers].
-func ReadAnswers(flags []string, policies []*mutate.Policy) (map[string]string, error) {
+func ReadAnswers(flags []string, policies []*engine.Policy) (map[string]string, error) {
 	answers := map[string]string{}
 	for _, flag := range flags {
 		name, answer, _ := strings.Cut(flag, "=")
-		if !slices.ContainsFunc(policies, func(p *mutate.Policy) bool { return p.Calls[name] != nil }) {
+		if !slices.ContainsFunc(policies, func(p *engine.Policy) bool { return p.Calls[name] != nil }) {
 			return nil, fmt.Errorf("--call: no policy has a call named %q", name)
 		}
 		if file, ok := strings.CutPrefix(answer, "@"); ok {

@@ -6,22 +6,28 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/copies"
 )
 
-// inputs are the manifests being previewed. They implement mutate.Lister, so that policies find
+// inputs are the manifests being previewed. They implement engine.Cluster, so that policies find
 // namespaces, lookups and owners among them.
 type inputs struct {
 	options *Options
+	// set has the policies, and enforced has them with none in mode Warn.
+	set, enforced *admit.Set
 	// custom holds what the inputs' CRDs define.
 	custom  map[schema.GroupKind]resource.Type
 	kinds   map[resource.Name]string
@@ -30,6 +36,7 @@ type inputs struct {
 	// admitting is the object whose request is in progress. If that creates it, lists leave it out.
 	admitting objectKey
 	creating  bool
+	copying   bool
 }
 
 type objectKey struct {
@@ -39,7 +46,7 @@ type objectKey struct {
 
 func newInputs(options *Options, objects []manifest.Object) *inputs {
 	in := &inputs{
-		options: options,
+		options: options, set: admit.NewSet(options.Policies...),
 		custom:  map[schema.GroupKind]resource.Type{},
 		kinds:   map[resource.Name]string{},
 		objects: map[objectKey]string{},
@@ -88,8 +95,32 @@ func (in *inputs) find(of resource.Name, namespace, name string) string {
 	return cmp.Or(in.objects[objectKey{of, namespace, name}], in.objects[objectKey{of, "", name}])
 }
 
-func (in *inputs) Get(_ context.Context, of resource.Name, namespace, name string) (string, error) {
+// copyOf returns what a policy would copy to a namespace under some name, or "".
+func (in *inputs) copyOf(ctx context.Context, of resource.Name, namespace, name string) string {
+	source := jsontree.Literal(cmp.Or(in.objects[objectKey{of, in.options.Home, name}], "null"))
+	if source.At("metadata", "labels", policy.CopyLabel).Str() != "true" || in.options.Exclude.Has(namespace) || in.copying {
+		return ""
+	}
+	in.copying = true // a policy's when may look up its own copy
+	defer func() { in.copying = false }()
+	text, _ := in.Get(ctx, resource.Selection{Resource: resource.Namespaces}, "", namespace) // only a Secret gives an error
+	for _, p := range in.options.Policies {
+		if text == "" || p.Warn || !slices.Contains(p.Copies, resource.Selection{Resource: of, Name: name}) {
+			continue
+		}
+		if wanted, _ := p.Concerns(ctx, jsontree.Literal(text), in, cmp.Or(in.options.Now, time.Now())); wanted {
+			return copies.Of(source, in.options.Home, namespace, p.Name)
+		}
+	}
+	return ""
+}
+
+func (in *inputs) Get(ctx context.Context, selection resource.Selection, namespace, name string) (string, error) {
+	of := selection.Resource
 	object := in.find(of, namespace, name)
+	if object == "" && namespace != "" {
+		object = in.copyOf(ctx, of, namespace, name)
+	}
 	switch {
 	case object != "" && of == resource.Secrets:
 		metadata, err := metadataOf(object)
@@ -105,21 +136,27 @@ func (in *inputs) Get(_ context.Context, of resource.Name, namespace, name strin
 	}
 }
 
-func (in *inputs) GetIn(ctx context.Context, selection resource.Selection, namespace, name string) (string, error) {
-	return in.Get(ctx, selection.Resource, namespace, name)
-}
-
 func (in *inputs) List(ctx context.Context, selection resource.Selection, namespace string) (objects []string, _ error) {
+	keys := map[objectKey]bool{}
 	for key := range in.objects {
-		isInNamespace := namespace == "" || key.namespace == "" || key.namespace == namespace
-		if key.of != selection.Resource || !isInNamespace || (in.creating && key == in.admitting) {
+		if key.of != selection.Resource || (in.creating && key == in.admitting) {
 			continue
 		}
-		object, err := in.Get(ctx, key.of, key.namespace, key.name)
+		if namespace == "" || key.namespace == "" || key.namespace == namespace {
+			keys[key] = true
+		}
+		if key.namespace == in.options.Home {
+			keys[objectKey{key.of, cmp.Or(namespace, in.admitting.namespace), key.name}] = true // it may have a copy there
+		}
+	}
+	for key := range keys {
+		object, err := in.Get(ctx, selection, key.namespace, key.name)
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, object)
+		if object != "" && (!in.creating || key != in.admitting) {
+			objects = append(objects, object)
+		}
 	}
 	return objects, nil
 }
@@ -136,7 +173,12 @@ func (in *inputs) holdsObjectsIn(namespace string) bool {
 	return false
 }
 
-func (in *inputs) Owner(_ context.Context, of resource.Name, namespace, name, uid string) (string, error) {
+func (in *inputs) Controller(_ context.Context, of lineage.Reference, _ bool) (string, error) {
+	return in.find(of.Resource, of.Namespace, of.Name), nil
+}
+
+func (in *inputs) Owner(_ context.Context, owner lineage.Reference, _ policy.OwnerKeys) (string, error) {
+	of, namespace, name, uid := owner.Resource, owner.Namespace, owner.Name, owner.UID
 	object := in.find(of, namespace, name)
 	if object == "" {
 		return "", nil

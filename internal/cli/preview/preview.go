@@ -12,25 +12,27 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // Options configure a preview.
 type Options struct {
 	// Policies are sorted by name.
-	Policies []*mutate.Policy
+	Policies []*engine.Policy
 	// Namespace is for objects that name none.
 	Namespace string
-	Exclude   resource.Exclusions
-	User      string
-	Groups    []string
+	// Home is Graft's namespace, where the sources of copies are.
+	Home    string
+	Exclude resource.Exclusions
+	User    string
+	Groups  []string
 	// Now is zero for the present.
 	Now time.Time
 	// Stores is set unless rules are to see a dry run.
@@ -93,9 +95,9 @@ func Run(ctx context.Context, options Options, objects []manifest.Object) (items
 }
 
 // Stored returns a cluster that holds some manifests, and the requests that would create them.
-func Stored(ctx context.Context, options Options, objects []manifest.Object) (mutate.Lister, []simulate.Admission, error) {
+func Stored(ctx context.Context, options Options, objects []manifest.Object) (engine.Cluster, []admit.Submission, error) {
 	in := newInputs(&options, objects)
-	var requests []simulate.Admission
+	var requests []admit.Submission
 	for _, object := range objects {
 		s, err := in.submit(Request{Object: &object})
 		if err != nil {
@@ -104,7 +106,7 @@ func Stored(ctx context.Context, options Options, objects []manifest.Object) (mu
 		if s.Resource == resource.Namespaces {
 			in.admitWithPod(ctx, s) // for the labels that policies give it
 		}
-		requests = append(requests, s.Admission)
+		requests = append(requests, s.Submission)
 	}
 	return in, requests, nil
 }
@@ -119,7 +121,7 @@ func Admit(ctx context.Context, options Options, stored []manifest.Object, reque
 	if err != nil {
 		return Item{}, err
 	}
-	return in.admitUnder(ctx, options.Policies, s), nil
+	return in.admitUnder(ctx, in.set, s), nil
 }
 
 func withDefaults(key objectKey, object string) string {
@@ -153,36 +155,35 @@ func (in *inputs) admitWithPod(ctx context.Context, s submission) []Item {
 	podKey := objectKey{of: resource.Pods, namespace: key.namespace}
 	podItem := in.admit(ctx, submission{
 		key: podKey, title: "Pod of " + s.title, written: created.Written.JSON(),
-		Admission: simulate.Admission{
+		Submission: admit.Submission{
 			Resource: resource.Pods, Namespace: key.namespace, Object: withDefaults(podKey, created.Submitted.JSON()),
-			User: created.Creator, Now: s.Now, Stores: s.Stores,
+			User: created.Creator, Options: s.Options, Stores: s.Stores,
 		},
 	})
-	if pod.LeavesSelector(jsontree.Literal(item.Stored), pod.Labels(created.Written), pod.Labels(jsontree.Literal(podItem.After))) {
-		podItem.Warnings = append(podItem.Warnings,
-			"the policies change a label that its workload selects by, so the workload would create Pods without end")
-	}
 	return []Item{item, podItem}
 }
 
 func (in *inputs) admit(ctx context.Context, s submission) Item {
-	item := in.admitUnder(ctx, in.options.Policies, s)
-	if !slices.ContainsFunc(in.options.Policies, func(p *mutate.Policy) bool { return p.Warn && p.Mutates }) {
+	item := in.admitUnder(ctx, in.set, s)
+	if !slices.ContainsFunc(in.options.Policies, func(p *engine.Policy) bool { return p.Warn && p.Mutates }) {
 		return item
 	}
-	var enforced []*mutate.Policy
-	for _, p := range in.options.Policies {
-		mutating := *p
-		mutating.Warn, mutating.Validates = false, false
-		enforced = append(enforced, &mutating)
+	if in.enforced == nil {
+		var mutating []*engine.Policy
+		for _, p := range in.options.Policies {
+			only := *p
+			only.Validates = false
+			mutating = append(mutating, &only)
+		}
+		in.enforced = admit.NewSet(mutating...).Enforced()
 	}
-	if trial := in.admitUnder(ctx, enforced, s); trial.Refusals == nil && !slices.Equal(trial.ChangedBy, item.ChangedBy) {
+	if trial := in.admitUnder(ctx, in.enforced, s); trial.Refusals == nil && !slices.Equal(trial.ChangedBy, item.ChangedBy) {
 		item.Trial = &trial
 	}
 	return item
 }
 
-func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s submission) Item {
+func (in *inputs) admitUnder(ctx context.Context, set *admit.Set, s submission) Item {
 	key, written, defaulted := s.key, s.written, s.Object
 	in.admitting, in.creating = key, s.Operation() == apiserver.Create && s.Resource == key.of
 	item := Item{Title: s.title, Before: written, After: written, Stored: defaulted}
@@ -190,25 +191,27 @@ func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s s
 		item.Explanations = []string{fmt.Sprintf("namespace %s is excluded from every policy", cmp.Or(key.namespace, key.name))}
 		return item
 	}
-	admission := s.Admission
+	admission := s.Submission
 	admission.Explain = func(policy, rule, outcome string) {
 		item.Explanations = append(item.Explanations, strings.TrimSuffix(policy+"/"+rule, "/")+": "+outcome)
 	}
-	result := simulate.Admit(ctx, policies, in, admission)
-	item.Stored, item.Matched = result.Object, result.Matched
-	item.ChangedBy, item.Reached = result.ChangedBy, result.Reached
-	item.Warnings = result.Warnings
-	item.Refusals = result.Refusals
-	for _, fault := range result.Faults {
-		item.Faults = append(item.Faults, fault.Cause.Error())
+	chain := admit.Chain{Set: set, Cluster: in}
+	result := chain.Admit(ctx, admission)
+	item.Stored, item.Matched, item.Warnings, item.Refusals = result.Object, len(result.Reports) > 0, result.Warnings, result.Refusals()
+	item.ChangedBy = result.RulesThat(engine.Changed)
+	item.Reached = result.RulesThat(engine.Passed, engine.Changed, engine.Refused, engine.Warned, engine.WouldChange, engine.WouldRefuse, engine.Faulted)
+	for _, failed := range result.Faults() {
+		if item.Faults = append(item.Faults, failed.Fault.Error()); failed.Ignored {
+			item.Warnings = append(item.Warnings, "ignored, by failurePolicy: "+failed.Fault.Error())
+		}
 	}
-	if result.ChangedBy != nil {
-		admission.Object = result.Object
-		admission.Explain = nil
-		if again := simulate.Mutate(ctx, policies, in, admission); again.ChangedBy != nil && result.Refusals == nil {
-			item.Warnings = append(item.Warnings, fmt.Sprintf(
-				"a second pass would change it again, by %s: a rule reads what it or a later rule writes",
-				strings.Join(again.ChangedBy, ", ")))
+	if item.ChangedBy != nil {
+		if admission.Object, admission.Explain = result.Object, nil; result.Allows() {
+			if again := chain.Foresee(ctx, admission); again.Defaultings != nil {
+				item.Warnings = append(item.Warnings, fmt.Sprintf(
+					"a second pass would change it again, by %s: a rule reads what it or a later rule writes",
+					strings.Join(again.RulesThat(engine.Changed), ", ")))
+			}
 		}
 		before, after := jsontree.Literal(written), jsontree.Literal(result.Object)
 		for _, name := range pod.MissingVolumes(after) {
@@ -233,7 +236,7 @@ func (in *inputs) admitUnder(ctx context.Context, policies []*mutate.Policy, s s
 }
 
 // Unreached returns a warning for each policy that a preview of new objects cannot run.
-func Unreached(policies []*mutate.Policy) (warnings []string) {
+func Unreached(policies []*engine.Policy) (warnings []string) {
 	for _, p := range policies {
 		onCreate := slices.ContainsFunc(p.Resources(), func(name resource.Name) bool {
 			covers := func(m policy.Match) bool { return m.Covers(name, apiserver.Create) }

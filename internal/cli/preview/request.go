@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/simulate"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A Request is one request to the API server.
@@ -27,7 +27,7 @@ type Request struct {
 
 // A submission is a request on its way to admission.
 type submission struct {
-	simulate.Admission
+	admit.Submission
 	// key is where the object that the request is about would be stored.
 	key objectKey
 	// written is the object without the API server's defaults.
@@ -61,9 +61,9 @@ func (in *inputs) submit(r Request) (s submission, err error) {
 		s.key.of = resource.Pods
 	}
 	options := in.options
-	s.Admission = simulate.Admission{
+	s.Submission = admit.Submission{
 		Resource: s.key.of, Namespace: s.key.namespace, Name: s.key.name,
-		User: options.User, Groups: options.Groups, Now: options.Now, Stores: options.Stores,
+		User: options.User, Groups: options.Groups, Options: engine.Options{Now: options.Now}, Stores: options.Stores,
 	}
 	if r.Subresource != "" {
 		if s.Resource, err = resource.Parse(s.key.of.String() + "/" + r.Subresource); err != nil {
@@ -121,7 +121,7 @@ func (s *submission) checkOperation(stated apiserver.Operation) error {
 
 // replay takes a review as the API server sent it, with the defaults filled in already.
 func (in *inputs) replay(review manifest.Object) (submission, error) {
-	request, err := mutate.ParseReview(review.JSON)
+	request, err := engine.ParseReview(review.JSON)
 	if err != nil {
 		return submission{}, err
 	}
@@ -129,7 +129,8 @@ func (in *inputs) replay(review manifest.Object) (submission, error) {
 	if s.key.of == resource.Namespaces {
 		s.key.namespace = ""
 	}
-	s.Admission = simulate.Admission{Resource: request.Resource, Namespace: s.key.namespace, Now: in.options.Now, Recorded: review.JSON}
+	s.Submission = admit.Submission{Resource: request.Resource, Namespace: s.key.namespace, Recorded: review.JSON}
+	s.Now = in.options.Now
 	if request.Object.Exists() {
 		s.Object = request.Object.JSON()
 	}

@@ -11,17 +11,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/pkg/mutate"
+	"graft.sh/graft/internal/serve/copies"
 )
+
+// Label is on every grant, so that an uninstall can find them. Its value is Graft's namespace.
+const Label = "graft.sh/granted-to"
 
 // Manifests returns, as YAML, the roles of each policy and their bindings to account.
 //
 // Each policy has a role of its own, so that applying one never takes away what another needs.
 // As in the chart, the names include the account's namespace unless that is defaultNamespace,
 // so that two installations do not share a binding.
-func Manifests(policies []*mutate.Policy, account rbacv1.Subject, defaultNamespace string) (string, error) {
+func Manifests(policies []*engine.Policy, account rbacv1.Subject, defaultNamespace string) (string, error) {
 	prefix := account.Name
 	if account.Namespace != defaultNamespace {
 		prefix += "-" + account.Namespace
@@ -40,7 +44,7 @@ func Manifests(policies []*mutate.Policy, account rbacv1.Subject, defaultNamespa
 // grantFor returns one policy's roles and bindings. A policy that needs nothing across the cluster gets an
 // empty ClusterRole, because applying that takes away what an earlier version of it needed.
 func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, error) {
-	reads := policy.ReadsOf(spec)
+	reads := spec.Needs.Reads()
 	rules := rulesToRead(reads)
 	for _, source := range spec.Copies {
 		// A copy is made by server-side apply, so that even create can be limited to a name.
@@ -49,9 +53,20 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 			Verbs: []string{"list", "watch", "create", "patch", "delete"},
 		})
 	}
+	for _, of := range []resource.Name{resource.ConfigMaps, resource.Secrets} {
+		if slices.ContainsFunc(spec.Copies, func(source resource.Selection) bool { return source.Resource == of }) {
+			rules[""] = append(rules[""], rbacv1.PolicyRule{
+				APIGroups: []string{""}, Resources: []string{of.Resource}, ResourceNames: []string{copies.TrialName},
+				Verbs: []string{"create", "patch"},
+			})
+		}
+	}
+	for _, of := range scaledCustomResources(spec) {
+		rules[""] = append(rules[""], rbacv1.PolicyRule{APIGroups: []string{of.Group}, Resources: []string{of.Resource}, Verbs: []string{"get"}})
+	}
 	var documents []string
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
-		text, err := grant(metav1.ObjectMeta{Name: name, Namespace: namespace}, rules[namespace], account)
+		text, err := grant(metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{Label: account.Namespace}}, rules[namespace], account)
 		if err != nil {
 			return "", err
 		}
@@ -68,6 +83,18 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 		comment = fmt.Sprintf("# Policy %q needs nothing more.\n", spec.Name)
 	}
 	return comment + strings.Join(documents, "---\n"), nil
+}
+
+// scaledCustomResources returns those that Graft may have to read when one is scaled.
+func scaledCustomResources(spec *policy.Spec) (names []resource.Name) {
+	for _, match := range spec.Match {
+		for _, guard := range match.Guards {
+			if _, builtin := guard.Parent.Builtin(); !builtin && guard.Resource.Subresource == "scale" && !slices.Contains(names, guard.Parent) {
+				names = append(names, guard.Parent)
+			}
+		}
+	}
+	return names
 }
 
 // grant returns a Role and its binding or, with no namespace, a ClusterRole and its binding.
@@ -87,14 +114,15 @@ func grant(meta metav1.ObjectMeta, rules []rbacv1.PolicyRule, account rbacv1.Sub
 	return string(role) + "---\n" + string(binding), err
 }
 
-// rulesToRead returns the rules by namespace. It leaves out namespaces and the built-in workloads,
-// which every installation may read already.
+// rulesToRead returns the rules by namespace. It leaves out what every
+// installation may read already.
 func rulesToRead(reads []resource.Selection) map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{"": {}} // not nil, which would print as null
 	var needed []resource.Selection
+	usual := append(resource.Workloads(), resource.Namespaces, resource.ServiceAccounts, resource.RuntimeClasses)
 	for _, in := range reads {
 		in.Labels = ""
-		if in.Resource != resource.Namespaces && !slices.Contains(resource.Workloads(), in.Resource) && !slices.Contains(needed, in) {
+		if !slices.Contains(usual, in.Resource) && !slices.Contains(needed, in) {
 			needed = append(needed, in)
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
-	"graft.sh/graft/pkg/mutate"
 )
 
 const maxTimeouts = 5
@@ -16,7 +16,7 @@ const maxTimeouts = 5
 // outside the cluster, where a firewall may drop its calls, and it would otherwise wait out the
 // timeout once for every object.
 type impatientCluster struct {
-	mutate.Lister
+	engine.Cluster
 	timeouts map[*policy.Call]int // consecutive timeouts of each call
 }
 
@@ -24,7 +24,7 @@ func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy
 	if c.timeouts[call] == maxTimeouts {
 		return "", fmt.Errorf("not tried, after %d timeouts in a row", maxTimeouts)
 	}
-	answer, err := c.Lister.Call(ctx, call, q)
+	answer, err := c.Cluster.Call(ctx, call, q)
 	if errors.Is(err, caches.ErrNoAnswer) {
 		c.timeouts[call]++
 	} else {

@@ -6,14 +6,14 @@ import (
 	"maps"
 	"testing"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A failingCluster counts the calls to each endpoint, whose name says how it fails.
 type failingCluster struct {
-	mutate.Lister
+	engine.Cluster
 	made map[string]int
 }
 

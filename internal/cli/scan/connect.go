@@ -13,11 +13,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/policystore"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // cacheBudget is more than a replica has, since a scan reads through the caches as fast as it can.
@@ -35,7 +35,7 @@ type Target struct {
 
 // Connect gives the scanner its clients, and the installation's policies and exclusions. If there
 // are candidates, the scan is for those alone, as if they were enforced, and Graft need not be installed.
-func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*mutate.Policy) error {
+func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*engine.Policy) error {
 	var err error
 	if s.Exclude, err = target.exclusions(ctx, candidates == nil); err != nil {
 		return err

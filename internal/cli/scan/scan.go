@@ -11,18 +11,18 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/policystore"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A Scanner goes through a cluster with its user's permissions.
@@ -31,7 +31,7 @@ type Scanner struct {
 	Discovery rest.Interface
 	Cluster   *caches.Cluster
 	// Policies are those in force, sorted by name.
-	Policies []*mutate.Policy
+	Policies []*engine.Policy
 	// Pending names the policies whose latest change is not in force.
 	Pending []string
 	Exclude resource.Exclusions
@@ -57,13 +57,15 @@ func (s *Scanner) FillCaches(ctx context.Context) error {
 }
 
 // Answers returns what the policies are to ask, once the caches are filled.
-func (s *Scanner) Answers() mutate.Lister { return &s.impatient }
+func (s *Scanner) Answers() engine.Cluster { return &s.impatient }
 
 // Matched returns the resources that the policies match, and some more, sorted.
 func (s *Scanner) Matched(more ...resource.Name) []resource.Name {
 	names := slices.Clone(more)
 	for _, p := range s.Policies {
-		names = append(names, slices.DeleteFunc(p.Resources(), func(name resource.Name) bool { return name.Subresource != "" })...)
+		names = append(names, slices.DeleteFunc(p.Resources(), func(name resource.Name) bool {
+			return name.Subresource != "" || slices.Contains(apiserver.Bindings(), name) // those are never stored
+		})...)
 	}
 	return slices.Compact(slices.SortedFunc(slices.Values(names), resource.Compare))
 }
@@ -72,7 +74,7 @@ func (s *Scanner) Matched(more ...resource.Name) []resource.Name {
 func (s *Scanner) Each(ctx context.Context, name resource.Name, visit func(resource.Type, *unstructured.Unstructured) error) error {
 	var version string
 	for _, p := range s.Policies {
-		version = cmp.Or(version, policy.VersionOf(&p.Spec, name))
+		version = cmp.Or(version, p.VersionOf(name))
 	}
 	t, err := caches.Discover(ctx, s.Discovery, name, version)
 	if errors.Is(err, caches.ErrNotInstalled) || (t.ClusterScoped && s.Namespace != "") {
