@@ -1,7 +1,6 @@
 package export
 
 import (
-	"cmp"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -10,7 +9,6 @@ import (
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
-	"graft.sh/graft/internal/kube/resource"
 )
 
 // selection takes in the requests for which Graft would run the policy.
@@ -24,7 +22,8 @@ func (e *exporter) selection(u *unit) (constraints *admissionv1.MatchResources, 
 		constraints.ObjectSelector = &match.ObjectSelector
 	}
 	for _, target := range u.targets {
-		constraints.ResourceRules = append(constraints.ResourceRules, admissionv1.NamedRuleWithOperations{RuleWithOperations: ruleFor(target)})
+		rule := apiserver.RuleFor(target.Resource, target.Version, apiserver.ScopeOf(target.Resource), target.Operations)
+		constraints.ResourceRules = append(constraints.ResourceRules, admissionv1.NamedRuleWithOperations{RuleWithOperations: rule})
 	}
 	require := func(name string, condition code) {
 		if condition != yes {
@@ -36,32 +35,9 @@ func (e *exporter) selection(u *unit) (constraints *admissionv1.MatchResources, 
 		excluded = append(excluded, codef("request.namespace.startsWith(%s)", quote(prefix)))
 	}
 	require("not-an-excluded-namespace", or("!has(request.namespace)", not(or(excluded...))))
-	if slices.ContainsFunc(u.targets, func(t policy.Target) bool { return isWrittenAtStart(t.Resource) }) {
-		require("not-the-api-server", "request.userInfo.username != 'system:apiserver'")
+	if slices.ContainsFunc(u.targets, func(t policy.Target) bool { return apiserver.WritesAtStart(t.Resource) }) {
+		require("not-the-api-server", apiserver.IsAnothersRequest)
 	}
 	require("applies", u.condition)
 	return constraints, conditions
-}
-
-// isWrittenAtStart reports whether an API server writes some objects of a resource as it starts.
-func isWrittenAtStart(name resource.Name) bool {
-	return slices.Contains([]string{
-		"services", "endpoints", "endpointslices.discovery.k8s.io", "namespaces", "priorityclasses.scheduling.k8s.io",
-		"apiservices.apiregistration.k8s.io", "ipaddresses.networking.k8s.io", "servicecidrs.networking.k8s.io",
-		"flowschemas.flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
-	}, name.GroupResource().String())
-}
-
-func ruleFor(target policy.Target) admissionv1.RuleWithOperations {
-	// A custom resource may not be installed yet, so its scope is left open.
-	version, scope := cmp.Or(target.Version, "*"), admissionv1.AllScopes
-	if t, builtin := target.Resource.Builtin(); builtin {
-		if version, scope = t.Version, admissionv1.NamespacedScope; t.ClusterScoped {
-			scope = admissionv1.ClusterScope
-		}
-	}
-	return admissionv1.RuleWithOperations{Operations: target.Operations, Rule: admissionv1.Rule{
-		APIGroups: []string{target.Resource.Group}, APIVersions: []string{version},
-		Resources: []string{target.Resource.Path()}, Scope: &scope,
-	}}
 }

@@ -30,14 +30,6 @@ const isNodeCritical = "request.userInfo.username in " +
 	" && object.metadata.?ownerReferences[?0].?kind.orValue('') == 'DaemonSet'" +
 	" && object.metadata.?labels[?'" + appsv1.ControllerRevisionHashLabelKey + "'].hasValue()"
 
-// ownedByAPIServer are the resources of which an API server writes some objects as it starts, such as
-// the Service default/kubernetes.
-var ownedByAPIServer = []string{
-	"services", "endpoints", "endpointslices.discovery.k8s.io", "namespaces", "priorityclasses.scheduling.k8s.io",
-	"apiservices.apiregistration.k8s.io", "ipaddresses.networking.k8s.io", "servicecidrs.networking.k8s.io",
-	"flowschemas.flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
-}
-
 func podCreation() kind {
 	return kind{resource: resource.Pods, operation: apiserver.Create, scope: admissionregistrationv1.NamespacedScope}
 }
@@ -49,13 +41,13 @@ func (s Settings) leaveOutRecovery(entry *webhookconfig.Entry, kinds []kind) {
 	}
 	var owned []string
 	for _, k := range kinds {
-		if slices.Contains(ownedByAPIServer, k.resource.GroupResource().String()) {
+		if apiserver.WritesAtStart(k.resource) {
 			owned = append(owned, celtree.Quote(k.resource.Resource))
 		}
 	}
 	if owned != nil {
 		addCondition(entry, "not-the-api-server",
-			"request.userInfo.username != 'system:apiserver' || !(request.resource.resource in ["+strings.Join(union(owned, nil), ", ")+"])")
+			apiserver.IsAnothersRequest+" || !(request.resource.resource in ["+strings.Join(union(owned, nil), ", ")+"])")
 	}
 }
 

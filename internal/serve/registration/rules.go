@@ -19,13 +19,11 @@ type kind struct {
 	scope     admissionregistrationv1.ScopeType
 }
 
-// kindsOf returns those of a target. A custom resource may not be installed yet, so it may have either scope.
+// kindsOf returns those of a target.
 func kindsOf(target policy.Target) (kinds []kind) {
-	scopes := []admissionregistrationv1.ScopeType{admissionregistrationv1.NamespacedScope, admissionregistrationv1.ClusterScope}
-	if t, builtin := target.Resource.Builtin(); builtin && t.ClusterScoped {
-		scopes = scopes[1:]
-	} else if builtin {
-		scopes = scopes[:1]
+	scopes := []admissionregistrationv1.ScopeType{apiserver.ScopeOf(target.Resource)}
+	if scopes[0] == admissionregistrationv1.AllScopes {
+		scopes = []admissionregistrationv1.ScopeType{admissionregistrationv1.NamespacedScope, admissionregistrationv1.ClusterScope}
 	}
 	for _, scope := range scopes {
 		for _, operation := range target.Operations {
@@ -57,17 +55,11 @@ func compareKinds(a, b kind) int {
 func rulesFor(kinds []kind) (rules []admissionregistrationv1.RuleWithOperations) {
 	slices.SortFunc(kinds, compareKinds)
 	for _, alike := range groupBy(slices.Compact(kinds), func(k kind) kind { return kind{k.resource, k.version, "", k.scope} }) {
-		k := alike[0]
-		// If a version is named, the API server converts the others to it.
-		t, _ := k.resource.Builtin()
-		rule := admissionregistrationv1.RuleWithOperations{Rule: admissionregistrationv1.Rule{
-			APIGroups: []string{k.resource.Group}, APIVersions: []string{cmp.Or(t.Version, k.version, "*")},
-			Resources: []string{k.resource.Path()}, Scope: &k.scope,
-		}}
-		for _, same := range alike {
-			rule.Operations = append(rule.Operations, same.operation)
+		var operations []apiserver.Operation
+		for _, k := range alike {
+			operations = append(operations, k.operation)
 		}
-		rules = append(rules, rule)
+		rules = append(rules, apiserver.RuleFor(alike[0].resource, alike[0].version, alike[0].scope, operations))
 	}
 	return rules
 }
