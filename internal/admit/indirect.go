@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/engine"
@@ -24,6 +25,10 @@ func (v *validation) judgeIndirectly(t *turn) (engine.Verdict, error) {
 			asUpdate = v.scalingAsUpdate
 		}
 		update, err := asUpdate(ctx, t)
+		// Nothing grants the right to read a custom resource unasked, and its autoscaler must not fail for that.
+		if _, builtin := t.claims[0].guard.Parent.Builtin(); !builtin && apierrors.IsForbidden(err) {
+			return engine.Verdict{Warnings: []string{fmt.Sprintf("policy %q cannot judge this: %v", t.Policy.Name, err)}}, nil
+		}
 		if err != nil {
 			return engine.Verdict{}, fmt.Errorf("policy %q: %w", t.Policy.Name, err)
 		}

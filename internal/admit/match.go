@@ -52,6 +52,9 @@ type turn struct {
 	failsClosed bool
 	timeout     time.Duration
 	matched     bool
+
+	// sidecars are those that the policy has seen to so far.
+	sidecars []engine.Injected
 }
 
 // begin finds the policies that a request may match. What can change between policies is left to [call.matches].
@@ -150,8 +153,12 @@ func (c *call) selectsObject(claim *Claim, request *engine.Request) bool {
 		return true // the request does not hold the object
 	case c.isAboutNamespace() && !claim.namespaces.Matches(labelsOf(request.Subject())):
 		return false
+	case claim.objects.Empty():
+		return true
 	default:
-		return claim.objects.Empty() || selects(claim.objects, request.Object) || selects(claim.objects, request.OldObject)
+		// The options of an exec have no metadata, and so meet no selector, not even a negative one.
+		return request.Operation != apiserver.Connect &&
+			(selects(claim.objects, request.Object) || selects(claim.objects, request.OldObject))
 	}
 }
 
@@ -190,9 +197,8 @@ func (c *call) explainMisses(isDue func(*engine.Policy) bool) {
 	}
 }
 
-// selects is false for what has no metadata, such as the options of an exec, whatever the selector.
 func selects(selector labels.Selector, object *jsontree.Node) bool {
-	return object.Get("metadata").Exists() && selector.Matches(labelsOf(object))
+	return object.Exists() && selector.Matches(labelsOf(object))
 }
 
 // treeLabels are labels as they stand in a tree.

@@ -60,3 +60,12 @@ func TestARuleThatFaultsOnABareObjectGetsAdvice(t *testing.T) {
 		expectText(t, warnings, want)
 	}
 }
+
+func TestANegativeSelectorTakesAnObjectWhoseLastLabelIsGone(t *testing.T) {
+	chain := chainOf(t, nil, "name: a, "+onPods+"rules: [{name: r, remove: [metadata.labels]}]",
+		`name: b, match: [{resources: [pods], objectSelector: {matchExpressions: [{key: x, operator: DoesNotExist}]}}],
+		rules: [{name: r, set: {spec: {hostname: b}}}]`)
+	for _, pod := range []string{"{metadata: {labels: {x: a}}, spec: {containers: []}}", "{spec: {containers: []}}"} {
+		expectIn(t, chain.Admit(t.Context(), submit(t, resource.Pods, pod)).Object, "{spec: {hostname: b}}")
+	}
+}

@@ -125,7 +125,12 @@ func (m *mutation) isSettled(before *jsontree.Node) bool {
 // take runs one policy, and reports whether that ends the call.
 func (m *mutation) take(t *turn, onlyImages bool) (_ engine.Verdict, refuses bool) {
 	m.assumeDefaults()
-	turn := engine.Turn{OnlyMetadata: m.spared[t.Policy], OnlyImages: onlyImages, Mirrors: m.Mirrors(m.request.Resource)}
+	turn := engine.Turn{
+		OnlyMetadata: m.spared[t.Policy], OnlyImages: onlyImages, Mirrors: m.Mirrors(m.request.Resource), Sidecars: t.sidecars,
+	}
+	if t != m.turns[len(m.turns)-1] {
+		turn.LaterPutsFirst = func(container string) bool { return m.laterPutsFirst(t, container) }
+	}
 	request := m.request
 	if request.Explain != nil && (onlyImages || t.Took > 0) {
 		request = m.explainingOnlyChanges()
@@ -139,10 +144,18 @@ func (m *mutation) take(t *turn, onlyImages bool) (_ engine.Verdict, refuses boo
 	if err == nil && verdict.ImagesAt >= 0 {
 		m.imagesAt = verdict.ImagesAt
 	}
+	t.sidecars = append(t.sidecars, verdict.Sidecars...)
 	for _, o := range verdict.Objections {
 		m.objections = append(m.objections, objection{o, t})
 	}
 	return verdict, m.note(t, verdict, err) && !m.trial
+}
+
+func (m *mutation) laterPutsFirst(t *turn, container string) bool {
+	return slices.ContainsFunc(m.turns[slices.Index(m.turns, t)+1:], func(later *turn) bool {
+		return later.Policy.PutsFirst(m.request.Resource, container) &&
+			slices.ContainsFunc(later.claims, func(claim *Claim) bool { return m.selectsObject(claim, m.request) })
+	})
 }
 
 // explainingOnlyChanges is for a policy that has had a turn, and has said then why its rules did nothing.

@@ -135,3 +135,53 @@ func TestASidecarWhoseImageALaterRuleReplacesIsNoImpostor(t *testing.T) {
 		expectText(t, admission.Refusals(), `rule "side": the sidecar needs the container name "agent"`)
 	}
 }
+
+func TestWhatRulesPutBeforeASidecarStaysThereInASecondCall(t *testing.T) {
+	const (
+		setup = `{name: setup, first: true, default: {spec: {initContainers: [{name: setup, image: s}]}}}`
+		proxy = `{name: proxy, first: true, sidecar: {container: {name: proxy, image: p}}}`
+		logs  = `{name: logs, first: true, sidecar: {container: {name: logs, image: l}}}`
+		app   = "containers: [{name: app, image: a}]"
+	)
+	for _, c := range []struct {
+		policies  []string
+		own, want string
+	}{
+		{[]string{setup + ", " + proxy}, "{name: own, image: o}", "setup proxy own"},
+		{[]string{proxy, setup}, "{name: own, image: o}", "setup proxy own"},
+		{[]string{setup, proxy}, "{name: own, image: o}", "proxy setup own"},
+		{[]string{proxy, setup, logs}, "{name: own, image: o}", "logs setup proxy own"},
+		{[]string{proxy + ", " + logs}, "{name: own, image: o}, {name: logs, image: l}, {name: proxy, image: p}", "proxy logs own"},
+	} {
+		var texts []string
+		for i, rules := range c.policies {
+			texts = append(texts, fmt.Sprintf("name: p%d, %srules: [%s]", i, onPods, rules))
+		}
+		chain, pod := chainOf(t, nil, texts...), "{spec: {initContainers: ["+c.own+"], "+app+"}}"
+		for call := range 2 {
+			r := request(t, submit(t, resource.Pods, pod))
+			chain.Mutate(t.Context(), r)
+			var names []string
+			for _, container := range r.Object.At("spec", "initContainers").Items() {
+				names = append(names, container.Get("name").Str())
+			}
+			if pod = r.Object.JSON(); strings.Join(names, " ") != c.want {
+				t.Errorf("%s: call %d gives %s, want %s", c.policies, call+1, names, c.want)
+			}
+		}
+	}
+}
+
+func TestASidecarKeepsWhatAnyOtherPolicyAppends(t *testing.T) {
+	const sidecar = onPods + `rules: [{name: r, sidecar: {container: {name: agent, image: agent, args: [serve]}}}]`
+	const trace = onPods + `rules: [{name: r, each: containers, append: {args: [--trace]}}]`
+	const brought = `{spec: {containers: [{name: app, image: a}, {name: agent, image: agent, args: [idle]}]}}`
+	for _, name := range []string{"a", "z"} {
+		for _, pod := range []string{plainPod, brought} {
+			admission := chainOf(t, nil, "name: m, "+sidecar, "name: "+name+", "+trace).Admit(t.Context(), submit(t, resource.Pods, pod))
+			if args := jsontree.Literal(admission.Object).At("spec", "initContainers").Find("name", "agent").Get("args"); args.JSON() != `["serve","--trace"]` {
+				t.Errorf("beside the policy %s, the sidecar of %s has %s", name, pod, args.JSON())
+			}
+		}
+	}
+}

@@ -118,8 +118,13 @@ func (p *Policy) mayReadResources(rule *Rule, q *Require) bool {
 				return slices.ContainsFunc(paths, func(path []string) bool { return jsontree.Overlap(read.Path, path) })
 			})
 	}
-	if reads(expr.Object, []string{"spec", pod.Regular}, []string{"spec", pod.Init}, []string{"spec", "resources"}) {
+	inSpec := func(field string) []string { return []string{"spec", field} }
+	// From 1.37 on, the size of a volume in memory can change too.
+	if reads(expr.Object, inSpec(pod.Regular), inSpec(pod.Init), inSpec("resources"), inSpec("volumes")) {
 		return true
+	}
+	if rule.EachItem != nil && rule.EachItem.last() == "volumes" {
+		return reads(expr.Item, []string{"emptyDir", "sizeLimit"})
 	}
 	if rule.EachItem != nil && slices.Contains([]string{pod.Regular, pod.Init}, rule.EachItem.last()) {
 		return reads(expr.Item, []string{"resources"}, []string{"resizePolicy"})

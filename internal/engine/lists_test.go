@@ -37,8 +37,17 @@ func TestAppendAddsWhatIsMissingOnce(t *testing.T) {
 			rule: `each: containers, append: {env: [{name: O, value: a}]}`, object: inContainer(`env: [{name: O}]`),
 			patch: `[{op: add, path: ` + value + `, value: a}]`,
 		},
-		"valueFrom stays": {
+		"a value that only the kubelet knows is referred to": {
 			rule: `each: containers, append: {env: [{name: O, value: a}]}`, object: inContainer(`env: [{name: O, valueFrom: {secretKeyRef: {key: k}}}]`),
+			patch: `[{op: add, path: /spec/containers/0/env/1, value: {name: O, value: $(O) a}}]`,
+		},
+		"unless it may be missing": {
+			rule:   `each: containers, append: {env: [{name: O, value: a}]}`,
+			object: inContainer(`env: [{name: O, valueFrom: {secretKeyRef: {key: k, optional: true}}}]`),
+		},
+		"or is in a template": {
+			resource: "deployments", rule: `each: containers, append: {env: [{name: O, value: a}]}`,
+			object: "{spec: {template: " + inContainer(`env: [{name: O, valueFrom: {secretKeyRef: {key: k}}}]`) + "}}",
 		},
 		"an item with the same key is the user's": {
 			rule: `append: {spec: {volumes: [{name: a, emptyDir: {}}, {name: b, emptyDir: {}}]}}`, object: `{spec: {volumes: [{name: a, hostPath: {}}]}}`,

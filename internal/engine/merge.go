@@ -10,6 +10,7 @@ import (
 	"graft.sh/graft/internal/engine/merge"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/celtree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
@@ -23,6 +24,8 @@ type Merge struct {
 	Shape *shape.Shape
 
 	fields []string
+	// leaders name the containers that it puts first.
+	leaders []string
 }
 
 // Writes returns the fragment's top fields.
@@ -57,6 +60,9 @@ func compileMerge(c *compiler, source *ruleSource, mode merge.Mode) (_ Action, e
 	if err := source.readOptions(yamldoc.Fields{"first": yamldoc.Bool(&m.First)}); err != nil {
 		return nil, err
 	}
+	if m.First {
+		m.leaders = containersAddedBy(source.body)
+	}
 	for key := range yamldoc.Pairs(source.body) {
 		m.fields = append(m.fields, key.Value)
 	}
@@ -66,6 +72,26 @@ func compileMerge(c *compiler, source *ruleSource, mode merge.Mode) (_ Action, e
 		}
 	}
 	return m, err
+}
+
+func (r *Rule) mergesFirst(container string) bool {
+	m, isMerge := r.Action.(*Merge)
+	return isMerge && slices.Contains(m.leaders, container)
+}
+
+func containersAddedBy(fragment *yaml.Node) (names []string) {
+	for key, value := range yamldoc.Pairs(fragment) {
+		if key.Value != pod.Init && key.Value != pod.Regular {
+			names = append(names, containersAddedBy(value)...)
+			continue
+		}
+		for _, container := range value.Content {
+			if name := yamldoc.Get(container, "name"); name != nil && yamldoc.Get(container, "image") != nil {
+				names = append(names, name.Value)
+			}
+		}
+	}
+	return names
 }
 
 func (m *Merge) apply(r *run, t target) error {

@@ -99,7 +99,7 @@ func (q *Require) apply(r *run, t target) error {
 	} else if old {
 		return skipped("passed: the violation is older than this update")
 	}
-	if r.request.Operation == apiserver.Update && !q.Verdict.OldObject && r.request.OnlyReleases() {
+	if r.isRelease(q) {
 		return skipped("passed: the update only lets a deletion go on")
 	}
 	message := r.describe(q, t)
@@ -110,6 +110,23 @@ func (q *Require) apply(r *run, t target) error {
 		return skipped("warned: " + message)
 	}
 	return r.refuse(message)
+}
+
+// ReadsFinalizers reports whether the verdict may rest on the object's finalizers.
+func (q *Require) ReadsFinalizers() bool {
+	return slices.ContainsFunc(q.Values, func(read celtree.Read) bool { return jsontree.Overlap(read.Path, finalizersPath) })
+}
+
+var finalizersPath = []string{"metadata", "finalizers"}
+
+// isRelease reports whether an update only lets a deletion go on. Until one has begun, a rule may demand a finalizer.
+func (r *run) isRelease(q *Require) bool {
+	w := r.request
+	if w.Operation != apiserver.Update || q.Verdict.OldObject || !w.OnlyReleases() {
+		return false
+	}
+	return w.IsBeingDeleted() || !q.ReadsFinalizers() ||
+		jsontree.Equal(w.Object.At(finalizersPath...), w.OldObject.At(finalizersPath...))
 }
 
 // isOldViolation reports whether the stored object itself breaks the rule, in the same place and the same way.

@@ -23,6 +23,10 @@ type Turn struct {
 	OnlyMetadata, OnlyImages bool
 	// Mirrors are the images rules of all the policies.
 	Mirrors []*Images
+	// Sidecars are those of the policy's earlier turns. What has been done to them since is the work of other policies.
+	Sidecars []Injected
+	// LaterPutsFirst, if set, reports whether a policy that comes after this one puts a container first.
+	LaterPutsFirst func(container string) bool
 }
 
 // Mutate runs the rules that change the object, which must have no edits that are not committed. An error is a fault.
@@ -86,6 +90,7 @@ type run struct {
 	imagesAt int
 
 	front              merge.Front
+	injected           []Injected
 	additions          []addition
 	relabellings       []relabelling
 	objections         []Objection

@@ -14,6 +14,7 @@ import (
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/image"
 	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 	"graft.sh/graft/internal/yamldoc"
 )
@@ -27,6 +28,16 @@ type Sidecar struct {
 	Native bool
 	// First puts it before the Pod's own containers.
 	First bool
+
+	// name is the container's, as it is written.
+	name string
+}
+
+// An Injected is the sidecar of one rule, in one spec.
+type Injected struct {
+	sidecar *Sidecar
+	spec    *jsontree.Node
+	name    string
 }
 
 // Writes returns the spec.
@@ -46,6 +57,9 @@ func compileSidecar(c *compiler, source *ruleSource) (Action, error) {
 		"container": func(node *yaml.Node) (err error) {
 			if s.Container, err = c.compileFragment(node, shape.Container()); err != nil {
 				return err
+			}
+			if name := yamldoc.Get(node, "name"); name != nil {
+				s.name = name.Value
 			}
 			return checkSidecarContainer(node, yamldoc.Get(source.body, "native"))
 		},
@@ -107,8 +121,14 @@ func (r *run) addSidecarTo(s *Sidecar, spec *jsontree.Node) error {
 	if name == "" || container.Get("image").Str() == "" {
 		return errors.New("the container came out with no name or no image")
 	}
-	if pod.Container(spec, name) != nil {
+	isNew := !slices.Contains(r.Sidecars, Injected{s, spec, name})
+	if isNew {
+		r.injected = append(r.injected, Injected{s, spec, name})
+	}
+	if isThere := pod.Container(spec, name) != nil; isThere && isNew {
 		return r.takeOver(s, spec, container)
+	} else if isThere {
+		return nil
 	}
 	if err := cmp.Or(r.noteWritten(container), r.addVolumes(s, spec)); err != nil {
 		return err
@@ -138,7 +158,7 @@ func (r *run) place(s *Sidecar, spec *jsontree.Node, list string, container *jso
 	return container
 }
 
-// takeOver is for a Pod that has a container with the sidecar's name. That may be the sidecar from an earlier pass,
+// takeOver is for a Pod that has a container with the sidecar's name. That may be the sidecar from an earlier call,
 // or the user's way to go without one. A manifest that is applied again can bring it back beside the one that was moved.
 func (r *run) takeOver(s *Sidecar, spec, wanted *jsontree.Node) error {
 	name, list := wanted.Get("name").Str(), s.listIn(spec)
@@ -155,7 +175,7 @@ func (r *run) takeOver(s *Sidecar, spec, wanted *jsontree.Node) error {
 		if slices.ContainsFunc(names, isSame) || jsontree.Equal(container.Get("image"), stored.Get("image")) {
 			continue
 		}
-		// If later rules give the sidecar that very image, it is their doing on an earlier pass.
+		// If later rules give the sidecar that very image, it is their doing in an earlier call.
 		r.object(fmt.Sprintf("the sidecar needs the container name %q, and one with another image has it; rename that one", name),
 			func() bool { return pod.Container(spec, name).Get("image").Str() == brought })
 	}
@@ -184,8 +204,7 @@ func (r *run) takeOver(s *Sidecar, spec, wanted *jsontree.Node) error {
 // settleIn leaves one of some containers, in the sidecar's place, and returns it.
 func (r *run) settleIn(s *Sidecar, spec *jsontree.Node, list string, own []*jsontree.Node, isStored bool) *jsontree.Node {
 	container := spec.Get(list).Find("name", own[0].Get("name").Str())
-	isInFront := slices.Index(spec.Get(list).Items(), container) <= r.frontSoFar().End(spec.Get(list))
-	isPlaced := container != nil && (!s.First || isStored || isInFront)
+	isPlaced := container != nil && (!s.First || isStored || r.isInFront(container))
 	if len(own) > 1 && !isStored { // the one in the other list is what the user has written
 		container, isPlaced = own[1-slices.Index(own, container)], false
 	}
@@ -209,6 +228,26 @@ func (r *run) settleIn(s *Sidecar, spec *jsontree.Node, list string, own []*json
 		r.frontSoFar()[container] = true
 	}
 	return container
+}
+
+// isInFront reports whether all that stands before a container is what rules would put there.
+func (r *run) isInFront(container *jsontree.Node) bool {
+	list, rules := container.Parent(), r.policy.Rules[r.request.Resource]
+	earlier, before := rules[:slices.Index(rules, r.rule)], list.Items()[:slices.Index(list.Items(), container)]
+	return !slices.ContainsFunc(before[min(r.frontSoFar().End(list), len(before)):], func(other *jsontree.Node) bool {
+		name := other.Get("name").Str()
+		// The sidecars of earlier rules are in the front already.
+		isEarliers := slices.ContainsFunc(earlier, func(rule *Rule) bool { return rule.mergesFirst(name) })
+		return !isEarliers && (r.LaterPutsFirst == nil || !r.LaterPutsFirst(name))
+	})
+}
+
+// PutsFirst reports whether one of the policy's rules for a resource puts a container of some name first.
+func (p *Policy) PutsFirst(of resource.Name, container string) bool {
+	return !p.Warn && slices.ContainsFunc(p.Rules[of], func(rule *Rule) bool {
+		sidecar, isSidecar := rule.Action.(*Sidecar)
+		return rule.mergesFirst(container) || (isSidecar && sidecar.First && sidecar.name == container)
+	})
 }
 
 func (r *run) addVolumes(s *Sidecar, spec *jsontree.Node) error {

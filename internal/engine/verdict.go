@@ -15,6 +15,8 @@ type Verdict struct {
 	// Results has one item for each rule that reached its action, or from which the request is exempt.
 	Results    []Result
 	Objections []Objection
+	// Sidecars are those that the policy has added, or made its own.
+	Sidecars []Injected
 	// ImagesAt is the count of the object's edits after the last images rule, or -1 if there is none.
 	ImagesAt int
 }
@@ -78,7 +80,7 @@ func (r *run) verdict(changed bool) Verdict {
 	case r.refusals != nil:
 		v.Denial = fmt.Sprintf("policy %q, %s", r.policy.Name, strings.Join(r.refusals, "; "))
 	default:
-		v.Changed, v.Objections = changed, r.objections
+		v.Changed, v.Objections, v.Sidecars = changed, r.objections, r.injected
 	}
 	return v
 }

@@ -80,13 +80,18 @@ func (m *Merger) appendToVariable(l *keyedList, same []int, wanted *jsontree.Nod
 	at := slices.Max(same)
 	switch last := l.items()[at]; {
 	case last.Kind() != jsontree.Object:
-	case m.InPod && len(same) > 1 && last.Get("valueFrom").Exists() && wanted.Get("value").Str() != "":
+	case m.InPod && last.Get("valueFrom").Exists() && (len(same) > 1 || !isOptional(last)) && wanted.Get("value").Str() != "":
 		m.appendAfter(last, wanted)
 		l.positions, l.referred = nil, nil
 	case m.appendWords(last, wanted) && references(wanted) != nil:
 		hoistNeeded(last.Parent(), at)
 		l.positions, l.referred = nil, nil
 	}
+}
+
+// isOptional reports whether a variable may be left unset, so that $(NAME) would stay as it is written.
+func isOptional(variable *jsontree.Node) bool {
+	return slices.ContainsFunc(variable.Get("valueFrom").Children(), func(from *jsontree.Node) bool { return from.Get("optional").True() })
 }
 
 // appendWords adds to the text of a variable, and reports whether that changed.

@@ -58,10 +58,14 @@ func Fills(field *shape.Shape) (ever, always bool) {
 
 // otherFixedFields are those that this server was not asked about, or that other releases fix.
 var otherFixedFields = map[string][]string{
-	"pods":                          {"spec.hostnameOverride", "spec.schedulingGroup", "spec.evictionResponders"}, // newer releases
-	"jobs.batch":                    {"spec.scheduling"},                                                          // newer releases
-	"services":                      {"spec.clusterIPs", "spec.ipFamilies", "spec.healthCheckNodePort"},           // allocated, so hard to probe
-	"statefulsets.apps":             {"spec.revisionHistoryLimit"},                                                // older releases
+	// In newer releases.
+	"pods":       {"spec.hostnameOverride", "spec.schedulingGroup", "spec.evictionResponders"},
+	"jobs.batch": {"spec.scheduling"},
+	// In older ones.
+	"statefulsets.apps": {"spec.revisionHistoryLimit"},
+	// These are allocated, and so are hard to probe.
+	"services": {"spec.clusterIPs", "spec.ipFamilies", "spec.healthCheckNodePort"},
+
 	"storageclasses.storage.k8s.io": {"provisioner", "parameters", "reclaimPolicy", "volumeBindingMode"},
 	"controllerrevisions.apps":      {"data"},
 }
