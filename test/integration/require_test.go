@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"graft.sh/graft/internal/rig"
 )
@@ -35,7 +36,8 @@ func (b *bench) scale(workload *unstructured.Unstructured, replicas int32) error
 const refused = `denied the request: policy`
 
 // Each step changes a stored object in one of the ways that there are. It must be refused exactly
-// if the object would then be selected and break the rule, which a model here works out.
+// if the object would then be selected and break the rule, which a model here works out. It makes no
+// difference that the object is being deleted, or that it or its user passes for one that Graft spares.
 func TestNoWayOfChangingAnObjectGetsItPastARequire(t *testing.T) {
 	b := newBench(t, install(t))
 	b.Up(1)
@@ -51,14 +53,28 @@ func TestNoWayOfChangingAnObjectGetsItPastARequire(t *testing.T) {
 	label := func(s state) string {
 		return fmt.Sprintf(`metadata: {labels: {capped: %q}}`, map[bool]string{true: "yes", false: "no"}[s.capped])
 	}
+	users := []*bench{b}
+	for _, name := range []string{"graft", "generic-garbage-collector", "deployment-controller", "kube-scheduler"} {
+		users = append(users, b.as("system:serviceaccount:"+b.name+":"+name))
+	}
+	const disguise = `metadata: {finalizers: [corp.example/hold],
+		ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: kube-proxy, uid: made-up, controller: true}],
+		labels: {app.kubernetes.io/name: graft, graft.sh/probe: "true", graft.sh/policy: "true", graft.sh/copied-from: graft-system}}`
 	random, counts := rand.New(rand.NewPCG(1, 0)), map[string]int{}
-	for range 30 {
+	for round := range 60 {
+		b := users[round%len(users)]
 		isPod, now := random.IntN(2) == 0, state{capped: random.IntN(2) == 0, size: 1}
 		object := b.create(workload("Deployment", ""))
 		if isPod {
 			object = b.create(app("resources: {requests: {cpu: 10m}, limits: {cpu: 100m}}"))
 		}
 		rig.Must(t, b.patch(object, label(now)))
+		if round%3 > 0 {
+			rig.Must(t, b.patch(object, disguise))
+		}
+		if round%3 > 1 {
+			rig.Must(t, b.Objects.Delete(t.Context(), object))
+		}
 		for step := range 8 {
 			next, size, way, err := now, 1+random.IntN(3), "", error(nil)
 			rig.Must(t, b.Objects.Get(t.Context(), client.ObjectKeyFromObject(object), object))
@@ -68,7 +84,12 @@ func TestNoWayOfChangingAnObjectGetsItPastARequire(t *testing.T) {
 				if now.capped && (now.evil || now.size > 2) {
 					t.Fatalf("a selected object breaks the rule: %+v", now)
 				}
-				err = b.patch(object, label(next))
+				if isPod && step%2 == 0 {
+					way = "status"
+					err = b.patchPart(object, "status", string(rig.Try(yaml.YAMLToJSON([]byte(label(next)))).Must(t)))
+				} else {
+					err = b.patch(object, label(next))
+				}
 			case isPod && choice < 3:
 				way, next.size = "resize", size
 				err = b.patchPart(object, "resize", fmt.Sprintf(`{"spec":{"containers":[{"name":"app","resources":{"limits":{"cpu":"%d00m"}}}]}}`, size))
@@ -100,12 +121,13 @@ func TestNoWayOfChangingAnObjectGetsItPastARequire(t *testing.T) {
 			}
 		}
 	}
-	if len(counts) != 7 {
+	if len(counts) != 8 {
 		t.Errorf("not every way was refused: %v", counts)
 	}
 }
 
 func TestARuleAboutTheRequestIsNeverAnOldViolation(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	in.Up(1)
 	const held = "metadata: {finalizers: [corp.example/hold], labels: {frozen: a}}"
