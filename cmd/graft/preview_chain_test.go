@@ -79,4 +79,12 @@ func TestACopyIsFoundOnlyWhereItWouldBeMade(t *testing.T) {
 	} {
 		runPreview(t, fmt.Sprintf(policies, c.fields), cleanPod+"---\n"+source+c.more).expect(t, exitFine, "got: "+c.want)
 	}
+	const definition = `
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gears.example.com},
+ spec: {group: example.com, scope: %s, names: {plural: gears, kind: Gear}}}`
+	forGears := strings.Replace(fmt.Sprintf(policies, "mode: Enforce"), "[pods]", "[gears.example.com]", 1)
+	for scope, want := range map[string]string{"Namespaced": "north-1", "Cluster": "none-0"} {
+		runPreview(t, forGears, cleanPod+"---\n"+source+fmt.Sprintf(definition, scope)).expect(t, exitFine, "got: "+want)
+	}
 }

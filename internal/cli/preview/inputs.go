@@ -108,11 +108,21 @@ func (in *inputs) copyOf(ctx context.Context, of resource.Name, namespace, name 
 		if text == "" || p.Warn || !slices.Contains(p.Copies, resource.Selection{Resource: of, Name: name}) {
 			continue
 		}
-		if wanted, _ := p.Concerns(ctx, jsontree.Literal(text), in, cmp.Or(in.options.Now, time.Now())); wanted {
+		if wanted, _ := copies.Narrow(p, in.isNamespaced).Concerns(ctx, jsontree.Literal(text), in, cmp.Or(in.options.Now, time.Now())); wanted {
 			return copies.Of(source, in.options.Home, namespace, p.Name)
 		}
 	}
 	return ""
+}
+
+// isNamespaced is for a custom resource. Like place, it takes one whose CRD is not among the inputs to be so.
+func (in *inputs) isNamespaced(name resource.Name) bool {
+	for _, t := range in.custom {
+		if t.Name() == name {
+			return !t.ClusterScoped
+		}
+	}
+	return true
 }
 
 func (in *inputs) Get(ctx context.Context, selection resource.Selection, namespace, name string) (string, error) {

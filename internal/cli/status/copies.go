@@ -57,12 +57,14 @@ func (in *inspection) findLeftCopies(ctx context.Context, of resource.Name, inFo
 		}
 		group := leftover{name: found.Name}
 		switch {
-		case found.Namespace == in.Namespace:
+		case found.Namespace == in.Namespace, madeFor == "":
 			return
 		case !slices.ContainsFunc(inForce, keeps):
 			group.why = fmt.Sprintf("policy %.63q no longer copies it", madeFor)
 		case !sources[found.Name]:
 			group.why = "its source is gone, or lacks the label"
+		case !copies.IsApplied(found):
+			group.why = "someone else stored them, and Graft has not taken them over"
 		default:
 			return
 		}

@@ -50,6 +50,7 @@ type Copier struct {
 	Options
 	loop   *loop.Loop
 	report atomic.Pointer[Report]
+	scopes scopes
 
 	// These belong to the loop.
 	namespaces     *watch.Mirror[namespace]
@@ -73,7 +74,7 @@ const (
 func New(options Options) *Copier {
 	c := &Copier{
 		Options: options, loop: loop.New(), followers: map[resource.Selection]*follower{}, pace: rate.NewLimiter(writesPerSecond, batch),
-		outcomes: make(chan outcome, quickTasks+slowTasks),
+		outcomes: make(chan outcome, quickTasks+slowTasks), scopes: scopes{known: map[resource.Name]scope{}},
 	}
 	c.report.Store(&Report{})
 	return c

@@ -74,6 +74,8 @@ type answer struct {
 	// open is set if that cannot be told. Without a fault, the policy has yet to be asked.
 	open  bool
 	fault error
+	// provisional is set if it rests on a resource that is not installed.
+	provisional bool
 }
 
 // A wish is what all the policies of a demand say of one namespace.
@@ -109,7 +111,11 @@ func (c *Copier) ask(ctx context.Context, p *engine.Policy, n namespace) answer 
 		}
 		n = namespaceOf(stored)
 	}
+	p, otherwise := c.narrow(ctx, p)
 	wanted, err := p.Concerns(ctx, jsontree.Literal(n.json), c.Cluster, c.Clock.Now())
+	if !wanted && err == nil {
+		return otherwise
+	}
 	return answer{wanted: wanted && err == nil, open: err != nil && (engine.IsUnreadable(err) || ctx.Err() != nil), fault: err}
 }
 
@@ -153,7 +159,7 @@ func (p *poll) answer(of *engine.Policy, n namespace) answer {
 	if mayWait := n.json == "" || isFickle(of); !r.until.IsZero() && !p.now.Before(r.until) && (!mayWait || p.spent < askTime) {
 		start := time.Now()
 		r = remembered{answer: p.ask(of, n)}
-		if isFickle(of) || r.open {
+		if isFickle(of) || r.open || r.provisional {
 			r.until = p.now.Add(answerLife)
 		}
 		if mayWait {

@@ -150,11 +150,15 @@ func (o *object) sighting(home string) sighting {
 		marked: o.Labels[FromLabel] == home && o.Annotations[ForAnnotation] != "", copyable: o.Labels[policy.CopyLabel] == "true",
 		immutable: o.Immutable, finalized: len(o.Finalizers) > 0, terminating: o.DeletionTimestamp != nil,
 	}
-	// The marks alone could have come along with a copy that a user made of a copy.
-	isApplied := slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
-	if isApplied && o.Labels[FromLabel] == home {
+	if IsApplied(&o.ObjectMeta) && o.Labels[FromLabel] == home {
 		// No policy has the name "-", or one as long as a tenant can make the annotation.
 		s.madeFor = fmt.Sprintf("%.254s", cmp.Or(o.Annotations[ForAnnotation], "-"))
 	}
 	return s
+}
+
+// IsApplied reports whether Graft stored an object, or has adopted it. The marks alone do not tell: they come along
+// with a copy that a user makes of a copy.
+func IsApplied(object *metav1.ObjectMeta) bool {
+	return slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
 }

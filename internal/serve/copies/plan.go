@@ -36,7 +36,8 @@ type situation struct {
 func (s situation) decide() (_ verb, madeFor string) {
 	wanting := s.wish.wanting
 	isUnwanted := len(wanting) == 0 && !s.wish.open && s.demand.has(s.found.madeFor)
-	mustGo := s.found.madeFor != "" && (s.withdrawn || isUnwanted)
+	isOurs := s.found.madeFor != "" || (s.found.marked && len(wanting) > 0)
+	mustGo := isOurs && (s.withdrawn || isUnwanted)
 	switch {
 	case s.namespace.terminating:
 		return leave, ""
