@@ -1,15 +1,19 @@
 package caches
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -38,6 +42,13 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 		for _, in := range spec.Needs.Reads() {
 			if err := a.ask(inquiry{Selection: in, permission: true}, func() error { return c.checkPermission(ctx, in) }); err != nil {
 				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
+			}
+		}
+		for _, match := range spec.Match {
+			for _, guard := range match.Guards {
+				if err := a.checkScaling(ctx, guard); err != nil {
+					warnings = append(warnings, fmt.Sprintf("policy %q cannot judge a scaling yet: %v", spec.Name, err))
+				}
 			}
 		}
 		for _, source := range spec.Copies {
@@ -83,6 +94,32 @@ func (a adviser) checkInstalled(ctx context.Context, name resource.Name, version
 			return nil
 		}
 		return fmt.Errorf("version %s of %w", version, err)
+	})
+}
+
+// checkScaling is for a custom resource that has to be read when it is scaled, since rules read its size and more.
+func (a adviser) checkScaling(ctx context.Context, guard policy.Guard) error {
+	if _, builtin := guard.Parent.Builtin(); builtin || guard.Resource.Subresource != "scale" {
+		return nil
+	}
+	return a.ask(inquiry{Selection: resource.Selection{Resource: guard.Resource}, permission: true}, func() error {
+		text, _ := a.GetLive(ctx, resource.Selection{Resource: resource.CRDs}, "", guard.Parent.String())
+		var readsSize, readsMore bool
+		for _, version := range jsontree.Literal(cmp.Or(text, "null")).At("spec", "versions").Items() {
+			size := strings.Split(version.At("subresources", "scale", "specReplicasPath").Str(), ".")[1:]
+			for _, path := range guard.Paths {
+				readsSize = readsSize || (len(size) > 0 && jsontree.Overlap(path, size))
+				readsMore = readsMore || (len(size) > 0 && !slices.Equal(path, size))
+			}
+		}
+		if !readsSize || !readsMore {
+			return nil
+		}
+		// RBAC answers before it is known that there is no such object.
+		if _, err := a.GetLive(ctx, resource.Selection{Resource: guard.Parent, Version: "v1"}, "", "any"); apierrors.IsForbidden(err) {
+			return err
+		}
+		return nil
 	})
 }
 

@@ -245,14 +245,12 @@ func (c *Cluster) GetLive(ctx context.Context, in resource.Selection, namespace,
 	case apierrors.IsNotFound(err):
 		return "", nil
 	case apierrors.IsForbidden(err):
-		return "", fmt.Errorf("%w to get %s; `graft rbac` prints what to grant", errNoPermission, in.Resource)
+		return "", fmt.Errorf("missing permission to get %s; `graft rbac` prints what to grant: %w", in.Resource, err)
 	case err != nil:
 		return "", err
 	}
 	return trimObject(object).json, nil
 }
-
-var errNoPermission = errors.New("missing permission")
 
 func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
 	text, err := c.read(ctx, c.tokensKey(), c.namespace, secret, "")

@@ -3,12 +3,12 @@ package caches
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/engine/lineage"
@@ -36,7 +36,7 @@ func (c *Cluster) Controller(ctx context.Context, of lineage.Reference, isNeeded
 	}
 	return c.flights.Do(ctx, "controller "+key, readTimeout, func(ctx context.Context) (string, error) {
 		text, err := c.GetLive(ctx, resource.Selection{Resource: of.Resource, Version: of.Version}, of.Namespace, of.Name)
-		if _, builtin := of.Resource.Builtin(); err != nil && (builtin || !errors.Is(err, errNoPermission)) {
+		if _, builtin := of.Resource.Builtin(); err != nil && (builtin || !apierrors.IsForbidden(err)) {
 			return "", err
 		}
 		if object := jsontree.Literal(cmp.Or(text, "null")); object.At("metadata", "uid").Str() == of.UID {
