@@ -14,9 +14,9 @@ import (
 
 	"graft.sh/graft/internal/cli/drift"
 	"graft.sh/graft/internal/cli/scan"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/serve/caches"
-	"graft.sh/graft/pkg/mutate"
 )
 
 const driftRules = `rules:
@@ -89,7 +89,7 @@ func TestAFixLeavesAConcurrentEditAlone(t *testing.T) {
 	httpClient := rig.Try(rest.HTTPClientFor(b.Config)).Must(t)
 	scanner := &drift.Scanner{Scanner: scan.Scanner{
 		Objects: rig.Try(dynamic.NewForConfig(b.Config)).Must(t), Cluster: rig.Try(caches.New(b.Config, httpClient, b.Home, 1<<30)).Must(t),
-		Policies: rig.Try(mutate.Load("p", []byte(b.policy("secrets, pods", driftRules)))).Must(t), Namespace: b.name, Progress: func(string) {},
+		Policies: rig.Try(engine.Load("p", []byte(b.policy("secrets, pods", driftRules)))).Must(t), Namespace: b.name, Progress: func(string) {},
 	}}
 	report := rig.Try(scanner.Scan(t.Context())).Must(t)
 	rig.Must(t, b.patch(secret, `metadata: {labels: {edited: meanwhile}}`))
@@ -107,6 +107,9 @@ func TestDriftJudgesOnlyWhatItCanKnowAndFixesOnlyWhatIsHarmless(t *testing.T) {
 	b.Up(1)
 	b.create("metadata: {name: scheduled}, spec: {nodeName: node}")
 	b.create("metadata: {name: selected, labels: {a: b}, " + ownedBy(b.create(workload("ReplicaSet", ""))) + "}")
+	negating := b.create(`apiVersion: apps/v1, kind: ReplicaSet, spec: {selector: {matchExpressions: [{key: a, operator: DoesNotExist}]},
+		template: {spec: {containers: [{name: app, image: app}]}}}`)
+	b.create("metadata: {name: negated, labels: {c: d}, " + ownedBy(negating) + "}")
 	b.create("metadata: {name: held, finalizers: [corp.io/hold]}")
 	for name, rest := range map[string]string{
 		"a-faulty":  `rules: [{name: r, when: "object.metadata.name == 'held'", set: {metadata: {labels: {x: "${object.nothing}"}}}}]`,
@@ -131,10 +134,11 @@ func TestDriftJudgesOnlyWhatItCanKnowAndFixesOnlyWhatIsHarmless(t *testing.T) {
 	for _, f := range report.Findings {
 		got = append(got, strings.TrimSpace(fmt.Sprintln(f.Name, f.Need, f.Fixed, f.NotFixed)))
 	}
-	want := []string{"held unknown false", "held update false", "selected metadata false the selector of its ReplicaSet would no longer find it"}
+	want := []string{"held unknown false", "held update false", "negated refused false", "selected refused false"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+	rig.Must(t, rig.ExpectText(out, "its ReplicaSet selects by the label a"))
 	rig.Must(t, rig.ExpectText(fmt.Sprint(report.NotChecked), `policy "b-waiting"`))
 
 	for namespace, want := range map[string]string{"misspelt": "there is no namespace", "kube-system": "is excluded"} {

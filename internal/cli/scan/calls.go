@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"graft.sh/graft/internal/engine"
+	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
 )
@@ -31,4 +32,9 @@ func (c *impatientCluster) Call(ctx context.Context, call *policy.Call, q policy
 		c.timeouts[call] = 0
 	}
 	return answer, err
+}
+
+// Controller always reads it. Unlike a replica, a scan has seen no request that would tell it which selectors to suspect.
+func (c *impatientCluster) Controller(ctx context.Context, of lineage.Reference, _ bool) (string, error) {
+	return c.Cluster.Controller(ctx, of, true)
 }
