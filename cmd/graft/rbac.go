@@ -16,7 +16,8 @@ func newRBACCommand() *cobra.Command {
 		Use:   "rbac -p POLICY",
 		Short: "Print the roles and bindings that policies need",
 		Long: `Print the least roles, and their bindings, for what each policy copies, and for what it
-reads beyond namespaces and the built-in workloads, which every install may read already.`,
+reads beyond what every install may read already, such as namespaces and the built-in workloads.
+Each has the label graft.sh/granted-to, by which an uninstall finds it.`,
 		Example: "  graft rbac -p policy.yaml | kubectl apply -f -",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

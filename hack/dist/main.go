@@ -48,7 +48,7 @@ func main() {
 		log.Fatalf("PLATFORMS must include %s, for the image", own)
 	}
 	for _, step := range []func() error{
-		clean, r.buildPrograms, writePlugin, r.writeSBOM, r.writeImages, r.writeManifest, r.writeChart, copyCompanions, writeChecksums,
+		clean, r.buildPrograms, writePlugin, r.writeSBOM, r.writeImages, r.writeManifests, r.writeChart, copyCompanions, writeChecksums,
 	} {
 		if err := step(); err != nil {
 			log.Fatal(err)
@@ -88,21 +88,31 @@ func copyCompanions() error {
 	return nil
 }
 
-func (r release) writeManifest() error {
+func (r release) writeManifests() error {
+	for name, dir := range map[string]string{"install.yaml": "config/default", "uninstall.yaml": "config/uninstall"} {
+		text, err := r.render(dir)
+		if err != nil {
+			return fmt.Errorf("%s: %w", dir, err)
+		}
+		if err := write(name, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r release) render(dir string) ([]byte, error) {
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified
-	resources, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), "config/default")
+	resources, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	text, err := resources.AsYaml()
-	if err == nil {
-		text, err = replaceOnce(text, "image: graft:dev\n", "image: "+r.image.String()+"\n")
-	}
 	if err != nil {
-		return fmt.Errorf("config/default: %w", err)
+		return nil, err
 	}
-	return write("install.yaml", text)
+	return replaceOnce(text, "image: graft:dev\n", "image: "+r.image.String()+"\n")
 }
 
 // replaceOnce takes pairs of old and new text. Each old text must occur once.

@@ -207,7 +207,7 @@ func otherSettingsWork(s site) {
 func uninstallFailsNothing(s site) {
 	load := s.load(shop, injected)
 	load.AwaitMore(20)
-	s.kubectl("delete", "-k", "config/default")
+	s.kubectl("delete", "-k", "config/uninstall")
 	load.ExpectNoFailure()
 	if configs := s.Configs(); len(configs) > 0 {
 		s.T.Errorf("%s is left", configs[0].Ref())
@@ -221,7 +221,7 @@ func TestUninstallWithDeadPodsLeavesNothingBlocking(t *testing.T) {
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	s.AwaitStatus()
 	s.stopEveryReplica()
-	s.kubectl("delete", "-k", "config/default")
+	s.kubectl("delete", "-k", "config/uninstall")
 	if err := s.Admit(t.Context(), namespace, "grafted"); !errors.Is(err, rig.ErrUnmutated) || len(s.Configs()) > 0 {
 		t.Errorf("after the uninstall a Pod got: %v", err)
 	}

@@ -25,18 +25,20 @@ func (s site) helm(args ...string) string {
 }
 
 // A release is what users install from.
-type release struct{ manifest, chart string }
+type release struct{ manifest, uninstall, chart string }
 
 // released returns the files of dist/ if E2E_DIST says that its image is loaded,
 // and makes the site use its CLI. Otherwise it returns their sources.
 func released(s site) release {
 	if os.Getenv("E2E_DIST") == "" {
-		return release{rig.TempFile(s.T, "install.yaml", rig.Kustomize(s.T, "config/default")), "config/chart"}
+		render := func(dir string) string { return rig.TempFile(s.T, "manifest.yaml", rig.Kustomize(s.T, dir)) }
+		return release{render("config/default"), render("config/uninstall"), "config/chart"}
 	}
 	withCLI := *s.Cluster
 	withCLI.Binary = rig.Path(s.T, fmt.Sprintf("dist/graft-%s-%s", runtime.GOOS, runtime.GOARCH))
 	s.Cluster = &withCLI
-	return release{rig.Path(s.T, "dist/install.yaml"), rig.Try(filepath.Glob(rig.Path(s.T, "dist/graft-*.tgz"))).Must(s.T)[0]}
+	chart := rig.Try(filepath.Glob(rig.Path(s.T, "dist/graft-*.tgz"))).Must(s.T)[0]
+	return release{rig.Path(s.T, "dist/install.yaml"), rig.Path(s.T, "dist/uninstall.yaml"), chart}
 }
 
 func byName(t *testing.T, manifest string) map[string]*unstructured.Unstructured {
@@ -135,9 +137,10 @@ func TestTheReleasesManifestInstallsAndUninstalls(t *testing.T) {
 	s.AwaitStatus()
 	s.awaitLabel(namespace, "grafted")
 	s.kubectl("diff", "-f", r.manifest)
-	s.kubectl("delete", "-f", r.manifest)
+	s.kubectl("delete", "-f", r.uninstall)
 	s.expectGone(namespace)
 	load.ExpectNoFailure()
+	s.kubectl("-n", s.Home, "get", "configmap/label", "secret/graft-tls")
 }
 
 func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {

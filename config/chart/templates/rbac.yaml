@@ -13,10 +13,20 @@ rules:
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [{{ include "graft.clusterName" . | quote }}]
   verbs: [get, list, watch, patch]
-# For namespaceObject.
+# For namespaceObject, and for a rule that changes a Pod's service account or runtime class.
 - apiGroups: [""]
-  resources: [namespaces]
+  resources: [namespaces, serviceaccounts]
   verbs: [get, list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get, list, watch]
+# To judge a write that reaches an object indirectly, through a Binding or a scale.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
 # For lineage, which reads only their metadata, and to tell rollouts apart.
 - apiGroups: [""]
   resources: [replicationcontrollers]

@@ -2,6 +2,8 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-baseline
 rules:
 - apiGroups:
@@ -16,6 +18,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-baseline
 roleRef:
   apiGroup: rbac.authorization.k8s.io

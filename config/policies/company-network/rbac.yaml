@@ -1,6 +1,8 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-company-network
 rules:
 - apiGroups:
@@ -15,10 +17,21 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - graft-copy-trial
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-company-network
 roleRef:
   apiGroup: rbac.authorization.k8s.io

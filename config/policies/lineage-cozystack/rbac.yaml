@@ -1,6 +1,8 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-lineage-cozystack
 rules:
 - apiGroups:
@@ -15,6 +17,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-lineage-cozystack
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -28,6 +32,8 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-scheduling-cozystack
 rules:
 - apiGroups:
@@ -42,6 +48,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-scheduling-cozystack
 roleRef:
   apiGroup: rbac.authorization.k8s.io

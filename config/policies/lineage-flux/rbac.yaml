@@ -1,6 +1,8 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-lineage-flux
 rules:
 - apiGroups:
@@ -15,6 +17,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  labels:
+    graft.sh/granted-to: graft-system
   name: graft-policy-lineage-flux
 roleRef:
   apiGroup: rbac.authorization.k8s.io

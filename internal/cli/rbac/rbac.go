@@ -66,7 +66,8 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 	}
 	var documents []string
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
-		text, err := grant(metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{Label: account.Namespace}}, rules[namespace], account)
+		meta := metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{Label: account.Namespace}}
+		text, err := grant(meta, rules[namespace], account)
 		if err != nil {
 			return "", err
 		}
