@@ -12,6 +12,8 @@ import (
 	"golang.org/x/net/netutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"graft.sh/graft/internal/control/target"
 )
 
 const (
@@ -47,4 +49,17 @@ func shareGauge(part string, budget int, used func() int) prometheus.Collector {
 		Name: "graft_memory_budget_used_ratio", Help: "How much of its memory budget a part of Graft takes up; 1 is all.",
 		ConstLabels: prometheus.Labels{"part": part},
 	}, func() float64 { return float64(used()) / float64(budget) })
+}
+
+// entryGauge counts the entries of a configuration. Read gives nil for one that does not exist.
+func entryGauge(configuration string, read func() *target.Target) prometheus.Collector {
+	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "graft_webhook_entries", Help: "Entries in the webhook configuration, or -1 if it does not exist.",
+		ConstLabels: prometheus.Labels{"configuration": configuration},
+	}, func() float64 {
+		if stored := read(); stored != nil {
+			return float64(len(stored.Slots))
+		}
+		return -1
+	})
 }

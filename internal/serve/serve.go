@@ -31,8 +31,8 @@ import (
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/caches"
@@ -83,6 +83,8 @@ type replica struct {
 	client  kubernetes.Interface
 	events  events.EventRecorder
 	server  *health.Server
+	// steps are the policy store's. Whatever it reads pokes them.
+	steps *loop.Loop
 
 	tasks      map[string]func(context.Context)
 	collectors []prometheus.Collector
@@ -99,7 +101,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	route := r.addRoute(endpoints.FindSelf(config))
+	route := r.addRoute(keeper)
 	cluster, err := caches.New(config, r.manager.GetHTTPClient(), r.Namespace, r.Memory.Caches)
 	if err != nil {
 		return err
@@ -115,7 +117,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
 	options.Server.Logger, options.Server.Clock = options.Log, options.Clock
 	options.Server.MaxConnections = options.Memory.Connections
-	r := &replica{Options: options, server: health.NewServer(options.Server), tasks: map[string]func(context.Context){}}
+	r := &replica{Options: options, server: health.NewServer(options.Server), steps: loop.New(), tasks: map[string]func(context.Context){}}
 	r.manager, err = manager.New(config, manager.Options{
 		WebhookServer:  r.server,
 		MapperProvider: mapOnlySecrets,
@@ -139,7 +141,7 @@ func mapOnlySecrets(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 }
 
 func (r *replica) addCertificates() (*certs.Keeper, error) {
-	r.Certs.Events, r.Certs.Logger, r.Certs.Clock = r.events, r.Log, r.Clock
+	r.Certs.Events, r.Certs.Logger, r.Certs.Clock, r.Certs.TargetChanged = r.events, r.Log, r.Clock, r.steps.Poke
 	keeper, err := certs.New(r.manager, r.Certs)
 	if err != nil {
 		return nil, err
@@ -149,10 +151,15 @@ func (r *replica) addCertificates() (*certs.Keeper, error) {
 	return keeper, nil
 }
 
-func (r *replica) addRoute(self endpoints.Self) *registration.Route {
-	route := registration.NewRoute(r.client, r.Settings, self)
+// addRoute goes by the Keeper's watches.
+func (r *replica) addRoute(keeper *certs.Keeper) *registration.Route {
+	service, read := keeper.Watched()
+	for label, kind := range map[string]target.Kind{"mutating": target.Mutating, "validating": target.Validating} {
+		ref := target.Ref{Kind: kind, Name: r.Configurations}
+		r.collectors = append(r.collectors, entryGauge(label, func() *target.Target { return read(ref) }))
+	}
+	route := registration.NewRoute(service, r.Settings)
 	r.server.AddCheck("service", loop.Latch(route.Err))
-	r.tasks["route"] = route.Run
 	return route
 }
 
@@ -166,6 +173,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	location := policystore.Location{Client: r.client.CoreV1(), Namespace: r.Namespace, State: r.PolicyState}
 	store := policystore.New(policystore.Options{
 		Cluster:     location,
+		Steps:       r.steps,
 		Caches:      cluster,
 		Registrar:   registrar,
 		Linger:      max(r.Certs.Settle, certs.DefaultSettle) + loop.StepTimeout,
@@ -177,16 +185,15 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Events:      r.events,
 		Clock:       r.Clock,
 	})
-	cluster.OnChange(store.Poke)
-	policies := location.Watch(store.Poke)
-	entries, entryCounts := webhookconfig.Watch(r.client, r.Configurations, store.Poke)
+	cluster.OnChange(r.steps.Poke)
+	policies := location.Watch(r.steps.Poke)
 	r.server.AddCheck("policies", loop.Latch(func() error { return cmp.Or(store.Unready(), policies.Err()) }))
 	if registrar != nil {
-		r.server.AddCheck("registration", loop.Latch(func() error { return cmp.Or(store.Unregistered(), entries.Err()) }))
+		r.server.AddCheck("registration", loop.Latch(store.Unregistered))
 	}
-	r.tasks["policies"], r.tasks["watches"] = store.Run, watch.Group{policies, entries}.Run
+	r.tasks["policies"], r.tasks["watches"] = store.Run, policies.Run
 	copier := r.addCopies(store, cluster, route)
-	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors(), entryCounts)
+	r.collectors = slices.Concat(r.collectors, store.Collectors(), reviews.Collectors())
 	r.collectors = append(r.collectors,
 		watch.StalenessGauge("policies", policies.Staleness), watch.StalenessGauge("caches", cluster.Staleness),
 		shareGauge("policies", r.Memory.Policies, store.Used), shareGauge("caches", r.Memory.Caches, cluster.Used))

@@ -75,7 +75,11 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 	k.description.Program, _, _ = strings.Cut(cmp.Or(mgr.GetConfig().UserAgent, rest.DefaultKubernetesUserAgent()), "/")
 	// Watches only say when to look. Every decision rests on a fresh reading.
 	k.watches = append(api.watch(steps.Poke), service.Endpoints)
-	k.targetWatches = target.Watch(metadataClient, k.targets, steps.Poke)
+	k.targetWatches = target.Watch(metadataClient, k.targets, func() {
+		if steps.Poke(); o.TargetChanged != nil {
+			o.TargetChanged()
+		}
+	})
 	return k, mgr.Add(beforeCaches(func(ctx context.Context) {
 		log := o.Logger
 		if log.IsZero() {
@@ -90,6 +94,17 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 		k.run(ctx, steps)
 		running.Wait()
 	}))
+}
+
+// Watched returns the Service as the Keeper follows it, and a way to its latest reading of a target, which is nil if there is none.
+// Graft's own replica shares them, so that each object is watched once. Other programs have no use for them.
+func (k *Keeper) Watched() (*endpoints.Service, func(target.Ref) *target.Target) {
+	return k.service, func(ref target.Ref) *target.Target {
+		if r, at := k.last.Load(), slices.Index(k.targets, ref); r != nil && at >= 0 {
+			return r.targets[at].stored
+		}
+		return nil
+	}
 }
 
 // beforeCaches returns a runnable that the manager starts together with its webhook server.

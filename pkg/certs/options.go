@@ -65,6 +65,9 @@ type Options struct {
 	// settled. It defaults to an hour, or CertLifetime if that is less.
 	Grace time.Duration
 
+	// TargetChanged, if set, is called whenever a target may have changed. It is for a program that
+	// writes its own entries, and must not block.
+	TargetChanged func()
 	// Events, if set, is told of rotations and repairs.
 	Events events.EventRecorder
 	// Logger defaults to the manager's.

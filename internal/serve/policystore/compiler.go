@@ -44,8 +44,8 @@ func (c *Compiler) Each(ctx context.Context, file File, take func(Version) error
 const maxRepeat = 16 << 10
 
 // textsToSave returns, for each policy of a file, a file that defines it. That is its own document,
-// so that a file is saved once however many policies it has. But a small file is saved whole, since
-// only that tells the first release that the policy is up to date.
+// so that a file is saved once however many policies it has. A small file is saved as it was
+// written, with its comments and line numbers.
 func textsToSave(file string) []string {
 	documents, _ := yamldoc.Parse([]byte(file), engine.FileLimits()) // loading reports the error
 	texts := make([]string, len(documents))

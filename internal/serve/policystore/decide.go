@@ -112,8 +112,8 @@ func merged[V File | deletion | item](base, over map[string]V) map[string]V {
 	return all
 }
 
-// asSavedToday gives each policy the form that this release saves. The first release saves the whole
-// file with each. That is no reason to write the state: during a rollout it would be written back.
+// asSavedToday gives each policy the form that this release saves. A state of 0.1.0 has the whole
+// file with each, which is no change of policy.
 func asSavedToday(s savedState, load loader) savedState {
 	s.policies = maps.Clone(s.policies)
 	for name, file := range s.policies {

@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
+	"graft.sh/graft/internal/control/loop"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
@@ -137,7 +138,7 @@ func (w *world) changeAPolicy() {
 
 func (w *world) tellWatches() {
 	for _, r := range w.replicas {
-		time.AfterFunc(w.upTo(r.lag), r.Poke)
+		time.AfterFunc(w.upTo(r.lag), r.options.Steps.Poke)
 	}
 }
 
@@ -230,11 +231,12 @@ func (w *world) start() *simulatedReplica {
 	})
 	registrar.SetReach(registration.Reach{This: true})
 	r.Store = New(Options{
+		Steps:   loop.New(),
 		Cluster: r, Caches: r, Compiler: NewCompiler(roomy), Registrar: registrar, Linger: linger,
 		OthersReady: func() bool { return true }, CheckAlone: passes,
 		Dropped: func(string) {}, RuleDropped: func(string, string) {}, Events: &events.FakeRecorder{}, Clock: clock.RealClock{},
 	})
-	time.AfterFunc(time.Until(r.warmAt), r.Poke)
+	time.AfterFunc(time.Until(r.warmAt), r.options.Steps.Poke)
 	go r.Run(r.life)
 	return r
 }

@@ -138,7 +138,7 @@ func (s *Store) announce(log logr.Logger, old, next *published, sources sources)
 	held := sets.New(next.roster.held()...)
 	for _, p := range old.roster.held() {
 		if !held.Has(p) {
-			s.loop.Poke() // the next step frees its room, and stops its caches
+			s.options.Steps.Poke() // the next step frees its room, and stops its caches
 		}
 		if old.roster.answersFor(p.Name) && !next.roster.answersFor(p.Name) {
 			s.options.Dropped(p.Name)

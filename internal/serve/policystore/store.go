@@ -49,6 +49,8 @@ type Caches interface {
 // Options configure a Store.
 type Options struct {
 	Cluster
+	// Steps is to be poked whenever something that a step reads may have changed.
+	Steps    *loop.Loop
 	Caches   Caches
 	Compiler *Compiler
 	// Registrar is nil if the user writes the entries.
@@ -71,7 +73,6 @@ type Options struct {
 type Store struct {
 	options  Options
 	settings *registration.Settings
-	loop     *loop.Loop
 	changed  func()
 
 	current               atomic.Pointer[published]
@@ -103,7 +104,7 @@ type published struct {
 
 // New returns a Store that has yet to be run.
 func New(options Options) *Store {
-	s := &Store{options: options, loop: loop.New(), changed: func() {}, past: lru.New(maxPast)}
+	s := &Store{options: options, changed: func() {}, past: lru.New(maxPast)}
 	if options.Registrar != nil {
 		s.settings = &options.Registrar.Settings
 	}
@@ -120,13 +121,10 @@ func New(options Options) *Store {
 // OnChange sets what to call when the policies change. Call it before Run.
 func (s *Store) OnChange(changed func()) { s.changed = changed }
 
-// Poke says that something which a step reads may have changed.
-func (s *Store) Poke() { s.loop.Poke() }
-
 // Run takes steps until ctx ends.
 func (s *Store) Run(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Every(minStepGap), 1)
-	s.loop.Run(ctx, registration.Tick, s.due, func(step context.Context) error {
+	s.options.Steps.Run(ctx, registration.Tick, s.due, func(step context.Context) error {
 		if err := pace.Wait(step); err != nil {
 			return err
 		}
@@ -141,7 +139,7 @@ func (s *Store) Refresh(ctx context.Context) error {
 
 func (s *Store) refreshUnless(ctx context.Context, suffices func(*Roster) bool) error {
 	needed := s.steps.Load() + 1
-	s.loop.Poke()
+	s.options.Steps.Poke()
 	for current := s.current.Load(); current.step < needed && !suffices(current.roster); current = s.current.Load() {
 		select {
 		case <-current.superseded:

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/watch"
@@ -22,19 +21,19 @@ func (r Reach) suffices(moving bool) bool { return r.This || (r.Some && !moving)
 
 // A Route follows the API server's way to Graft.
 type Route struct {
-	watch.Group
 	*endpoints.Service
 	settings Settings
 }
 
-// NewRoute returns the Route that some settings lead to. Its watches have yet to be run.
-func NewRoute(client kubernetes.Interface, s Settings, self endpoints.Self) *Route {
-	r := &Route{Service: endpoints.NewService(client, s.Namespace, s.Service, self), settings: s}
-	r.Group = watch.Group{r.Endpoints}
-	if s.URL == "" {
-		r.Group = append(r.Group, r.Spec)
+// NewRoute returns the Route through a Service that someone else watches.
+func NewRoute(service *endpoints.Service, s Settings) *Route { return &Route{service, s} }
+
+// Err says why the way is not known.
+func (r *Route) Err() error {
+	if r.settings.URL != "" {
+		return r.Endpoints.Err()
 	}
-	return r
+	return cmp.Or(r.Endpoints.Err(), r.Spec.Err())
 }
 
 // CheckAddress says why the entries that this replica would write do not lead to the port that it

@@ -73,8 +73,9 @@ func TestWhichWaysARouteFindsOpen(t *testing.T) {
 			namespace := cluster.Namespace(t, "route", nil)
 			cluster.MustApply(t, fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: s}, spec: {%s}}", namespace, c.spec))
 			cluster.MustApply(t, fmt.Sprintf(endpoint, namespace, c.endpointReady))
-			route := NewRoute(cluster, Settings{Namespace: namespace, Service: "s", URL: c.url}, endpoints.Self{})
-			go route.Run(t.Context())
+			route := NewRoute(endpoints.NewService(cluster, namespace, "s", endpoints.Self{}), Settings{URL: c.url})
+			go route.Endpoints.Run(t.Context())
+			go route.Spec.Run(t.Context())
 			rig.Await(t, "the watches", route.Err)
 			c.want.Alone = true // outside a Deployment there is no other rollout
 			if ready, unready := route.Open("", true), route.Open("", false); ready != c.want || unready != (Reach{Some: c.want.Some, Alone: true}) {
