@@ -3,7 +3,6 @@ package registration
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -50,9 +49,10 @@ func Entries(s Settings, set *admit.Set, version string) Layout {
 	phases := map[webhookconfig.Kind]admit.Phase{webhookconfig.Mutating: admit.Mutating, webhookconfig.Validating: admit.Validating}
 	for configuration, phase := range phases {
 		route := policy.Route{Phase: string(phase), Version: version}
-		entries := s.entriesOf(set, route, maxRegions)
+		parts := partsOf(set, phase, maxRegions)
+		entries := s.entriesOf(parts, route)
 		if sizeOf(entries) > MaxBytes/2 {
-			entries = s.entriesOf(set, route, 0)
+			entries = s.entriesOf(pack(partsOf(set, phase, 0)), route)
 		}
 		layout[configuration] = append(layout[configuration], entries...)
 	}
@@ -76,33 +76,9 @@ func sizeOf(entries []webhookconfig.Entry) (size int) {
 	return size
 }
 
-// A part is a region of one kind of request.
-type part struct {
-	kind
-	region
-}
-
-func (s Settings) entriesOf(set *admit.Set, route policy.Route, most int) (entries []webhookconfig.Entry) {
-	claims := map[kind][]*admit.Claim{}
-	for _, claim := range set.Claims() {
-		for _, k := range kindsOf(claim.Target) {
-			if string(claim.Phase) == route.Phase {
-				claims[k] = append(claims[k], claim)
-			}
-		}
-	}
-	var parts []part
-	for _, k := range slices.SortedFunc(maps.Keys(claims), compareKinds) {
-		for _, r := range regionsOf(claims[k], k.hasNamespace(), most) {
-			parts = append(parts, part{k, r})
-		}
-	}
-	for _, alike := range groupBy(parts, func(p part) string { return fmt.Sprint(p.spelling(), p.region) }) {
-		var kinds []kind
-		for _, p := range alike {
-			kinds = append(kinds, p.kind)
-		}
-		entries = append(entries, s.policyEntry(route, kinds, alike[0].region))
+func (s Settings) entriesOf(parts []part, route policy.Route) (entries []webhookconfig.Entry) {
+	for _, p := range parts {
+		entries = append(entries, s.policyEntry(route, p.kinds, p.region))
 	}
 	return append(entries, s.nodeCriticalEntries(route, parts)...)
 }

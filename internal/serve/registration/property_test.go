@@ -28,6 +28,7 @@ import (
 
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -52,12 +53,17 @@ func TestEntriesTakeJustWhatPoliciesClaimAndTakeItOnce(t *testing.T) {
 		layout := Entries(settings, set, "1")
 		expectAccepted(t, layout)
 		for kind, phase := range map[webhookconfig.Kind]admit.Phase{webhookconfig.Mutating: admit.Mutating, webhookconfig.Validating: admit.Validating} {
+			isPacked := seed%3 == 2
+			if isPacked {
+				layout[kind] = settings.entriesOf(pack(partsOf(set, phase, 0)), policy.Route{Phase: string(phase), Version: "1"})
+				expectAccepted(t, layout)
+			}
 			entries, claims := accessors(layout[kind]), accessors(entryForEach(set, phase))
 			for range 150 {
 				r := d.request(t)
 				got, want := r.takenBy(t, entries), r.takenBy(t, claims)
 				isWrong := (got.calls > 0) != (want.calls > 0) || got.failsClosed != want.failsClosed || got.timeout < want.timeout
-				if isWrong || (isSmall && got.calls > 1) {
+				if isWrong || (isSmall && !isPacked && got.calls > 1) {
 					t.Fatalf("seed %d, %s: the entries give %+v and the claims %+v, for %s\nof\n%s", seed, phase, got, want, r.text, strings.Join(bodies, "\n"))
 				}
 				taken, shared = taken+got.calls, shared+min(max(want.calls-1, 0), 1)

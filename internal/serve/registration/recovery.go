@@ -56,7 +56,7 @@ func (s Settings) leaveOutRecovery(entry *webhookconfig.Entry, kinds []kind) {
 func (s Settings) nodeCriticalEntries(route policy.Route, parts []part) []webhookconfig.Entry {
 	var r region
 	for _, p := range parts {
-		if p.kind == podCreation() && p.failsClosed {
+		if slices.Contains(p.kinds, podCreation()) && p.failsClosed {
 			r.timeout = max(r.timeout, p.timeout)
 		}
 	}

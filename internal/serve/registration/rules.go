@@ -52,9 +52,14 @@ func compareKinds(a, b kind) int {
 		cmp.Compare(a.scope, b.scope), cmp.Compare(a.operation, b.operation))
 }
 
+// byRule groups the kinds that differ only in their operation.
+func byRule(kinds []kind) [][]kind {
+	sorted := slices.Compact(slices.SortedFunc(slices.Values(kinds), compareKinds))
+	return groupBy(sorted, func(k kind) kind { return kind{k.resource, k.version, "", k.scope} })
+}
+
 func rulesFor(kinds []kind) (rules []admissionregistrationv1.RuleWithOperations) {
-	slices.SortFunc(kinds, compareKinds)
-	for _, alike := range groupBy(slices.Compact(kinds), func(k kind) kind { return kind{k.resource, k.version, "", k.scope} }) {
+	for _, alike := range byRule(kinds) {
 		var operations []apiserver.Operation
 		for _, k := range alike {
 			operations = append(operations, k.operation)
