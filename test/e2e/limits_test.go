@@ -135,7 +135,7 @@ func excessiveFiles(s site, _ string, times int) {
 
 func manyRealPolicies(s site, _ string, times int) {
 	if times > 1 {
-		s.expectRefused(excess{"real", rig.RealPolicies("real", 150*times, 8), "policies"})
+		s.expectRefused(excess{"real", rig.RealPolicies("real", 200*times, 8), "policies"})
 		return
 	}
 	rig.Must(s.T, s.PutPolicy(s.T.Context(), "real", rig.RealPolicies("real", 150, 8)))

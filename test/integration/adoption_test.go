@@ -64,17 +64,17 @@ func TestAnIssuerThatTakesTheSecretOverIsFollowed(t *testing.T) {
 
 func TestThePoliciesThatFitLeaveRoomForRotations(t *testing.T) {
 	in, _, load := underLoad(t, "--ca-grace", "1h")
-	// Each mutates and requires, and selects no Pod of this cluster.
+	// Each mutates and requires, needs entries of its own, and selects no Pod of this cluster.
 	many := func(prefix string, count int) (text string) {
 		for i := range count {
 			text += fmt.Sprintf(`---
-{apiVersion: graft.sh/v1, kind: Policy, name: %s-%d, match: [{resources: [pods], namespaceSelector: {matchLabels: {tenant: %s}}}],
+{apiVersion: graft.sh/v1, kind: Policy, name: %[1]s-%[2]d, match: [{resources: [pods], namespaceSelector: {matchLabels: {%[1]s-%[2]d: %[3]s}}}],
  rules: [{name: a, set: {metadata: {labels: {a: b}}}}, {name: b, require: "has(object.metadata.labels)", message: m}]}
 `, prefix, i, in.Home)
 		}
 		return text
 	}
-	rig.Must(t, in.PutPolicy(t.Context(), "many", many("a-policy-with-a-name-of-some-length", 150)))
+	rig.Must(t, in.PutPolicy(t.Context(), "many", many("a-policy-with-a-name-of-some-length", 135)))
 	in.AwaitStatus()
 	rig.Await(t, "every replica to refuse", func() error {
 		err := in.PutPolicy(t.Context(), "more", many("more", 20))

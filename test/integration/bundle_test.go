@@ -135,8 +135,8 @@ func TestAPlatformsSelectorTermsAreKept(t *testing.T) {
 		text  string
 		terms int
 	}{
-		{strings.Replace(plain, "{matchLabels", "{matchExpressions: [{key: skip, operator: DoesNotExist}], matchLabels", 1), 3},
-		{plain, 2},
+		{strings.Replace(plain, "{matchLabels", "{matchExpressions: [{key: skip, operator: DoesNotExist}], matchLabels", 1), 4},
+		{plain, 3},
 	} {
 		rig.Must(t, in.PutPolicy(t.Context(), "label", edit.text))
 		in.AwaitStatus()
@@ -149,6 +149,7 @@ func TestAPlatformsSelectorTermsAreKept(t *testing.T) {
 }
 
 func TestAWriterThatKeepsUndoingTheEntriesGetsNoFight(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	replica := in.UpLabelling(1)[0]
 	in.Clock.Stop()
@@ -171,6 +172,7 @@ func TestAWriterThatKeepsUndoingTheEntriesGetsNoFight(t *testing.T) {
 
 // The other writer meets every replica alike, so going unready would empty the Service.
 func TestAWriterThatKeepsWipingTheBundleGetsNoFightFromAReplicaThatStaysReady(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	replica := in.UpLabelling(1)[0]
 	in.Clock.Stop()

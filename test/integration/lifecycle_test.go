@@ -16,10 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/rig"
 )
 
 func TestTwentyRestartsFailNothing(t *testing.T) {
+	rig.Long(t)
 	in, replicas, load := underLoad(t)
 	for range 10 {
 		replicas = in.Roll(replicas)
@@ -87,8 +89,11 @@ func recordEntries(in *rig.Install, describe func(webhookconfig.Entry) string) f
 func TestEntriesNeverFlapWhileAReplicaLags(t *testing.T) {
 	in, replicas, load := underLoad(t)
 	replicas[1].API.Lag(2 * time.Second)
+	first := webhookconfig.ReadStamp(in.Configs()[0].Annotations).Generation
 	history := recordEntries(in, func(e webhookconfig.Entry) string {
-		return fmt.Sprintf("%s/%d", strings.TrimSuffix(e.Name, ".match-0.graft.sh"), *e.TimeoutSeconds)
+		route, _ := policy.ParseRoute(webhookconfig.Path(e))
+		generation, _, _ := strings.Cut(route.Version, "-")
+		return fmt.Sprintf("%s/%d", generation, *e.TimeoutSeconds)
 	})
 	put := func(configMap, name, extra string) {
 		text := strings.Replace(rig.LabelPolicy(name, in.Workloads, "yes"), "rules:", extra+"rules:", 1)
@@ -104,9 +109,9 @@ func TestEntriesNeverFlapWhileAReplicaLags(t *testing.T) {
 	in.DeleteConfigMap("second")
 	in.AwaitStatus()
 	expectUnharmed(in, load)
-	want := []string{"label/5", "shared.label/5", "label/5 second/7", "second/7", "renamed/5"}
-	for i := range want {
-		want[i] += " node-critical.graft.sh/10"
+	var want []string
+	for i, timeout := range []int{5, 5, 7, 7, 5, 5} { // the second entry is for node-critical Pods
+		want = append(want, fmt.Sprintf("%d/%d %[1]d/10", first+i, timeout))
 	}
 	if got := history(); !slices.Equal(got, want) {
 		t.Errorf("the entries were %q, want %q", got, want)
@@ -122,7 +127,9 @@ func TestTheNewerRolloutsFlagsWin(t *testing.T) {
 	in.AwaitConverged()
 	rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", in.Workloads, "still")))
 	in.AwaitConverged()
-	if got := history(); !slices.Equal(got, []string{"false false", "true true"}) {
+	// The old entry stays beside the new ones until those fail closed.
+	got := slices.DeleteFunc(history(), func(entries string) bool { return entries == "false true true" })
+	if !slices.Equal(got, []string{"false false", "true true"}) {
 		t.Errorf("whether the new exclusion was there went %q", got)
 	}
 

@@ -69,6 +69,10 @@ func TestAReplicaAnswersForAPolicyThatWentBeforeItStarted(t *testing.T) {
 	late, client := in.Up(1)[0], rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
 	defer client.CloseIdleConnections()
 	answer, err := rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+webhookconfig.Path(entry), rig.Review(in.Workloads, `{"metadata":{}}`))
+	rig.Must(t, rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true}`))
+
+	// So may an entry that a user wrote, which names it.
+	answer, err = rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+"/mutate/label", rig.Review(in.Workloads, `{"metadata":{}}`))
 	rig.Must(t, rig.ExpectText(fmt.Sprint(answer, err), `"patch":`))
 }
 
@@ -109,4 +113,19 @@ func TestCtrlCEndsACommandThatIsReading(t *testing.T) {
 	rig.Try(input.Write(make([]byte, 1<<20))).Must(t) // more than a pipe holds, so the command has begun
 	rig.Must(t, errors.Join(command.Process.Signal(os.Interrupt), input.Close()))
 	expectError(t, command.Wait(), "signal: interrupt")
+}
+
+func TestFiveHundredPoliciesShareOneEntry(t *testing.T) {
+	in := install(t)
+	in.UpLabelling(1)
+	var text strings.Builder
+	for i := range 499 {
+		text.WriteString("---\n" + rig.LabelPolicy(fmt.Sprint("more-", i), fmt.Sprint("tenant-", i), "yes"))
+	}
+	rig.Must(t, in.PutPolicy(t.Context(), "more", text.String()))
+	in.AwaitStatus()
+	in.AwaitLabel()
+	if entries := in.Configs()[0].Entries; len(entries) != 2 { // one is for node-critical Pods
+		t.Errorf("there are %d entries", len(entries))
+	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -125,7 +126,15 @@ func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
 	}
 	rig.ExpectReleased(t, "metrics", series)
 	for _, entry := range in.Entries() {
-		paths = append(paths, strings.ReplaceAll(entry.Name+" "+webhookconfig.Path(entry), "pair", "POLICY"))
+		if !strings.HasPrefix(webhookconfig.Path(entry), policy.ChainPath) {
+			paths = append(paths, entry.Name+" "+webhookconfig.Path(entry))
+		}
+	}
+	// These are for entries that a user writes.
+	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
+	for _, path := range []string{"/mutate/", "/validate/", "/workloads/"} {
+		rig.Try(rig.Post(t.Context(), client, "https://"+replica.Address(replica.Port)+path+"pair", rig.Review(in.Workloads, `{"metadata":{"labels":{"grafted":"b"}}}`))).Must(t)
+		paths = append(paths, path+"POLICY")
 	}
 	rig.ExpectReleased(t, "entries", paths)
 }

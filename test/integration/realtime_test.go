@@ -15,6 +15,7 @@ import (
 
 // Here cert-controller renews, and the API server sees the certificates expire.
 func TestCertificatesExpireManyTimesWhileAWatchLagsInRealTime(t *testing.T) {
+	rig.Long(t)
 	in, replicas, load := underLoad(t, "--cert-lifetime", "18s", "--ca-lifetime", "26s", "--ca-settle", "3s", "--ca-grace", "3s")
 	replicas[1].API.Lag(1500 * time.Millisecond)
 	leaves, cas := map[string]bool{}, map[string]bool{}
@@ -30,6 +31,7 @@ func TestCertificatesExpireManyTimesWhileAWatchLagsInRealTime(t *testing.T) {
 }
 
 func TestLosingTheAPIServerChangesNothingInRealTime(t *testing.T) {
+	rig.Long(t)
 	in, replicas, load := underLoad(t)
 	for _, replica := range replicas {
 		replica.API.Cut()
@@ -55,6 +57,7 @@ func TestLosingTheAPIServerChangesNothingInRealTime(t *testing.T) {
 }
 
 func TestStatusTellsAFirewallFromNoEndpointsInRealTime(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	replica := in.Up(1)[0]
 	in.AwaitStatus()
@@ -67,6 +70,7 @@ func TestStatusTellsAFirewallFromNoEndpointsInRealTime(t *testing.T) {
 }
 
 func TestTheExampleRotatesAndRestartsWithoutAFailureInRealTime(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	binary := rig.Build(t, "./examples/webhook")
 	start := func() *rig.Replica {

@@ -12,11 +12,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/serve/deadlock"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
-	"graft.sh/graft/pkg/mutate"
 )
 
 const daemonSetController = "system:serviceaccount:kube-system:daemon-set-controller"
@@ -61,7 +61,7 @@ func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 	if describe(critical) != describe(ordinary) || critical.Annotations["pull"] != "IfNotPresent Always" {
 		t.Errorf("the plugin's Pod has %s, and another %s", describe(critical), describe(ordinary))
 	}
-	rig.Must(t, rig.ExpectText(replica.Metrics(), `outcome="patched",policy="",webhook="node-critical"`))
+	rig.Must(t, rig.ExpectText(replica.Metrics(), `outcome="patched",policy="b",webhook="mutate"`))
 	_, err := createPluginPod(in, daemonSetController, func(pod *corev1.Pod) { pod.Labels["owner"] = "nobody" })
 	expectError(t, err, "denied the request", `policy "c", rule "owner"`)
 	_, err = createPluginPod(in, daemonSetController, func(pod *corev1.Pod) { delete(pod.Labels, "owner") })
@@ -86,6 +86,7 @@ func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 	expectError(t, err, "failed calling webhook")
 
 	replica = in.Up(1, "--admit-node-critical-pods=false")[0]
+	in.AwaitStatus()
 	replica.Kill()
 	rig.Await(t, "the flag to close the way", func() error {
 		_, err := createPluginPod(in, daemonSetController, asItIs)
@@ -124,7 +125,7 @@ func TestAPolicyThatWouldDeadlockWithAnotherWebhookIsWarnedOf(t *testing.T) {
 	config := func(selector string) []webhookconfig.Entry {
 		text := strings.Replace(rig.LabelPolicy("wide", "", "yes"), "matchLabels: {kubernetes.io/metadata.name: }", selector, 1)
 		settings := registration.Settings{Namespace: in.Home, Service: "real", Port: 443, Exclude: []string{in.Home}, AdmitNodeCritical: true}
-		return registration.Entries(settings, webhookconfig.Mutating, policystore.Specs(rig.Try(mutate.Load("p", []byte(text))).Must(t)))
+		return registration.Gates(settings, policystore.Specs(rig.Try(engine.Load("p", []byte(text))).Must(t)))
 	}
 	// The rig's own Service leads out of the cluster, where no Pod can be gated.
 	in.MustApply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: real},

@@ -6,8 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/internal/serve/handover"
+	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/pkg/certs"
 )
 
@@ -20,6 +21,7 @@ func putPair(in *rig.Install, label string) {
 }
 
 func TestPoliciesThatSetAndRequireComeAndGoUnderLoad(t *testing.T) {
+	rig.Long(t)
 	in, replicas, load := underLoad(t)
 	replicas[1].API.Lag(500 * time.Millisecond)
 	hurried := rig.StartLoad(t, 0, in.Clock.Pace(in.AdmitLabelled))
@@ -44,13 +46,14 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 	ahead, behind := replicas[0], replicas[1]
 	in.Clock.Stop()
 	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
+	path := webhookconfig.Path(in.Configs()[1].Entries[2]) // it comes after Graft's own two
 	allows := func(r *rig.Replica, labels string) error {
-		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+"/validate/pair?timeout=30s", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
+		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+path+"?timeout=30s", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
 		return rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true`)
 	}
 
 	expectRefusalLater := func(r *rig.Replica, labels string) {
-		in.Clock.Skip(handover.Overlap + time.Second)
+		in.Clock.Skip(policystore.Overlap + time.Second)
 		expectError(t, allows(r, labels), `policy \"pair\", rule \"require\"`)
 	}
 	// Before its first version there was no policy, which allows everything.
@@ -62,7 +65,7 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 	rig.Await(t, "the new version", func() error {
 		return rig.Expect(strings.Count(ahead.Log(), "Policy in force") == 2, "it is not in force")
 	})
-	in.Clock.Skip(handover.Overlap)
+	in.Clock.Skip(policystore.Overlap)
 	rig.Must(t, allows(ahead, `"old":"b"`))
 	rig.Must(t, allows(behind, `"new":"b"`))
 	if allows(ahead, `"old":"x","new":"x"`) == nil {
@@ -107,7 +110,7 @@ func TestANewerRolloutThatNeverGetsReadyHoldsNoEntryAtIgnore(t *testing.T) {
 	stuck.AwaitUnready("service: cannot watch")
 }
 
-func TestADeletedPolicyIsAnsweredForAsLongAsItsEntryCannotBeRemoved(t *testing.T) {
+func TestTheEntryOfADeletedPolicyFailsNothingWhileItCannotBeRemoved(t *testing.T) {
 	in := install(t)
 	replica := in.UpLabelling(1)[0]
 	grant := withhold(in, "patch", "mutatingwebhookconfigurations")
@@ -120,7 +123,8 @@ func TestADeletedPolicyIsAnsweredForAsLongAsItsEntryCannotBeRemoved(t *testing.T
 		rig.Must(t, in.PutPolicy(t.Context(), nudge, rig.LabelPolicy(nudge, "elsewhere", "yes")))
 		rig.Await(t, "the replica to read it", func() error { return rig.ExpectText(replica.Log(), `"policy":"`+nudge+`"`) })
 	}
-	load.ExpectPerfect()
+	load.ExpectNoFailure()
+
 	grant()
 	in.DeleteConfigMap("first")
 	in.DeleteConfigMap("second")

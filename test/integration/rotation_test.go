@@ -18,6 +18,7 @@ import (
 
 // The clock jumps, and then waits until the replicas have done what that time asks of them.
 func TestCertificatesExpireManyTimesWhileAWatchLags(t *testing.T) {
+	rig.Long(t)
 	const jump, overdue = 20 * time.Second, 105 * time.Second
 	in, replicas, load := underLoad(t, "--cert-lifetime", "240s", "--ca-lifetime", "400s", "--ca-settle", "80s", "--ca-grace", "60s")
 	replicas[1].API.Lag(time.Hour)
@@ -80,6 +81,7 @@ func TestADamagedSecretIsRepaired(t *testing.T) {
 }
 
 func TestFaultsFasterThanTheSettleTimeLeaveTheBundleBounded(t *testing.T) {
+	rig.Long(t)
 	in, _, load := underLoad(t, "--ca-grace", "1h")
 	for range 16 {
 		old := currentCA(in)
