@@ -1,13 +1,14 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
-	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/rig"
@@ -16,8 +17,13 @@ import (
 // A way is one set of policies, which a namespace of its own leads to.
 type way struct {
 	name, namespace string
+	// labels are the namespace's, beside way=NAMESPACE.
+	labels map[string]string
 	// check judges a created Pod. It is nil where nothing is to change.
-	check     func(pod string) error
+	check func(pod string) error
+	// against is the namespace of the way that this one is held to.
+	against string
+
 	latencies []time.Duration
 }
 
@@ -29,76 +35,81 @@ func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
 	}
 	// A selector that does not name its namespaces needs a matchCondition, for excluded prefixes.
 	const byName, byLabel = "kubernetes.io/metadata.name", "way"
-	defer serve(t, cluster, []string{job(byName, "named"), job(byLabel, "labelled")})()
+	graft := serve(t, cluster, []string{job(byName, "named"), job(byLabel, "labelled")})
+	defer stop(graft)
 	// A second installation shows what the way out for node-critical Pods costs all others.
-	defer serve(t, cluster, []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}, "--admit-node-critical-pods=false")()
+	strict := serve(t, cluster, []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}, "--admit-node-critical-pods=false")
+	defer stop(strict)
+	defer registerFloor(t, graft, "labelled", "floor", review)()
 	exported := rig.Try(rig.Run(t, cluster.Binary, "export", "--api-version", "v1beta1", "-p",
 		rig.TempFile(t, "policy.yaml", job(byName, "exported")))).Must(t)
 	for _, object := range cluster.MustApply(t, testdata(t, "builtin-policy.yaml")+"\n---\n"+exported) {
 		defer func() { rig.Must(t, cluster.Objects.Delete(t.Context(), object)) }()
 	}
-	compare(t, cluster, review, "of built-in", []*way{
-		{name: "no webhook", namespace: "plain"},
-		{name: "MutatingAdmissionPolicy", namespace: "builtin", check: didTheJob},
-		{name: "graft export", namespace: "exported", check: didTheJob},
-		{name: "graft", namespace: "named", check: didTheJob},
-		{name: "graft, selecting by label", namespace: "labelled", check: didTheJob},
-		{name: "strict, by name", namespace: "strict-named", check: didTheJob},
-		{name: "strict, by label", namespace: "strict-labelled", check: didTheJob},
+	compare(t, cluster, review, []*way{
+		{name: "no webhook", namespace: "plain", against: "builtin"},
+		{name: "MutatingAdmissionPolicy", namespace: "builtin", check: didTheJob, against: "builtin"},
+		{name: "graft export", namespace: "exported", check: didTheJob, against: "builtin"},
+		{name: "the floor, by label", namespace: "floor", check: didTheJob, against: "builtin"},
+		{name: "graft, by label", namespace: "labelled", check: didTheJob, against: "floor"},
+		{name: "graft, by name", namespace: "named", check: didTheJob, against: "floor"},
+		{name: "strict, by label", namespace: "strict-labelled", check: didTheJob, against: "labelled"},
+		{name: "strict, by name", namespace: "strict-named", check: didTheJob, against: "named"},
 	})
 }
 
-// manyPolicies compares one policy of ten rules with ten policies of one.
-func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
-	const policy = "apiVersion: graft.sh/v1\nkind: Policy\nname: %s\n" +
-		"match: [{resources: [pods], namespaceSelector: {matchLabels: {way: %s}}}]\nrules:\n%s"
-	_, rules, _ := strings.Cut(testdata(t, "ten-rules.yaml"), "\n")
-	ten := func(namespace string) (policies []string) {
-		for rule := range strings.Lines(rules) {
-			policies = append(policies, fmt.Sprintf(policy, fmt.Sprint(namespace, len(policies)), namespace, rule))
-		}
-		return policies
-	}
-	defer serve(t, cluster, append(ten("ten"), fmt.Sprintf(policy, "one", "one", rules)))()
-	defer serve(t, cluster, ten("apart"), "--share-entries=false")()
-	var readyMade []string
-	for _, name := range []string{"company-network", "default-requests", "lineage", "mirror", "restricted", "tenant-id", "tracing"} {
-		text := rig.Read(t, "config/policies/"+name+"/policy.yaml")
-		readyMade = append(readyMade, regexp.MustCompile(`(?m)^copies:.*`).ReplaceAllString(text, ""))
-	}
-	defer serve(t, cluster, readyMade, "--exclude-namespaces", "plain,one,ten,apart")()
-	cluster.EnsureNamespace(t, "ready-made", map[string]string{"tier": "production", "tenant": "acme", "company-network": "true"})
+// registerFloor gives the floor a copy of the entries that take one namespace, for another, and the patch that Graft gives there.
+func registerFloor(t rig.T, graft *rig.Install, from, to, review string) (remove func()) {
+	graft.EnsureNamespace(t, from, map[string]string{"way": from})
+	graft.MustApply(t, `{apiVersion: v1, kind: Service, metadata: {namespace: default, name: floor},
+		spec: {type: ExternalName, externalName: localhost}}`)
+	replica := graft.Balancer.Running()[0]
+	asked := graftTarget("graft", graft, replica, strings.ReplaceAll(review, `"shop"`, strconv.Quote(from)), nil)
+	answer := rig.Try(rig.Post(t.Context(), asked.client, asked.url, asked.review)).Must(t)
+	_, port, bundle := startProgram(t, "floor", "floor.default.svc", jsontree.Literal(answer).At("response", "patch").Str())
 
-	didAllTen := func(pod string) error {
-		return cmp.Or(didTheJob(pod),
-			rig.ExpectText(pod, "mirror-pull", "allowPrivilegeEscalation", "registry.lan:5000/example/log-shipper"))
-	}
-	compare(t, cluster, review, "of one", []*way{
-		{name: "no webhook", namespace: "plain"},
-		{name: "one policy of ten rules", namespace: "one", check: didAllTen},
-		{name: "ten policies", namespace: "ten", check: didAllTen},
-		{name: "ten, each with its entry", namespace: "apart", check: didAllTen},
-		{name: "seven ready-made policies", namespace: "ready-made", check: func(pod string) error {
-			return rig.ExpectText(pod, "TENANT_ID", "company-ca", "mirror-pull", "seccompProfile")
-		}},
+	config := rig.Try(graft.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), graft.Configurations,
+		metav1.GetOptions{})).Must(t)
+	config.ObjectMeta = metav1.ObjectMeta{Name: "floor"}
+	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(entry admissionregistrationv1.MutatingWebhook) bool {
+		return !slices.ContainsFunc(entry.NamespaceSelector.MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
+			return term.Operator == metav1.LabelSelectorOpIn && slices.Equal(term.Values, []string{from})
+		})
 	})
+	for i := range config.Webhooks {
+		entry := &config.Webhooks[i]
+		for _, term := range entry.NamespaceSelector.MatchExpressions {
+			if slices.Equal(term.Values, []string{from}) {
+				term.Values[0] = to
+			}
+		}
+		entry.ClientConfig = admissionregistrationv1.WebhookClientConfig{
+			Service: &admissionregistrationv1.ServiceReference{Namespace: "default", Name: "floor", Port: &port}, CABundle: bundle,
+		}
+	}
+	rig.Must(t, graft.Objects.Create(t.Context(), config))
+	return func() { rig.Must(t, graft.Objects.Delete(t.Context(), config)) }
 }
 
 // serve starts an installation with some policies.
-func serve(t rig.T, cluster *rig.Cluster, policies []string, flags ...string) (stop func()) {
+func serve(t rig.T, cluster *rig.Cluster, policies []string, flags ...string) *rig.Install {
 	in := cluster.Install(t, flags...)
-	for i, text := range policies {
-		rig.Must(t, in.PutPolicy(t.Context(), fmt.Sprint("bench-", i), text))
+	text := strings.Join(policies, "\n---\n")
+	if roles := rig.Try(rig.Run(t, cluster.Binary, "rbac", "-p", rig.TempFile(t, "policy.yaml", text))).Must(t); roles != "" {
+		rig.Must(t, cluster.Apply(t.Context(), in.Rename(roles)...))
 	}
-	replica := startDirect(in)
-	return func() {
-		in.DeleteConfigs()
-		replica.Kill()
-	}
+	rig.Must(t, in.PutPolicy(t.Context(), "bench", text))
+	startDirect(in)
+	return in
 }
 
-// compare creates the review's Pod in each way, in turn. The second way is the one that the others are held to.
-func compare(t rig.T, cluster *rig.Cluster, review, ratio string, ways []*way) {
+func stop(in *rig.Install) {
+	in.DeleteConfigs()
+	in.Balancer.Running()[0].Kill()
+}
+
+// compare creates the review's Pod in each way, in turn.
+func compare(t rig.T, cluster *rig.Cluster, review string, ways []*way) {
 	pod := jsontree.Literal(review).At("request", "object").Clone()
 	pod.At("metadata", "namespace").Remove()
 	pod.At("metadata", "managedFields").Remove()
@@ -108,11 +119,19 @@ func compare(t rig.T, cluster *rig.Cluster, review, ratio string, ways []*way) {
 			SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").Body(body)
 		return string(rig.Try(request.Do(t.Context()).Raw()).Must(t))
 	}
+	calls := func() float64 {
+		return rig.WebhookCalls(string(rig.Try(cluster.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())).Must(t)), "")
+	}
+	byNamespace, cost := map[string]*way{}, map[*way]float64{}
 	for _, way := range ways {
-		cluster.EnsureNamespace(t, way.namespace, map[string]string{"way": way.namespace})
+		byNamespace[way.namespace] = way
+		cluster.EnsureNamespace(t, way.namespace, labels.Merge(way.labels, labels.Set{"way": way.namespace}))
 		if way.check != nil {
 			rig.Await(t, way.name, func() error { return way.check(strings.TrimSpace(create(way.namespace))) })
 		}
+		before := calls()
+		create(way.namespace)
+		cost[way] = calls() - before
 	}
 	for range 1000 {
 		for _, way := range ways {
@@ -121,10 +140,10 @@ func compare(t rig.T, cluster *rig.Cluster, review, ratio string, ways []*way) {
 			way.latencies = append(way.latencies, time.Since(start))
 		}
 	}
-	t.Logf("%-26s %8s %8s %12s", "", "p50, µs", "p99, µs", ratio)
+	t.Logf("%-34s %5s %8s %8s %6s", "", "calls", "p50, µs", "p99, µs", "ratio")
 	for _, way := range ways {
-		median := percentile(way.latencies, 50)
-		t.Logf("%-26s %8d %8d %12.2f", way.name, median.Microseconds(), percentile(way.latencies, 99).Microseconds(),
-			float64(median)/float64(percentile(ways[1].latencies, 50)))
+		median, other := percentile(way.latencies, 50), byNamespace[way.against]
+		t.Logf("%-34s %5.0f %8d %8d %6.2f of %s", way.name, cost[way], median.Microseconds(), percentile(way.latencies, 99).Microseconds(),
+			float64(median)/float64(percentile(other.latencies, 50)), other.name)
 	}
 }

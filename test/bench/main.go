@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/trust"
@@ -44,7 +45,7 @@ func bench(t rig.T) {
 
 func oneReview(t rig.T, cluster *rig.Cluster, review string) {
 	in, replica := startGraft(t, cluster, "policy.yaml")
-	plain := graftTarget("graft", in, replica, "/mutate/shop", review, didTheJob)
+	plain := graftTarget("graft", in, replica, review, didTheJob)
 	fullIn, fullReplica := startGraft(t, cluster, "full-policy.yaml")
 	crowdedIn, crowdedReplica := startGraft(t, cluster, "policy.yaml")
 	for i := range 100 {
@@ -54,8 +55,8 @@ func oneReview(t rig.T, cluster *rig.Cluster, review string) {
 	textbook := startRival(t, "textbook", review, didTheJob)
 	targets := []*target{
 		startRival(t, "floor", review, nil), textbook, plain,
-		graftTarget("graft, 100 more policies", crowdedIn, crowdedReplica, "/mutate/shop", review, didTheJob),
-		graftTarget("graft, full policy", fullIn, fullReplica, "/mutate/tenants", withOwners(t, cluster, review), didTheFullJob),
+		graftTarget("graft, 100 more policies", crowdedIn, crowdedReplica, review, didTheJob),
+		graftTarget("graft, full policy", fullIn, fullReplica, withOwners(t, cluster, review), didTheFullJob),
 	}
 	for round := range rounds + 1 {
 		for _, target := range targets {
@@ -91,23 +92,30 @@ func startDirect(in *rig.Install) *rig.Replica {
 	return replica
 }
 
-func graftTarget(name string, in *rig.Install, r *rig.Replica, path, review string, check func(string) error) *target {
-	client := rig.NewClient("graft."+in.Home+".svc", in.Entries()[0].ClientConfig.CABundle)
-	url := "https://" + r.Address(r.Port) + path + "?timeout=5s"
+func graftTarget(name string, in *rig.Install, r *rig.Replica, review string, check func(string) error) *target {
+	entry := in.Entries()[0]
+	client := rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
+	url := "https://" + r.Address(r.Port) + webhookconfig.Path(entry) + "?timeout=5s"
 	return &target{name: name, pid: r.PID, client: client, url: url, review: review, check: check}
 }
 
 func startRival(t rig.T, name, review string, check func(string) error) *target {
-	pair, dir := rig.OwnPair(t, name, time.Now(), time.Now(), time.Now().Add(time.Hour)), rig.TempDir(t)
+	pid, port, bundle := startProgram(t, name, name)
+	url := fmt.Sprintf("https://127.0.0.1:%d/", port)
+	rival := &target{name: name, pid: pid, client: rig.NewClient(name, bundle), url: url, review: review, check: check}
+	rig.Await(t, name, func() error { return rival.send(t.Context(), 0) })
+	return rival
+}
+
+// startProgram starts one of the other webhooks, with a certificate for a host.
+func startProgram(t rig.T, name, host string, args ...string) (pid int, port int32, bundle []byte) {
+	pair, dir := rig.OwnPair(t, host, time.Now(), time.Now(), time.Now().Add(time.Hour)), rig.TempDir(t)
 	for key, data := range pair {
 		rig.Must(t, os.WriteFile(filepath.Join(dir, key), data, 0o600))
 	}
-	address := fmt.Sprint("127.0.0.1:", rig.FreePort())
-	process := rig.StartProcess(t, name, nil, rig.Build(t, "./test/bench/"+name), address, dir)
-	client := rig.NewClient(name, pair[trust.CACertKey])
-	rival := &target{name: name, pid: process.PID, client: client, url: "https://" + address + "/", review: review, check: check}
-	rig.Await(t, name, func() error { return rival.send(t.Context(), 0) })
-	return rival
+	port = int32(rig.FreePort()) //nolint:gosec // a port has 16 bits
+	args = append([]string{fmt.Sprint("127.0.0.1:", port), dir}, args...)
+	return rig.StartProcess(t, name, nil, rig.Build(t, "./test/bench/"+name), args...).PID, port, pair[trust.CACertKey]
 }
 
 // withOwners stores the review's namespace and owners, and returns it pointing to them.
