@@ -44,7 +44,7 @@ linters:
           - graft.sh/graft/internal/display
           deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
         engine:
-          files: ["**/internal/engine/**", "**/pkg/mutate/**", "!$test"]
+          files: ["**/internal/engine/**", "!$test"]
           list-mode: lax
           allow:
           - graft.sh/graft/internal/engine
@@ -53,11 +53,12 @@ linters:
           - graft.sh/graft/internal/jsontree
           - graft.sh/graft/internal/display
           deny: [{pkg: graft.sh/graft, desc: it is not below this package}]
-        simulate:
-          files: ["**/internal/simulate/**", "!$test"]
+        admit:
+          files: ["**/internal/admit/**", "**/pkg/mutate/**", "!$test"]
           list-mode: lax
           allow:
-          - graft.sh/graft/pkg/mutate
+          - graft.sh/graft/internal/admit
+          - graft.sh/graft/internal/display
           - graft.sh/graft/internal/engine
           - graft.sh/graft/internal/kube
           - graft.sh/graft/internal/jsontree
@@ -87,9 +88,8 @@ linters:
           files: ["**/cmd/**", "**/internal/cli/**", "**/internal/serve/**", "!$test"]
           deny:
           - {pkg: graft.sh/graft/internal/rig, desc: it is for tests}
-          - {pkg: graft.sh/graft/pkg/register, desc: it is deprecated}
         no-io:
-          files: ["**/internal/kube/**", "**/internal/engine/**", "**/pkg/mutate/**", "**/internal/trust/**", "**/handover/**", "!$test"]
+          files: ["**/internal/kube/**", "**/internal/engine/**", "**/pkg/mutate/**", "**/internal/trust/**", "**/internal/admit/**", "!$test"]
           deny:
           - {pkg: net/http, desc: this package does no I/O}
           - {pkg: os, desc: this package does no I/O}

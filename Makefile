@@ -14,12 +14,9 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
 # Under the race detector these take minutes, and run no concurrent code that the other tests do not.
 HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
-# These would take make test past six minutes, and are left to make test-long.
-LONG = TwentyRestarts|CertificatesExpireManyTimes|FaultsFasterThan|EachFeatureDoesTheSame|ADrawnRuleDoesTheSame|InRealTime
-LONG := $(LONG)|RulesFitThePod|NeverAnOldViolation|SetAndRequireComeAndGo|RegroupingPolicies|AWriterThatKeeps|TheFactsAre
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test facts differential twins test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential twins sets test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -31,9 +28,10 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 	@$(CONTROL_PLANE) $(GO) run ./test/demo
 
 # Simulations and measurements of memory are left out of the first command, and run in the second.
+# A test that calls rig.Long skips itself under -short.
 test: ## Run the unit and integration tests
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./examples/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -skip '$(LONG)' ./test/integration ./test/oracle ./pkg/certs ./pkg/mutate ./internal/serve/policystore
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -short ./test/integration ./test/oracle ./pkg/certs ./internal/engine ./internal/serve/policystore
 
 facts: ## Ask a real API server anew which fields it fills in, and which cannot change
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update
@@ -41,19 +39,21 @@ facts: ## Ask a real API server anew which fields it fills in, and which cannot 
 differential: ## Judge CASES (50000) random rules by a real API server, from the seed SEED (1)
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run RuleDoes -cases $(or $(CASES),50000) -seed $(or $(SEED),1)
 
-twins: ## Have a real API server run CASES (2000) random policies exported, and in shared entries
+twins: ## Have a real API server run CASES (2000) random policies exported, beside the webhook
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run DoTheSame\|DoesTheSame -twins $(or $(CASES),2000) -seed $(or $(SEED),1)
+
+sets: ## Hold graft preview to a real API server, on CASES (2000) random sets of policies
+	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run PreviewGives -sets $(or $(CASES),2000) -seed $(or $(SEED),1)
 
 test-long: ## Run the integration tests under the race detector, and the tests that take long
 	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip 'InRealTime|$(HEAVY)' ./test/integration
 	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 1 -timeout 30m -run InRealTime ./test/integration
-	$(CONTROL_PLANE) $(GO) test -vet=off -timeout 30m -run '$(LONG)' ./test/oracle
+	$(CONTROL_PLANE) $(GO) test -vet=off -timeout 30m ./test/oracle
 
-lint: ## Build, vet and lint everything, and compare pkg/ with the last release; needs golangci-lint
+lint: ## Build, vet and lint everything; needs golangci-lint
 	$(GO) build ./...
 	$(GO) vet -tags e2e,testclock ./...
 	$(LINT) run
-	CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" hack/apidiff.sh
 
 e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
 	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip 'Soak|Operator|Limits|Nodes' ./test/e2e

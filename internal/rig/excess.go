@@ -27,9 +27,10 @@ func idlePolicy(name, rules string) string {
 		"\nmatch: [{resources: [pods], namespaceSelector: {matchLabels: {selects: nothing}}}]\nrules:\n" + rules + "\n"
 }
 
-// ManyPolicies each set one label.
+// ManyPolicies each set one label, and need an entry of their own.
 func ManyPolicies(count int) string {
-	return numbered(count, idlePolicy("many-%d", "- {name: r, set: {metadata: {labels: {a: b}}}}"))
+	policy := idlePolicy("many-%[1]d", "- {name: r, set: {metadata: {labels: {a: b}}}}")
+	return numbered(count, strings.Replace(policy, "selects", "selects-%[1]d", 1))
 }
 
 // RealPolicies each mutate and require, with so many expressions.

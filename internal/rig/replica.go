@@ -126,3 +126,14 @@ func Metric(t T, page, series string) float64 {
 	Must(t, Expect(!math.IsNaN(value), "the series %s has no value", series))
 	return value
 }
+
+// WebhookCalls returns how often an entry was called, by a page of an API server's metrics. An empty name stands for all.
+func WebhookCalls(page, entry string) (calls float64) {
+	series := regexp.MustCompile(`(?m)^apiserver_admission_webhook_request_total\{.*name="([^"]+)".* (\S+)$`)
+	for _, found := range series.FindAllStringSubmatch(page, -1) {
+		if count, _ := strconv.ParseFloat(found[2], 64); entry == "" || entry == found[1] {
+			calls += count
+		}
+	}
+	return calls
+}

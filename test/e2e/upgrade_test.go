@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -70,10 +71,9 @@ func TestWhatTheLastReleaseStoredSurvivesAnUpgradeAndARollback(t *testing.T) {
 	expectRunning("graft:dev", s.Binary)
 	// This build now writes the Secret, the saved policies and the entries, for the release to read.
 	rig.Try(s.CLI("rotate")).Must(t)
-	// The two policies share an entry, whose path the release does not know.
 	rig.Must(t, s.PutPolicy(t.Context(), "later", rig.LabelPolicy("later", namespace, "yes")))
 	expectRunning("graft:dev", s.Binary, "later: in force")
-	rig.Await(t, "a shared entry", func() error { return rig.ExpectText(fmt.Sprint(s.Entries()), "shared.label.match-0.graft.sh") })
+	rig.Await(t, "paths that the release does not know", func() error { return rig.ExpectText(fmt.Sprint(s.Entries()), policy.ChainPath) })
 
 	s.kubectl("apply", "-f", manifest)
 	expectRunning("graft:released", releasedCLI, "later: in force")
