@@ -85,11 +85,15 @@ func TestExportKeepsItsNamesAsRulesChange(t *testing.T) {
 }
 
 func TestExportExcludesNamespacesAsServeDoes(t *testing.T) {
-	exportOf(t, labelsPods, "--exclude-namespaces", "lab,old-*").
-		expect(t, exitFine, "kube-system", "graft-system", "lab", "startsWith('old-')", "startsWith('openshift-')", "cannot warn")
-	got := exportOf(t, labelsPods, "--include-system-namespaces", "--exclude-namespaces", "lab").expect(t, exitFine, "lab")
-	if strings.Contains(got.stdout, "kube-system") || strings.Contains(got.stdout, "openshift") {
-		t.Errorf("it still excludes the system's namespaces:\n%s", got.stdout)
+	excluded := func(flags ...string) string {
+		first, _ := decodeExport(t, exportOf(t, labelsPods, flags...).expect(t, exitFine, "cannot warn").stdout)[0].(*admissionregistrationv1.MutatingAdmissionPolicy)
+		return fmt.Sprint(first.Spec.MatchConstraints.NamespaceSelector.MatchExpressions, first.Spec.MatchConditions)
+	}
+	rig.Must(t, rig.ExpectText(excluded("--exclude-namespaces", "lab,old-*"),
+		"kube-system", "graft-system", " lab", "startsWith('old-')", "startsWith('openshift-')"))
+	got := excluded("--include-system-namespaces", "--exclude-namespaces", "lab")
+	if !strings.Contains(got, "lab]") || strings.Contains(got, "kube-system") || strings.Contains(got, "openshift") {
+		t.Errorf("it should exclude lab, and not the system's namespaces: %s", got)
 	}
 }
 
@@ -99,13 +103,17 @@ func TestExportNamesWhatItCannotDoAndPrintsNothing(t *testing.T) {
 	for policy, want := range map[string]string{
 		rules(`require: "lookup('configmaps', 'a', 'b').hasValue()"`) + "lookups: [configmaps]": `rule "r": it makes a lookup or a call`,
 		rules("lineage: {}"): `rule "r": lineage reads other objects`,
-		rules(`require: "now > timestamp('2020-01-01T00:00:00Z')"`):                            `rule "r": it reads the clock`,
-		rules("require: variables.v") + `variables: [{name: v, expression: "now == now"}]`:     `rule "r": it reads the clock`,
-		rules(`require: "true"`) + "exempt: [{users: [a], rules: [r], until: 2030-01-01}]":     `rule "r": an exemption from it has a date`,
-		rules(`require: "json.encode(object) != ''"`):                                          `rule "r": Kubernetes' own CEL cannot run it`,
-		rules(`set: {metadata: {labels: {c: "${object.metadata.labels.c}x"}}}`):                `rule "r": it reads metadata.labels.c, which it also changes`,
-		labelsPods + "copies: [secrets/pull]":                                                  `policy "p": only Graft can make its copies`,
-		labelsPods + "mode: Warn":                                                              `policy "p": it has no rule that would do anything there`,
+		rules(`require: "now > timestamp('2020-01-01T00:00:00Z')"`):                        `rule "r": it reads the clock`,
+		rules("require: variables.v") + `variables: [{name: v, expression: "now == now"}]`: `rule "r": it reads the clock`,
+		rules(`require: "true"`) + "exempt: [{users: [a], rules: [r], until: 2030-01-01}]": `rule "r": an exemption from it has a date`,
+		rules(`require: "json.encode(object) != ''"`):                                      `rule "r": Kubernetes' own CEL cannot run it`,
+		rules(`set: {metadata: {labels: {c: "${object.metadata.labels.c}x"}}}`):            `rule "r": it reads metadata.labels.c, which it also changes`,
+		labelsPods + "copies: [secrets/pull]":                                              `policy "p": only Graft can make its copies`,
+		rules("set: {spec: {serviceAccountName: a}}"):                                      `rule "r": it replaces spec.serviceAccountName`,
+		rules(`require: "'topology.kubernetes.io/zone' in object.metadata.labels"`):        `rule "r": the policy reads the label topology`,
+		forPods + "rules: [{name: a, first: true, set: {spec: {initContainers: [{name: a, image: a}]}}}, " +
+			"{name: r, first: true, sidecar: {container: {name: b, image: b}}}]": `rule "r": it puts items first in spec.initContainers`,
+		labelsPods + "mode: Warn": `policy "p": it has no rule that would do anything there`,
 		"match: [{resources: [services]}]\nrules: [{name: r, set: {spec: {type: ClusterIP}}}]": `rule "r": it changes more of services`,
 	} {
 		if got := exportOf(t, policy).expect(t, exitFailed, want); got.stdout != "" || strings.Contains(got.stderr, `"fine"`) {

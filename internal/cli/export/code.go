@@ -166,6 +166,3 @@ func pipe(name, value code, steps ...code) code {
 	}
 	return result + "[0]"
 }
-
-// fail is an error that shows a text. CEL has no function for that.
-func fail(text string) code { return codef("dyn({})[%s]", quote(text)) }

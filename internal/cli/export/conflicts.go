@@ -13,8 +13,8 @@ import (
 
 // dropConflicts leaves out of a fragment what [apiserver.Conflict] would find in it, once it is added at a place.
 func (m merger) dropConflicts(at place, w *wanted) {
-	// What a set adds stays, unless it is in a sidecar.
-	if m.Overwrite && m.earlierWriter(at.path, func(w write) bool { return w.sidecar }) == "" {
+	// What a set adds stays, unless it is in a sidecar. On an UPDATE, the hold alone decides.
+	if m.isUpdate() || (m.Overwrite && m.earlierWriter(at.path, func(w write) bool { return w.sidecar }) == "") {
 		return
 	}
 	for _, kid := range w.kids {

@@ -1,11 +1,10 @@
 package export
 
-import (
-	"graft.sh/graft/internal/engine"
-)
+import "graft.sh/graft/internal/engine"
 
 // rederive is [apiserver.Write.Rederive], for the fields that the present rule may have changed.
 func (m *mutation) rederive() {
+	m.dropLateFinalizers()
 	if m.target.Resource.Subresource != "" || !m.isPod() {
 		return
 	}
@@ -18,6 +17,17 @@ func (m *mutation) rederive() {
 	m.dropDerived("priorityClassName", "priority", "preemptionPolicy")
 	m.dropDerived("runtimeClassName", "overhead")
 	m.keepNodePin()
+}
+
+// dropLateFinalizers gives an object that is being deleted no finalizer that the request lacks.
+func (m *mutation) dropLateFinalizers() {
+	now, submitted := m.now.at("metadata", "finalizers"), m.object.at("metadata", "finalizers")
+	if (m.isPod() && !m.isUpdate()) || !m.present().wrote(now.path, func(w write) bool { return !w.removes }) {
+		return
+	}
+	kept := submitted.ifThere(value{code: codef("%s.filter(e, e in %s)", now.or("[]"), submitted.must())})
+	metadata := m.now.at("metadata").with(change{"finalizers", kept})
+	m.advance("finalizers", isBeingDeleted(), m.now.with(change{"metadata", value{code: metadata}}))
 }
 
 // changed holds if a field of the spec is not as it arrived. It is false unless the present rule writes there.
@@ -48,7 +58,8 @@ func (m *mutation) dropDerived(source string, fields ...string) {
 
 func (m *mutation) dropToken() {
 	const prefix = "'kube-api-access-'"
-	const isToken = "e.name.startsWith(" + prefix + ") && e.?projected.?sources.optMap(all, size(all) == 3 && has(all[0].serviceAccountToken)" +
+	const isToken = "e.name.startsWith(" + prefix + ") && e.?projected.?sources.optMap(all, size(all) == 3" +
+		" && has(all[0].serviceAccountToken)" +
 		" && all[1].?configMap.?name.orValue('') == 'kube-root-ca.crt' && has(all[2].downwardAPI)).orValue(false)"
 	volumes := m.spec().at("volumes")
 	m.changeSpec("token", and(m.changed("automountServiceAccountToken"), m.spec().at("automountServiceAccountToken").is(no)),
@@ -68,6 +79,9 @@ func (m *mutation) dropToken() {
 
 var containerResources = path{"spec", bothLists, anyStep, "resources"}
 
+// needsEqualLimit is [apiserver.NeedsEqualLimit], of the resource called name.
+const needsEqualLimit code = "name.startsWith('hugepages-') || (name.contains('/') && !name.contains('kubernetes.io/'))"
+
 // dropDerivedRequests removes a request that the server copied from a limit, and that no longer fits it.
 func (m *mutation) dropDerivedRequests() {
 	if !m.present().wrote(containerResources.to("limits"), func(w write) bool { return isOwn(w) && !m.onlyAdds() }) {
@@ -82,7 +96,7 @@ func (m *mutation) dropDerivedRequests() {
 		requests, limit := resources.at("requests"), resources.at("limits").or("{}")+"[?name]"
 		m.noteWrite(write{path: requests.path.to(anyStep), removes: true, derived: true})
 		misfits := or(limit+".optMap(limit, quantity(request).isGreaterThan(quantity(limit))).orValue(false)",
-			and("name.startsWith('hugepages-') || (name.contains('/') && !name.contains('kubernetes.io/'))", limit+" != optional.of(request)"))
+			and(needsEqualLimit, limit+" != optional.of(request)"))
 		isStale := and(resources.at("limits").code+" != "+before.at("limits").code,
 			before.at("requests").code+"[?name] == optional.of(request)",
 			before.at("limits").code+"[?name] == optional.of(request)", misfits)

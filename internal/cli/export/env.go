@@ -62,9 +62,12 @@ func (m merger) appendToVariable(list code, item place, w *wanted) code {
 		return list
 	}
 	repeat := codef("{'name': dyn(%s), 'value': dyn('$(' + %[1]s + ')')}", name)
+	const repeats = "has(vars[last].valueFrom) && (size(same) > 1 || " +
+		"!vars[last].valueFrom.exists(kind, reference, reference.?optional.orValue(false)))"
+	edited := codef("vars.transformList(i, e, i < last || (repeats && i == last), e) + [%s] + vars.transformList(i, e, i > last, e)",
+		dyn(longer))
 	return let("vars", dyn(list), let("same", codef("vars.transformList(i, e, e.name == %s, i)", name), let("last", "same.max()",
-		let("repeats", "size(same) > 1 && has(vars[last].valueFrom)", let("variable", choose("repeats", dyn(repeat), "dyn(vars[last])"),
-			codef("vars.transformList(i, e, i < last || (repeats && i == last), e) + [%s] + vars.transformList(i, e, i > last, e)", dyn(longer)))))))
+		let("repeats", repeats, let("variable", choose("repeats", dyn(repeat), "dyn(vars[last])"), edited)))))
 }
 
 func refersTo(text code, name *wanted) code {

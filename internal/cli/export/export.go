@@ -15,6 +15,7 @@ import (
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -55,7 +56,8 @@ func Manifests(sources []manifest.Source, options Options) (string, error) {
 	var refusals []Refusal
 	set := admit.NewSet(policies...)
 	for _, source := range sources {
-		e := &exporter{Options: options, policy: source.Policy, set: set, refusals: &refusals, digest: Digests(source.Text, source.Policy.Name)[0]}
+		digest := Digests(source.Text, source.Policy.Name)[0]
+		e := &exporter{Options: options, policy: source.Policy, set: set, refusals: &refusals, digest: digest}
 		written, err := e.documents()
 		if err != nil {
 			return "", err
@@ -160,7 +162,7 @@ func (e *exporter) addMutations(match int, target policy.Target) {
 		one.Operations = []apiserver.Operation{operation}
 		m := &mutation{generator: e.generator(match, one), mirrors: e.set.Mirrors(target.Resource)}
 		b := body{role: mutates, condition: yes, patch: m.patch()}
-		if b.variables = m.variables; m.isUpdate() {
+		if b.variables = m.variables; operation == apiserver.Update && pod.IsSelected(target.Resource) {
 			b.suffix = "update"
 		}
 		if m.isUpdate() || (!m.isPod() && slices.Contains(target.Operations, apiserver.Update)) {
@@ -188,10 +190,35 @@ func (e *exporter) addGuard(match int, guard policy.Guard) {
 		for _, g.rule = range e.policy.Rules[guard.Resource] {
 			g.refuse("scaling could break it, and only Graft can read the object that %s is about", guard.Resource)
 		}
-	case !e.policy.Warn && slices.ContainsFunc(e.policy.Rules[guard.Resource], mayDeny):
-		const refusal = "policy %q: this Binding would give its Pod a label or an annotation that a rule goes by; set that on the Pod"
-		e.add(match, target, body{role: denies, condition: condition, validations: []validation{{holds: no, fallback: fmt.Sprintf(refusal, e.policy.Name)}}})
+	case !e.policy.Warn:
+		e.guardBindings(match, target, guard, condition)
 	}
+}
+
+// guardBindings refuses a Binding that passes on to its Pod what a rule goes by, since the Pod cannot be read.
+func (e *exporter) guardBindings(match int, target policy.Target, guard policy.Guard, condition code) {
+	rules := e.policy.Rules[guard.Resource]
+	first := slices.IndexFunc(rules, mayDeny)
+	if first < 0 {
+		return
+	}
+	g := e.generator(match, target)
+	g.rule = rules[first]
+	var lacks []code
+	for _, keys := range guard.Paths {
+		switch given := g.object.at(keys...); {
+		case len(keys) == 2 && keys[1] == "labels":
+			lacks = append(lacks, codef("%s.all(key, key in %s)", given.or("{}"), quoteAll(apiserver.TopologyLabels()...)))
+		case keys[1] == "labels" && slices.Contains(apiserver.TopologyLabels(), keys[2]):
+			g.refuse("the policy reads the label %s, which a Pod gets as it is bound, and only Graft can read that Pod; %s",
+				keys[2], onlyCreate)
+		default:
+			lacks = append(lacks, not(given.exists()))
+		}
+	}
+	const refusal = "policy %q: this Binding would give its Pod a label or an annotation that a rule goes by; set that on the Pod"
+	check := validation{holds: and(lacks...), fallback: fmt.Sprintf(refusal, e.policy.Name)}
+	e.add(match, target, body{role: denies, condition: condition, validations: []validation{check}})
 }
 
 // addValidations is for the requests of which a condition holds.
@@ -212,7 +239,8 @@ func (e *exporter) addValidations(match int, target policy.Target, condition cod
 		e.add(match, target, body{role: denies, condition: and(condition, not(isLenient)), validations: strict, variables: g.variables})
 		if isLenient != no && canDeny {
 			lenient := []validation{g.refusal(verdicts, true)}
-			e.add(match, target, body{role: deniesLeniently, condition: and(condition, isLenient), validations: lenient, variables: g.variables})
+			condition := and(condition, isLenient)
+			e.add(match, target, body{role: deniesLeniently, condition: condition, validations: lenient, variables: g.variables})
 		}
 	}
 	if warnings := g.warnings(verdicts); warnings != nil {

@@ -101,8 +101,10 @@ func (g *generator) ruleVariable(what string, c code) code {
 }
 
 // letsGo is [apiserver.Write.LetsGo].
-func letsGo() code {
-	return and("request.operation == 'UPDATE'", "oldObject.?metadata.?deletionTimestamp.hasValue()", onlyReleases())
+func letsGo() code { return and(isBeingDeleted(), onlyReleases()) }
+
+func isBeingDeleted() code {
+	return and("request.operation == 'UPDATE'", "oldObject.?metadata.?deletionTimestamp.hasValue()")
 }
 
 // onlyReleases is [apiserver.Write.OnlyReleases].

@@ -178,7 +178,8 @@ func (m *mutation) tolerate(guard code) code {
 			onlyCreate)
 		return yes
 	case m.rule.EachContainer && (writes == nil || slices.Contains(writes, "image")):
-		return or(codef("%s.exists(e, e.name == %s.name && e.?image != %[2]s.?image)", containersOf(m.oldObject().at("spec")), expr.Container), guard)
+		stored := containersOf(m.oldObject().at("spec"))
+		return or(codef("%s.exists(e, e.name == %s.name && e.?image != %[2]s.?image)", stored, expr.Container), guard)
 	default:
 		return guard
 	}

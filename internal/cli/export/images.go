@@ -17,7 +17,8 @@ func (m *mutation) rewriteImages(action *engine.Images) {
 	if m.rule.HasEach() {
 		open = m.isSpecOpen()
 	}
-	found := m.ruleVariable("images", choose(choose(m.gate(open), m.isSpecOpen().unless(m.rule.HasEach()), no), dyn(m.findImages()), "dyn([])"))
+	runs := choose(m.gate(open), m.isSpecOpen().unless(m.rule.HasEach()), no)
+	found := m.ruleVariable("images", choose(runs, dyn(m.findImages()), "dyn([])"))
 	newName := let("name", parseImage("image.name"), m.newName(action))
 	renamed := m.ruleVariable("renamed", dyn(codef("%s.transformMapEntry(i, image, %s)", found,
 		let("result", newName, "result == image.name ? {} : {image.key: result}"))))

@@ -135,10 +135,12 @@ func (m merger) noteRefilled(at path, w *wanted) {
 }
 
 // noteFirst refuses a second rule that puts items first. Those would go behind the first rule's, and a list
-// does not show which those are.
+// does not show which those are. Sidecars know each other by name.
 func (m merger) noteFirst(list path) {
-	if other := m.earlierWriter(list, func(w write) bool { return w.first }); other != "" && !m.present().addsSidecar() {
+	isSidecar := m.present().addsSidecar()
+	isRival := func(w write) bool { return w.first && len(w.path) == len(list)+1 && (!isSidecar || !w.sidecar) }
+	if other := m.earlierWriter(list, isRival); other != "" {
 		m.refuse("it puts items first in %s, as rule %q does; make them one rule", list, other)
 	}
-	m.noteWrite(write{path: list.to(membership), first: true, whole: true})
+	m.noteWrite(write{path: list.to(membership), first: true, whole: true, sidecar: isSidecar})
 }

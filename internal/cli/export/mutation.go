@@ -21,7 +21,9 @@ type mutation struct {
 	// now is the object as the rules so far have left it.
 	now      place
 	sidecars []sidecar
-	mirrors  []*engine.Images
+	// relabellings are the rules that may change a label which a controller selects by.
+	relabellings []relabelling
+	mirrors      []*engine.Images
 	// marks is set if a rule refuses by marking the object.
 	marks bool
 }
@@ -46,10 +48,13 @@ func (m *mutation) patch() code {
 		if m.isDebug() && !m.reachesDebugContainers() {
 			m.advance("after", m.gate(no), m.now.code) // the policy's when may still fail
 		} else {
+			before := m.now
 			m.writeRule()
+			m.noteLabels(before)
 		}
 	}
 	m.checkSidecars()
+	m.keepInSelector()
 	m.checkSecondPass()
 	return m.difference()
 }
@@ -235,8 +240,6 @@ func (m *mutation) checkWrites() {
 			m.refuse("it writes %s", p)
 		case p[0] == "metadata" && !slices.Contains([]string{"labels", "annotations", "finalizers"}, p[1]):
 			m.refuse("it writes %s; of metadata, only labels, annotations and finalizers can be exported", p[:2])
-		case p.overlaps(path{"metadata", "labels"}) && pod.IsSelected(m.target.Resource) && !m.onlyAdds():
-			m.refuse("it may change a label that a controller selects by, and only Graft can read the selector; a default can be exported")
 		case p[0] == "spec" && (p[1] == "serviceAccountName" || p[1] == "runtimeClassName") && !m.onlyAdds():
 			m.refuse("it replaces %s, and only Graft can read what the API server has added for the former one", p[:2])
 		case p[0] == "spec" && slices.Contains(serversOwn, p[1]) && !m.isDebug():

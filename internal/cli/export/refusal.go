@@ -8,15 +8,20 @@ import (
 // A mutating policy can refuse a request only by failing, and under failurePolicy: Ignore not even so. There it marks
 // the object with an annotation, and a validating policy refuses what is marked.
 
+// fault is an error that shows a text. CEL has no function for that.
+func (m *mutation) fault(text code) code {
+	return codef("dyn({})[%s + %s]", quote(fmt.Sprintf("policy %q, rule %q: ", m.policy.Name, m.rule.Name)), text)
+}
+
 // refused is the object after the present rule has refused it.
-func (m *mutation) refused(message string) code {
+func (m *mutation) refused(message code) code {
 	if m.match.FailsClosed() {
 		return m.fault(message)
 	}
 	m.marks = true
 	earlier := codef("%s.?refusal.optMap(text, text + '; ').orValue(%s)", m.now.code, quote(fmt.Sprintf("policy %q, ", m.policy.Name)))
 	return union(m.now.code+".transformMap(k, v, k != 'refusal', v)",
-		codef("{'refusal': %s + %s}", earlier, quote(fmt.Sprintf("rule %q: %s", m.rule.Name, message))))
+		codef("{'refusal': %s + %s + %s}", earlier, quote(fmt.Sprintf("rule %q: ", m.rule.Name)), message))
 }
 
 func (m *mutation) markKey() string { return "refused.graft.sh/" + m.policy.Name }

@@ -37,6 +37,9 @@ func (m *mutation) addSidecar(action *engine.Sidecar) {
 	}
 	at, merger := place{absent, spec.path.to(s.lists, s.step), container.shape}, merger{mutation: m}
 	merger.dropConflicts(at, container)
+	if action.First {
+		merger.noteFirst(spec.path.to(s.lists))
+	}
 	if container.at("restartPolicy") == nil {
 		restart := &wanted{key: "restartPolicy", shape: at.at("restartPolicy").shape, leaf: "'Always'", kept: isInit}
 		container.kids = append(container.kids, restart)
@@ -47,7 +50,8 @@ func (m *mutation) addSidecar(action *engine.Sidecar) {
 
 	changes := []change{{pod.Init, either(isInit, m.withSidecar(s, spec.at(pod.Init).or("[]")), spec.at(pod.Init).value)}}
 	if !action.Native {
-		changes = append(changes, change{pod.Regular, either(isInit, spec.at(pod.Regular).value, m.withSidecar(s, spec.at(pod.Regular).must()))})
+		regular := spec.at(pod.Regular)
+		changes = append(changes, change{pod.Regular, either(isInit, regular.value, m.withSidecar(s, regular.must()))})
 	}
 	// The webhook renders the volumes only for a Pod that lacks the container.
 	ofVolumes := &rendering{mutation: m, prefix: "volumes_"}
@@ -58,7 +62,7 @@ func (m *mutation) addSidecar(action *engine.Sidecar) {
 	}
 	added = choose(isNamed(containersOf(spec), s.name), dyn(m.takeOver(s, container, isInit)), dyn(ofVolumes.around(added, m.now.code)))
 	if image := container.at("image"); image.text != nil && image.start() == "" {
-		failure := m.fault("the container came out with no image")
+		failure := m.fault(quote("the container came out with no image"))
 		if m.isUpdate() {
 			failure = m.now.code
 		}
@@ -116,7 +120,8 @@ func (m *mutation) refuseVolume(name string) code {
 	if m.isUpdate() {
 		return m.now.code
 	}
-	return dyn(m.refused(fmt.Sprintf("the sidecar needs the volume name %q, and a different volume has it; rename that one", name)))
+	const refusal = "the sidecar needs the volume name %q, and a different volume has it; rename that one"
+	return dyn(m.refused(quote(fmt.Sprintf(refusal, name))))
 }
 
 // checkSidecars takes out what would get the Pod refused, as the webhook does after the last rule.

@@ -32,10 +32,11 @@ func (m *mutation) takeOver(s sidecar, wanted *wanted, isInit code) code {
 		chosen, stays = "own[size(own) > 1 && to == 'containers' ? 1 : 0]", isNamed(spec.code+"[?to].orValue([])", s.name)
 		asItIs = "stays"
 	}
+	restarts := either("to == 'initContainers'", value{code: "'Always'"}, absent)
 	container := at.with(
 		change{"image", value{code: choose("chosen.?image.orValue('') in names", "chosen.image", "names[0]")}},
 		change{"command", nonEmpty(wanted.at("command"))}, change{"args", nonEmpty(wanted.at("args"))},
-		change{"restartPolicy", either(asItIs, at.at("restartPolicy").value, either("to == 'initContainers'", value{code: "'Always'"}, absent))},
+		change{"restartPolicy", either(asItIs, at.at("restartPolicy").value, restarts)},
 		change{"restartPolicyRules", either(asItIs, at.at("restartPolicyRules").value, absent)})
 	listed := func(field string, items code) change {
 		others := codef("%s.filter(e, e.name != %s)", items, s.name)
@@ -45,7 +46,8 @@ func (m *mutation) takeOver(s sidecar, wanted *wanted, isInit code) code {
 	}
 	settled := let("to", to, let("stays", stays, let("chosen", chosen, let("sidecar", dyn(container),
 		m.now.with(change{"spec", value{code: spec.with(listed(pod.Init, inits), listed(pod.Regular, regulars))}})))))
-	refused := m.refused(fmt.Sprintf("the sidecar needs the container name %q, and one with another image has it; rename that one", name))
+	const refusal = "the sidecar needs the container name %q, and one with another image has it; rename that one"
+	refused := m.refused(quote(fmt.Sprintf(refusal, name)))
 	return let("own", codef("(%s + %s).filter(e, e.name == %s)", inits, regulars, s.name), let("names", dyn(m.namesOf(wanted.at("image"))),
 		choose("size(own) == 0", m.now.code, dyn(choose(codef("own.exists(container, %s)", isForeign), dyn(refused), dyn(settled))))))
 }

@@ -92,7 +92,11 @@ func (g *generator) isExcused(q *engine.Require, now view) code {
 	if !g.covers(apiserver.Update) || q.Verdict.OldObject {
 		return no
 	}
-	return and("request.operation == 'UPDATE'", or(g.variable("only_releases", onlyReleases), g.wasViolated(q, now)))
+	releases := g.variable("only_releases", onlyReleases)
+	if q.ReadsFinalizers() { // a live object may not lose one
+		releases = and(releases, or(isBeingDeleted(), "object.metadata.?finalizers == oldObject.metadata.?finalizers"))
+	}
+	return and("request.operation == 'UPDATE'", or(releases, g.wasViolated(q, now)))
 }
 
 func (g *generator) wasViolated(q *engine.Require, now view) code {

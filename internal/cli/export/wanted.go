@@ -299,7 +299,7 @@ func (r *rendering) input(w *wanted) {
 	t := r.scalar(w.text, view{object: r.now, item: r.item}, true)
 	converted, isLegal := r.convert(t.shape.Kind, w)
 	if isLegal != yes {
-		converted = choose(isLegal, converted, r.fault("that is not a legal value for "+w.key))
+		converted = choose(isLegal, converted, r.fault(quote("that is not a legal value for "+w.key)))
 		given := value{t.code, t.optional}
 		t.mayFail, t.guard = true, both(t.guard, or(not(given.exists()), let("v", given.must(), isLegal)))
 	}
@@ -342,8 +342,4 @@ func (r *rendering) convert(from shape.Kind, w *wanted) (converted, isLegal code
 	default:
 		return v, yes
 	}
-}
-
-func (m *mutation) fault(text string) code {
-	return fail(fmt.Sprintf("policy %q, rule %q: %s", m.policy.Name, m.rule.Name, text))
 }

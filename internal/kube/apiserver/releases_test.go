@@ -61,3 +61,22 @@ func TestADefaultThatOnlyNewerReleasesHaveIsNeverWritten(t *testing.T) {
 		t.Errorf("it is written: %s", object.JSON())
 	}
 }
+
+// From 1.36 on, the resources of a suspended Job may change.
+func TestRulesHaveASayInAJobsNewResourcesAndNoOtherField(t *testing.T) {
+	jobWith := func(cpu string) *jsontree.Node {
+		return jsontree.Literal(`{"spec":{"template":{"spec":{"containers":[{"name":"a","workingDir":"/","resources":{"limits":{"cpu":"` +
+			cpu + `"}}}]}}}}`)
+	}
+	w := Write{Resource: resource.Name{Group: "batch", Resource: "jobs"}, Operation: Update, Object: jobWith("4"), OldObject: jobWith("1")}
+	hold := w.Hold(new(w.Leeway()))
+	if hold == nil || !hold.Restores {
+		t.Fatal("no rule would run on it")
+	}
+	container := w.Object.At("spec", "template", "spec", "containers").Items()[0]
+	container.At("resources", "limits").Set("cpu", jsontree.Text("2"))
+	container.Set("workingDir", jsontree.Text("/other"))
+	if hold.Undo(); !jsontree.Equal(w.Object, jobWith("2")) {
+		t.Errorf("got %s", w.Object.JSON())
+	}
+}
