@@ -1,7 +1,6 @@
 package oracle
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // expressions has some of each library that Kubernetes documents, on the object below. The list
@@ -79,16 +78,6 @@ const celSubject = `{"apiVersion":"v1","kind":"Pod","metadata":{"labels":{"app":
 			"resources":{"limits":{"cpu":"500m","memory":"1Gi"}}},
 		{"name":"second","image":"acme/ant:1"}]}}`
 
-// oneNamespace is a Cluster that has nothing else.
-type oneNamespace struct {
-	mutate.Cluster
-	name string
-}
-
-func (c oneNamespace) Get(context.Context, mutate.Resource, string, string) (string, error) {
-	return `{"metadata":{"name":"` + c.name + `"}}`, nil
-}
-
 func TestAnExpressionGivesWhatItDoesInAValidatingAdmissionPolicy(t *testing.T) {
 	h := newHook(t)
 	// Each expression becomes a validation that fails and says the value, as a warning.
@@ -121,8 +110,8 @@ func TestAnExpressionGivesWhatItDoesInAValidatingAdmissionPolicy(t *testing.T) {
 	for i, expression := range expressions {
 		policy := fmt.Sprintf(`{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [pods]}],
 			rules: [{name: r, set: {metadata: {annotations: {result: %s}}}}]}`, jsontree.Text("${string("+expression+")}").JSON())
-		request, got := rig.Try(mutate.ParseReview(review.Review())).Must(t), "failed"
-		_, err := rig.Try(mutate.Load("p.yaml", []byte(policy))).Must(t)[0].Mutate(t.Context(), request, oneNamespace{name: h.namespace})
+		request, got := rig.Try(engine.ParseReview(review.Review())).Must(t), "failed"
+		err := chainOf(rig.Try(engine.Load("p.yaml", []byte(policy))).Must(t)[0]).Mutate(t.Context(), request).Fault
 		if err == nil {
 			got = request.Object.At("metadata", "annotations", "result").Str()
 		}

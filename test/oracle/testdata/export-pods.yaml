@@ -26,6 +26,21 @@ spec:
   containers: [{name: app, image: "app:1", securityContext: {runAsUser: 0}, env: [{name: ENDPOINT, value: mine}]}]
   volumes: [{name: data, secret: {secretName: mine}}]
 ---
+# It has variables from envFrom, and brings containers with the names of sidecars.
+metadata: {labels: {app: own, runtime: java}}
+spec:
+  containers:
+  - name: app
+    image: "app:1"
+    command: [run]
+    env: [{name: PATH, valueFrom: {secretKeyRef: {name: keys, key: PATH, optional: true}}}]
+    envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: keys}, prefix: JAVA_}, {configMapRef: {name: other}, prefix: HTTP}]
+    resources: {limits: {cpu: 20m, kubernetes.io/batch-cpu: "1"}}
+  - {name: agent, image: "mirror.example/hub/library/agent:0", command: [sleep], args: [inf]}
+  - {name: proxy, image: "acme/proxy:0"}
+  - {name: tracing-agent, image: "registry.example/tracing-agent:0.9", args: ["--off"]}
+  - {name: shipper, image: "acme/shipper:2"}
+---
 metadata:
   labels: {exempt: "yes"}
   annotations:
@@ -71,3 +86,17 @@ spec:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: In, values: [windows]}]}]
+---
+metadata: {labels: {runtime: java}}
+spec:
+  restartPolicy: Never
+  initContainers: [{name: setup, image: "app:1"}, {name: proxy, image: "acme/proxy:1", restartPolicy: Always}, {name: second, image: "a:2"}]
+  containers:
+  - name: agent
+    image: "agent:1"
+    envFrom: [{configMapRef: {name: settings}}]
+    env: [{name: PATH, value: /bin}, {name: PATH, valueFrom: {configMapKeyRef: {name: settings, key: PATH, optional: true}}}]
+---
+metadata: {}
+spec:
+  containers: [{name: app, image: "app:1"}, {name: agent, image: "other:1"}, {name: proxy, image: "mine/proxy:1"}, {name: second, image: "b:1"}]

@@ -44,7 +44,7 @@ match: [{resources: [pods]}]
 rules:
 - name: images
   images: {docker.io: mirror.example/hub, quay.example/team: "bare.example", "*": "mirror.example:5000/other"}
-  keep: [auto, "registry.k8s.io/*", "app:1"]
+  keep: [auto, "registry.k8s.io/*", "app:1", ghcr.example, quay.example/teams]
   pins:
     redis:7: sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
     redis:6: sha256:cccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccc
@@ -100,9 +100,9 @@ rules:
 ---
 match: [{resources: [pods]}]
 rules:
-- {name: clean, remove: ["spec.containers[*].env[name=DEBUG]", "spec.containers[name=app].args", metadata.labels.team]}
+- {name: clean, remove: ["spec.containers[*].env[name=DEBUG]", "spec.containers[name=app].args", metadata.annotations.size]}
 - {name: init, each: spec.initContainers, when: "item.name == 'migrate'", remove: ["."]}
-- {name: token, set: {spec: {automountServiceAccountToken: false, priorityClassName: urgent, serviceAccountName: runner}}}
+- {name: token, set: {spec: {automountServiceAccountToken: false, priorityClassName: urgent}}}
 ---
 match: [{resources: [pods], operations: [CREATE]}]
 rules:
@@ -139,5 +139,27 @@ rules: [{name: mirror, when: "object.metadata.labels.edited != ''", images: {doc
 match: [{resources: [pods], operations: [UPDATE]}]
 when: "object.metadata.labels.edited != ''"
 rules:
-- {name: label, set: {metadata: {labels: {seen: "yes"}}}}
+- {name: label, set: {metadata: {annotations: {seen: "yes"}}}}
 - {name: host, set: {spec: {hostname: a}}}
+---
+match: [{resources: [pods]}]
+rules:
+- name: settings
+  each: containers
+  default:
+    env: [{name: HTTP_PROXY, value: site}, {name: JAVA_HOME, value: /java}, {name: BOTH, value: "$(JAVA_HOME):$(HTTP_PROXY)"}]
+- {name: batch, each: spec.containers, when: "item.name == 'app'", set: {resources: {limits: {kubernetes.io/batch-cpu: "2"}}}}
+---
+# An old violation is spared only while what the rule reads stays as it is.
+match: [{resources: [pods]}]
+rules:
+- {name: team, require: "object.metadata.?labels.?team.orValue('') == 'blue'"}
+- {name: image, each: containers, require: "container.image == 'pinned:1' || object.metadata.?labels.?edited.orValue('') == 'no'"}
+---
+# A finalizer that a rule reads may go only once the object is being deleted.
+match: [{resources: [pods]}]
+rules: [{name: held, require: "'corp.example/hold' in object.metadata.?finalizers.orValue([])"}]
+---
+# An object that is being deleted gets no new finalizer.
+match: [{resources: [configmaps]}]
+rules: [{name: hold, append: {metadata: {finalizers: [corp.example/second]}}}]
