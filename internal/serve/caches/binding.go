@@ -22,6 +22,7 @@ type binding struct {
 	resource.Type
 	feed  *watch.Feed
 	shelf *shelf
+	roll  *roll // only for all namespaces
 	get   func(ctx context.Context, namespace, name string) (metav1.Object, error)
 	list  func(ctx context.Context, namespace string, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error)
 }
@@ -79,7 +80,12 @@ func (s *resourceCache) withFeed(b *binding, events func(context.Context, metav1
 	api.List = func(ctx context.Context, options metav1.ListOptions, visit func(metav1.Object)) (metav1.ListMeta, error) {
 		return b.list(ctx, s.Namespace, options, visit)
 	}
-	b.feed = watch.NewFeed(api, s.watchOptions(), b.shelf)
+	var store watch.Store = b.shelf
+	if s.cacheKey == namespacesKey() {
+		b.roll = &roll{shelf: b.shelf, known: map[string]Namespace{}}
+		store = b.roll
+	}
+	b.feed = watch.NewFeed(api, s.watchOptions(), store)
 	return b
 }
 

@@ -119,6 +119,9 @@ func (s *resourceCache) follow(ctx context.Context) {
 			b.shelf.close()
 			cancel()
 		}
+		if b.roll != nil {
+			s.cluster.namespacesChanged()
+		}
 		verdict := fmt.Sprint(err, b.shelf.isPartial())
 		if before := lastVerdict.Swap(verdict); before != verdict {
 			s.cluster.changed()

@@ -46,9 +46,9 @@ type Cluster struct {
 	// selectors and suspects are by the uid of a controller.
 	selectors, suspects *utilcache.LRUExpireCache
 
-	mu      sync.Mutex // held by those who replace caches
-	caches  atomic.Pointer[map[cacheKey]*resourceCache]
-	changed func()
+	mu                         sync.Mutex // held by those who replace caches
+	caches                     atomic.Pointer[map[cacheKey]*resourceCache]
+	changed, namespacesChanged func()
 }
 
 // A view is how much of each object a cache keeps.
@@ -76,7 +76,7 @@ func (c *Cluster) tokensKey() cacheKey {
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 // Its caches take up at most budget bytes.
 func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
-	c := &Cluster{namespace: namespace, changed: func() {}, rareReads: newReadLimiter()}
+	c := &Cluster{namespace: namespace, changed: func() {}, namespacesChanged: func() {}, rareReads: newReadLimiter()}
 	c.selectors, c.suspects = utilcache.NewLRUExpireCache(maxControllers), utilcache.NewLRUExpireCache(maxControllers)
 	c.Caller = NewCaller(c.token)
 	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
@@ -94,8 +94,8 @@ func (c *Cluster) OnChange(changed func()) { c.changed = changed }
 
 func (c *Cluster) keysOf(spec *policy.Spec) []cacheKey {
 	var keys []cacheKey
-	if spec.Needs.Namespaces {
-		keys = append(keys, keyOf(resource.Namespaces, wholeObjects))
+	if spec.Needs.Namespaces || spec.Copies != nil {
+		keys = append(keys, namespacesKey())
 	}
 	for _, selection := range spec.Needs.Lookups {
 		keys = append(keys, cacheKey{selection, wholeObjects})

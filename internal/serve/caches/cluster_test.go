@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -98,6 +99,7 @@ func TestCaches(t *testing.T) {
 		"a warm cache serves until its successor has loaded":            warmCacheStays,
 		"what does not fit is read live, and crowds out nothing else":   overflow,
 		"a list is whole, even if the cache is not":                     partialList,
+		"every namespace is known, whatever fits":                       everyNamespace,
 		"policies can cause only so many watches and questions":         boundedRequests,
 		"what no policy caches is read live, but never a Secret":        uncachedReads,
 		"a controller is read when it is needed, or is suspect":         controllers,
@@ -271,4 +273,37 @@ func controllers(f *fixture) {
 	f.expect(1, `"selector":{"app":"web"}`, "template")(f.Controller(ctx, of, false))
 	of.UID = "that of an earlier one"
 	f.expect(2, "", "{")(f.Controller(ctx, of, true))
+}
+
+func everyNamespace(f *fixture) {
+	ctx, large := f.t.Context(), map[string]bool{}
+	for range 6 {
+		name := f.api.Namespace(f.t, "large", nil)
+		annotate := func(value string) {
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"a":%q}}}`, value)
+			rig.Try(f.api.CoreV1().Namespaces().Patch(context.WithoutCancel(ctx), name, types.MergePatchType, patch, metav1.PatchOptions{})).Must(f.t)
+		}
+		annotate(strings.Repeat("x", budget/5))
+		f.t.Cleanup(func() { annotate("") })
+		large[name] = true
+	}
+	if _, err := f.Namespaces(); !errors.Is(err, watch.ErrSyncing) {
+		f.t.Errorf("with no policy, got %v", err)
+	}
+	f.Prepare(ctx, []*policy.Spec{{Copies: []resource.Selection{secrets}}})
+	rig.Await(f.t, "the namespaces", func() error { _, err := f.Namespaces(); return err })
+	var listed, held int
+	for _, n := range rig.Try(f.Namespaces()).Must(f.t) {
+		if large[n.Name] {
+			listed, held = listed+1, held+strings.Count(n.JSON, `"a":"x`)
+		}
+	}
+	if listed != 6 || held != 4 || f.Used() > budget {
+		f.t.Errorf("%d are listed and %d held, in %d bytes", listed, held, f.Used())
+	}
+	_, finish := (*f.caches.Load())[namespacesKey()].bound.Load().roll.Relist()
+	finish()
+	if left := rig.Try(f.Namespaces()).Must(f.t); len(left) > 0 {
+		f.t.Errorf("an empty list leaves %d", len(left))
+	}
 }

@@ -15,15 +15,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/control/loop"
-	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/caches"
 )
 
 // Options configure a Copier.
@@ -37,8 +36,8 @@ type Options struct {
 	Refresh  func(context.Context) error
 	// ConfigMap names the one that holds a policy, or gives "" if that is not in force.
 	ConfigMap func(policy string) string
-	// Cluster and Clock are for a policy's when, and its exemptions.
-	Cluster engine.Cluster
+	// Cluster has the namespaces. It and Clock are also for a policy's when, and its exemptions.
+	Cluster *caches.Cluster
 	Clock   clock.PassiveClock
 	// CheckAlone fails while a replica of another rollout is at work. That may exclude other namespaces.
 	CheckAlone func() error
@@ -53,12 +52,10 @@ type Copier struct {
 	scopes scopes
 
 	// These belong to the loop.
-	namespaces     *watch.Mirror[namespace]
-	stopNamespaces context.CancelFunc
-	followers      map[resource.Selection]*follower
-	pace           *rate.Limiter
-	lanes          lanes
-	workers        sync.WaitGroup
+	followers map[resource.Selection]*follower
+	pace      *rate.Limiter
+	lanes     lanes
+	workers   sync.WaitGroup
 	// outcomes has room for every task that is under way.
 	outcomes chan outcome
 }
@@ -77,6 +74,7 @@ func New(options Options) *Copier {
 		outcomes: make(chan outcome, quickTasks+slowTasks), scopes: scopes{known: map[resource.Name]scope{}},
 	}
 	c.report.Store(&Report{})
+	c.Cluster.OnNamespaces(c.loop.Poke)
 	return c
 }
 
@@ -95,7 +93,7 @@ func (c *Copier) Run(ctx context.Context) {
 		c.collect(time.Now())
 		last = c.survey(demands, &poll{
 			earlier: last.poll.answers, answers: make(map[question]remembered, len(last.poll.answers)), now: c.Clock.Now(),
-			ask: func(p *engine.Policy, n namespace) answer { return c.ask(step, p, n) },
+			ask: func(p *engine.Policy, n caches.Namespace) answer { return c.ask(step, p, n) },
 		}, time.Now())
 		last.policies, last.poll.earlier = policies, nil
 		c.publish(logr.FromContextOrDiscard(ctx), last.Report)
@@ -110,11 +108,6 @@ func (c *Copier) copying() []*engine.Policy {
 
 // follow starts the watches that some demands need, and stops all others.
 func (c *Copier) follow(ctx context.Context, demands map[resource.Selection]demand) {
-	start := func(w watch.Watcher) context.CancelFunc {
-		ctx, stop := context.WithCancel(ctx)
-		go w.Run(ctx)
-		return stop
-	}
 	for source, f := range c.followers {
 		if demands[source] == nil {
 			f.stop()
@@ -125,19 +118,11 @@ func (c *Copier) follow(ctx context.Context, demands map[resource.Selection]dema
 		if c.followers[source] == nil && len(c.followers) < policy.MaxCopies {
 			f := &follower{client: client{c.Client, source, c.Namespace}, attempts: map[string]attempt{}, busy: sets.New[string]()}
 			f.mirror = f.watch(c.loop.Poke)
-			f.stop = start(f.mirror)
+			watching, stop := context.WithCancel(ctx)
+			go f.mirror.Run(watching)
+			f.stop = stop
 			c.followers[source] = f
 		}
-	}
-	switch {
-	case len(demands) > 0 && c.namespaces == nil:
-		request := func() *rest.Request { return c.Client.RESTClient().Get().Resource("namespaces") }
-		api := watch.Streamed[corev1.Namespace](request, c.Client.Namespaces().Watch)
-		c.namespaces = watch.NewMirror(api, watch.Options{What: "namespaces", Changed: c.loop.Poke}, keptOf)
-		c.stopNamespaces = start(c.namespaces)
-	case len(demands) == 0 && c.namespaces != nil:
-		c.stopNamespaces()
-		c.namespaces = nil
 	}
 }
 

@@ -15,37 +15,28 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/caches"
 )
 
 const (
-	// maxKept bounds the JSON that is kept of a namespace. A larger one is read when it is needed.
-	maxKept = 4 << 10
 	// answerLife is how long an answer stands that rests on the time, a lookup or a call.
 	answerLife = 10 * time.Second
 	// askTime is how long one survey goes on asking for such answers, and askTimeout ends one question.
 	askTime, askTimeout = 250 * time.Millisecond, 2 * time.Second
 )
 
-// A namespace is what is kept of one.
-type namespace struct {
-	name, version, json string
-	created             time.Time
-	terminating         bool
-}
-
-func namespaceOf(n *corev1.Namespace) namespace {
-	bare := *n
-	bare.TypeMeta, bare.ManagedFields = metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, nil
-	text, _ := json.Marshal(bare) // it came from the API server
-	return namespace{n.Name, n.ResourceVersion, string(text), n.CreationTimestamp.Time, n.DeletionTimestamp != nil}
-}
-
-func keptOf(n *corev1.Namespace) namespace {
-	kept := namespaceOf(n)
-	if len(kept.json) > maxKept {
-		kept.json = ""
+// readNamespace asks the API server, and leaves out what the caches do.
+func (c *Copier) readNamespace(ctx context.Context, name string) (caches.Namespace, error) {
+	stored, err := c.Client.Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return caches.Namespace{}, err
 	}
-	return kept
+	stored.TypeMeta, stored.ManagedFields = metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, nil
+	delete(stored.Annotations, corev1.LastAppliedConfigAnnotation)
+	text, err := json.Marshal(stored)
+	n := caches.NamespaceOf(stored)
+	n.JSON = string(text)
+	return n, err
 }
 
 // A demand holds the policies that list one source, sorted by name.
@@ -98,21 +89,20 @@ func (d demand) wish(ask func(*engine.Policy) answer) (w wish) {
 }
 
 // ask puts the question to a policy. A mistake in its when counts as no, since its rules do not run there either.
-func (c *Copier) ask(ctx context.Context, p *engine.Policy, n namespace) answer {
-	if c.Exclude.Has(n.name) {
+func (c *Copier) ask(ctx context.Context, p *engine.Policy, n caches.Namespace) answer {
+	if c.Exclude.Has(n.Name) {
 		return answer{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if n.json == "" {
-		stored, err := c.Client.Namespaces().Get(ctx, n.name, metav1.GetOptions{})
-		if err != nil {
+	if n.JSON == "" {
+		var err error
+		if n, err = c.readNamespace(ctx, n.Name); err != nil {
 			return answer{open: true, fault: err}
 		}
-		n = namespaceOf(stored)
 	}
 	p, otherwise := c.narrow(ctx, p)
-	wanted, err := p.Concerns(ctx, jsontree.Literal(n.json), c.Cluster, c.Clock.Now())
+	wanted, err := p.Concerns(ctx, jsontree.Literal(n.JSON), c.Cluster, c.Clock.Now())
 	if !wanted && err == nil {
 		return otherwise
 	}
@@ -139,7 +129,7 @@ type remembered struct {
 // A poll has the answers of one survey. It takes over those of the survey before that still stand.
 type poll struct {
 	earlier, answers map[question]remembered
-	ask              func(*engine.Policy, namespace) answer
+	ask              func(*engine.Policy, caches.Namespace) answer
 	now              time.Time
 	// spent is the time that went on questions which may wait for the network.
 	spent time.Duration
@@ -147,8 +137,8 @@ type poll struct {
 	due time.Time
 }
 
-func (p *poll) answer(of *engine.Policy, n namespace) answer {
-	q := question{of, n.name, n.version}
+func (p *poll) answer(of *engine.Policy, n caches.Namespace) answer {
+	q := question{of, n.Name, n.Version}
 	if known, ok := p.answers[q]; ok {
 		return known.answer
 	}
@@ -156,7 +146,7 @@ func (p *poll) answer(of *engine.Policy, n namespace) answer {
 	if !ok {
 		r = remembered{answer{open: true}, p.now}
 	}
-	if mayWait := n.json == "" || isFickle(of); !r.until.IsZero() && !p.now.Before(r.until) && (!mayWait || p.spent < askTime) {
+	if mayWait := n.JSON == "" || isFickle(of); !r.until.IsZero() && !p.now.Before(r.until) && (!mayWait || p.spent < askTime) {
 		start := time.Now()
 		r = remembered{answer: p.ask(of, n)}
 		if isFickle(of) || r.open || r.provisional {

@@ -111,12 +111,12 @@ func (f *follower) problem(reason Reason, format string, args ...any) *Problem {
 
 // latest returns the attempt that is still about a situation, if there is one.
 func (f *follower) latest(s situation) (attempt, bool) {
-	a, tried := f.attempts[s.namespace.name]
+	a, tried := f.attempts[s.namespace.Name]
 	return a, tried && a.source == s.source.digest && (a.before == s.found.version || errors.Is(a.err, errUndone))
 }
 
 func (f *follower) isSettled(s situation) bool {
-	a := f.attempts[s.namespace.name]
+	a := f.attempts[s.namespace.Name]
 	return s.found.exists() && a.source == s.source.digest && a.result == s.found.digest
 }
 
@@ -127,7 +127,7 @@ func (f *follower) note(o outcome, now time.Time) {
 		before: s.found.version, source: s.source.digest, result: o.result.digest, altered: o.result.altered,
 		retry: now.Add(watchLag), at: now,
 	}
-	if earlier := f.attempts[s.namespace.name]; earlier.isRecent(s, now) {
+	if earlier := f.attempts[s.namespace.Name]; earlier.isRecent(s, now) {
 		a.writes = earlier.writes
 	}
 	f.forbiddenAt = time.Time{}
@@ -148,7 +148,7 @@ func (f *follower) note(o outcome, now time.Time) {
 			a.err, a.retry = errUndone, now.Add(lastDelay)
 		}
 	}
-	f.attempts[s.namespace.name] = a
+	f.attempts[s.namespace.Name] = a
 }
 
 // hasFailed reports whether there is an error that is worth telling of.

@@ -1,6 +1,10 @@
 package copies
 
-import "slices"
+import (
+	"slices"
+
+	"graft.sh/graft/internal/serve/caches"
+)
 
 type verb int
 
@@ -21,7 +25,7 @@ const (
 // A situation is all that decides what to do about one source in one namespace.
 type situation struct {
 	demand    demand
-	namespace namespace
+	namespace caches.Namespace
 	wish      wish
 	// source is the zero value if it cannot be copied.
 	source, found sighting
@@ -39,7 +43,7 @@ func (s situation) decide() (_ verb, madeFor string) {
 	isOurs := s.found.madeFor != "" || (s.found.marked && len(wanting) > 0)
 	mustGo := isOurs && (s.withdrawn || isUnwanted)
 	switch {
-	case s.namespace.terminating:
+	case s.namespace.Terminating:
 		return leave, ""
 	case mustGo && s.found.terminating:
 		return await, ""

@@ -8,6 +8,7 @@ import (
 
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/caches"
 )
 
 func named(name string) *engine.Policy { return &engine.Policy{Spec: policy.Spec{Name: name}} }
@@ -46,7 +47,7 @@ func TestOnlyWhatGraftMadeIsEverTouched(t *testing.T) {
 		"its source is gone":                {situation{wish: wanted, found: stale}, leave},
 		"its policy is gone":                {situation{source: source, found: sighting{uid: "2", madeFor: "gone"}}, leave},
 		"another policy takes it over":      {situation{wish: wish{wanting: []string{"b"}}, source: source, found: current}, write},
-		"a namespace on its way out":        {situation{wish: wanted, source: source, namespace: namespace{terminating: true}}, leave},
+		"a namespace on its way out":        {situation{wish: wanted, source: source, namespace: caches.Namespace{Terminating: true}}, leave},
 	} {
 		c.demand = demand{named("a"), named("b")}
 		if got, _ := c.decide(); got != c.want {
@@ -79,9 +80,9 @@ func TestAPolicyIsAskedAgainOnlyIfItsAnswerMayHaveChanged(t *testing.T) {
 	asked, last := map[*engine.Policy]int{}, &poll{}
 	survey := func(at time.Duration, version string) {
 		last = &poll{earlier: last.answers, answers: map[question]remembered{}, now: time.Unix(1, 0).Add(at)}
-		last.ask = func(p *engine.Policy, _ namespace) answer { asked[p]++; return answer{} }
+		last.ask = func(p *engine.Policy, _ caches.Namespace) answer { asked[p]++; return answer{} }
 		for _, p := range []*engine.Policy{steady, fickle, steady, fickle} {
-			last.answer(p, namespace{name: "a", version: version, json: "{}"})
+			last.answer(p, caches.Namespace{Name: "a", Version: version, JSON: "{}"})
 		}
 	}
 	survey(0, "1")
@@ -95,8 +96,8 @@ func TestAPolicyIsAskedAgainOnlyIfItsAnswerMayHaveChanged(t *testing.T) {
 
 func TestANewNamespaceGoesBeforeAThousandOthers(t *testing.T) {
 	tasks := make([]task, 1000)
-	tasks = append(tasks, task{situation: situation{namespace: namespace{name: "new", created: time.Unix(1, 0)}}})
-	if first := firstBatch(tasks, lanes{}); len(first) != batch || first[0].namespace.name != "new" {
+	tasks = append(tasks, task{situation: situation{namespace: caches.Namespace{Name: "new", Created: time.Unix(1, 0)}}})
+	if first := firstBatch(tasks, lanes{}); len(first) != batch || first[0].namespace.Name != "new" {
 		t.Errorf("the batch has %d, and starts with %+v", len(first), first[0].namespace)
 	}
 }

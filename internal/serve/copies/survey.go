@@ -58,7 +58,8 @@ func (c *Copier) surveySource(s *survey, f *follower, d demand) (problems []*Pro
 		s.waiting = true
 		return []*Problem{problem}
 	}
-	if err := c.namespaces.Err(); err != nil && !errors.Is(err, watch.ErrSyncing) {
+	namespaces, err := c.Cluster.Namespaces()
+	if err != nil && !errors.Is(err, watch.ErrSyncing) {
 		return []*Problem{f.problem(Failed, "%v", err)}
 	} else if err != nil || f.mirror.Err() != nil {
 		s.Pending = true
@@ -70,10 +71,10 @@ func (c *Copier) surveySource(s *survey, f *follower, d demand) (problems []*Pro
 		problems = append(problems, problem)
 	}
 	r := round{survey: s, follower: f, isAlone: c.CheckAlone() == nil, kept: map[string]attempt{}, faults: map[string]error{}}
-	for _, here.namespace = range c.namespaces.Values() {
-		if here.namespace.name != c.Namespace && !here.namespace.terminating {
+	for _, here.namespace = range namespaces {
+		if here.namespace.Name != c.Namespace && !here.namespace.Terminating {
 			here.wish = d.wish(func(p *engine.Policy) answer { return s.poll.answer(p, here.namespace) })
-			here.found, _ = f.mirror.Get(here.namespace.name, f.of.Name)
+			here.found, _ = f.mirror.Get(here.namespace.Name, f.of.Name)
 			here.settled = f.isSettled(here)
 			r.visit(here)
 		}
@@ -100,7 +101,7 @@ type round struct {
 }
 
 func (r *round) visit(here situation) {
-	name := here.namespace.name
+	name := here.namespace.Name
 	a, isLatest := r.latest(here)
 	isAskew := here.settled && here.found.digest != here.source.digest
 	if (isLatest && a.before == here.found.version) || a.isRecent(here, r.now) || isAskew {
@@ -159,15 +160,15 @@ func firstBatch(tasks []task, room lanes) (first []task) {
 	rand.Shuffle(len(tasks), func(i, j int) { tasks[i], tasks[j] = tasks[j], tasks[i] })
 	var newest time.Time
 	for _, t := range tasks {
-		if t.namespace.created.After(newest) {
-			newest = t.namespace.created
+		if t.namespace.Created.After(newest) {
+			newest = t.namespace.Created
 		}
 	}
 	rank := func(t task) int {
 		switch {
 		case t.found.exists():
 			return 2
-		case t.namespace.created.Before(newest):
+		case t.namespace.Created.Before(newest):
 			return 1
 		default:
 			return 0

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"graft.sh/graft/internal/engine"
 )
 
@@ -79,7 +77,7 @@ func (c *Copier) start(ctx, lifetime context.Context, tasks []task) error {
 		if err := c.pace.Wait(ctx); err != nil {
 			return err
 		}
-		if found, _ := t.mirror.Get(t.namespace.name, t.of.Name); found != t.found {
+		if found, _ := t.mirror.Get(t.namespace.Name, t.of.Name); found != t.found {
 			continue // another replica has done it
 		}
 		if sources[t.follower] == nil {
@@ -91,7 +89,7 @@ func (c *Copier) start(ctx, lifetime context.Context, tasks []task) error {
 			sources[t.follower] = source
 		}
 		if source := sources[t.follower]; c.lanes.enter(t) {
-			t.busy.Insert(t.namespace.name)
+			t.busy.Insert(t.namespace.Name)
 			c.workers.Go(func() {
 				c.outcomes <- c.work(lifetime, t, demands[t.of], source)
 				c.loop.Poke()
@@ -106,7 +104,7 @@ func (c *Copier) collect(now time.Time) {
 	for len(c.outcomes) > 0 {
 		o := <-c.outcomes
 		c.lanes.exit(o.task)
-		o.busy.Delete(o.namespace.name)
+		o.busy.Delete(o.namespace.Name)
 		o.note(o, now)
 	}
 }
@@ -146,12 +144,12 @@ func (c *Copier) work(lifetime context.Context, t task, d demand, source *object
 
 // reconsider decides a task again, on what has just been read. It also returns the copy that is to be stored.
 func (c *Copier) reconsider(ctx context.Context, t task, d demand, source *object, seen sighting) (verb, *object, error) {
-	stored, err := c.Client.Namespaces().Get(ctx, t.namespace.name, metav1.GetOptions{})
+	stored, err := c.readNamespace(ctx, t.namespace.Name)
 	if err != nil || d == nil {
 		return leave, nil, err
 	}
 	fresh, _ := t.situationOf(d, seen, c.Secret)
-	fresh.namespace, fresh.found = namespaceOf(stored), t.found
+	fresh.namespace, fresh.found = stored, t.found
 	fresh.wish = d.wish(func(p *engine.Policy) answer { return c.ask(ctx, p, fresh.namespace) })
 	todo, madeFor := fresh.decide()
 	if todo == leave && fresh.wish.open {
