@@ -88,3 +88,10 @@ func TestACopyIsFoundOnlyWhereItWouldBeMade(t *testing.T) {
 		runPreview(t, forGears, cleanPod+"---\n"+source+fmt.Sprintf(definition, scope)).expect(t, exitFine, "got: "+want)
 	}
 }
+
+func TestAListThatTheServerFillsInIsShownWholeOnceARuleAddsToIt(t *testing.T) {
+	const policy = `{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [networkpolicies.networking.k8s.io]}],
+		rules: [{name: r, append: {spec: {policyTypes: [Egress]}}}]}`
+	runPreview(t, policy, "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a}, spec: {podSelector: {}}}").
+		expect(t, exitFine, "+  - Ingress\n+  - Egress")
+}

@@ -132,22 +132,23 @@ func TestPreviewWarnsOfAMountThatThePoliciesLeaveWithoutAVolume(t *testing.T) {
 	}
 }
 
-func TestPreviewWarnsOfAPodThatItsWorkloadWouldNotFind(t *testing.T) {
+func TestPreviewRefusesAPodThatItsWorkloadWouldNotFind(t *testing.T) {
 	const template = "template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}"
 	for _, workload := range []string{
 		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {selector: {matchLabels: {app: a}}, " + template + "}}",
 		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {selector: {app: a}, " + template + "}}",
 		"{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {" + template + "}}",
 	} {
-		for rule, warns := range map[string]bool{
+		for rule, isLost := range map[string]bool{
 			"set: {metadata: {labels: {app: b}}}":  true,
 			"remove: [metadata.labels]":            true,
 			"set: {metadata: {labels: {more: b}}}": false,
 		} {
-			got := runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, exitFine)
-			if strings.Contains(got.stdout, "Pods without end") != warns {
-				t.Errorf("%s gives:\n%s", rule, got.stdout)
+			code, text := exitFine, "1 changed, 0 refused"
+			if isLost {
+				code, text = exitFailed, "selects by the label app"
 			}
+			runPreview(t, policyHeader+"rules: [{name: r, "+rule+"}]", workload).expect(t, code, text)
 		}
 	}
 }

@@ -58,6 +58,8 @@ func showStaleDefaults(shown, assumed, stored *jsontree.Node) {
 	}
 	for _, member := range stored.Children() {
 		switch key := member.Key(); {
+		case shown.Get(key).Exists() && len(assumed.Get(key).Items()) < len(member.Items()):
+			shown.Set(key, member) // the server fills in such a list only if it is empty
 		case shown.Get(key).Exists():
 			showStaleDefaults(shown.Get(key), assumed.Get(key), member)
 		case assumed.Get(key).Exists() && !jsontree.Equal(assumed.Get(key), member):

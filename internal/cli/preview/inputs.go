@@ -104,11 +104,12 @@ func (in *inputs) copyOf(ctx context.Context, of resource.Name, namespace, name 
 	in.copying = true // a policy's when may look up its own copy
 	defer func() { in.copying = false }()
 	text, _ := in.Get(ctx, resource.Selection{Resource: resource.Namespaces}, "", namespace) // only a Secret gives an error
+	now := cmp.Or(in.options.Now, time.Now())
 	for _, p := range in.options.Policies {
 		if text == "" || p.Warn || !slices.Contains(p.Copies, resource.Selection{Resource: of, Name: name}) {
 			continue
 		}
-		if wanted, _ := copies.Narrow(p, in.isNamespaced).Concerns(ctx, jsontree.Literal(text), in, cmp.Or(in.options.Now, time.Now())); wanted {
+		if wanted, _ := copies.Narrow(p, in.isNamespaced).Concerns(ctx, jsontree.Literal(text), in, now); wanted {
 			return copies.Of(source, in.options.Home, namespace, p.Name)
 		}
 	}

@@ -199,7 +199,8 @@ func (in *inputs) admitUnder(ctx context.Context, set *admit.Set, s submission) 
 	result := chain.Admit(ctx, admission)
 	item.Stored, item.Matched, item.Warnings, item.Refusals = result.Object, len(result.Reports) > 0, result.Warnings, result.Refusals()
 	item.ChangedBy = result.RulesThat(engine.Changed)
-	item.Reached = result.RulesThat(engine.Passed, engine.Changed, engine.Refused, engine.Warned, engine.WouldChange, engine.WouldRefuse, engine.Faulted)
+	item.Reached = result.RulesThat(
+		engine.Passed, engine.Changed, engine.Refused, engine.Warned, engine.WouldChange, engine.WouldRefuse, engine.Faulted)
 	for _, failed := range result.Faults() {
 		if item.Faults = append(item.Faults, failed.Fault.Error()); failed.Ignored {
 			item.Warnings = append(item.Warnings, "ignored, by failurePolicy: "+failed.Fault.Error())
