@@ -56,8 +56,8 @@ ends trust in the CAs that are no longer in it.`,
 				return failed(err)
 			}
 			if request.Follows {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "The CAs that have left Secret %q are revoked. The replicas serve certificate %s.\n",
-					request.Secret, trust.Short(leaf.Fingerprint))
+				const revoked = "The CAs that have left Secret %q are revoked. The replicas serve certificate %s.\n"
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), revoked, request.Secret, trust.Short(leaf.Fingerprint))
 				return err
 			}
 			next := "The replicas serve it now, unless that CA is still settling."

@@ -99,7 +99,8 @@ func (r replay) classify() (Need, string) {
 	if r.finished {
 		created = admit.Admission{Object: r.submitted.JSON()}
 	}
-	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(created.RulesThat(engine.Changed), r.updated.RulesThat(engine.Changed))))), ", ")
+	rules := slices.Concat(created.RulesThat(engine.Changed), r.updated.RulesThat(engine.Changed))
+	changedBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(rules))), ", ")
 	switch {
 	case !created.Allows():
 		return Refused, strings.Join(created.Refusals(), "; ")

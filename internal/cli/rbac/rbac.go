@@ -62,7 +62,9 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 		}
 	}
 	for _, of := range scaledCustomResources(spec) {
-		rules[""] = append(rules[""], rbacv1.PolicyRule{APIGroups: []string{of.Group}, Resources: []string{of.Resource}, Verbs: []string{"get"}})
+		rules[""] = append(rules[""], rbacv1.PolicyRule{
+			APIGroups: []string{of.Group}, Resources: []string{of.Resource}, Verbs: []string{"get"},
+		})
 	}
 	var documents []string
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
@@ -90,7 +92,8 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 func scaledCustomResources(spec *policy.Spec) (names []resource.Name) {
 	for _, match := range spec.Match {
 		for _, guard := range match.Guards {
-			if _, builtin := guard.Parent.Builtin(); !builtin && guard.Resource.Subresource == "scale" && !slices.Contains(names, guard.Parent) {
+			_, builtin := guard.Parent.Builtin()
+			if !builtin && guard.Resource.Subresource == "scale" && !slices.Contains(names, guard.Parent) {
 				names = append(names, guard.Parent)
 			}
 		}

@@ -73,7 +73,9 @@ func (in *inspection) findLeftCopies(ctx context.Context, of resource.Name, inFo
 }
 
 // eachLabelled visits the metadata of some objects of the core group.
-func (in *inspection) eachLabelled(ctx context.Context, of resource.Name, namespace, selector string, visit func(*metav1.ObjectMeta)) error {
+func (in *inspection) eachLabelled(
+	ctx context.Context, of resource.Name, namespace, selector string, visit func(*metav1.ObjectMeta),
+) error {
 	for next := ""; ; {
 		text, err := in.Client.CoreV1().RESTClient().Get().NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource).
 			Param("labelSelector", selector).Param("limit", "500").Param("continue", next).

@@ -155,7 +155,8 @@ func (in *inspection) isRegistered(observed *policystore.Observation) bool {
 			return false
 		}
 		for _, slot := range config.Slots {
-			if route, _ := policy.ParseRoute(webhookconfig.Path(slot.Entry)); route.Silence == policy.Refuses && !webhookconfig.FailsClosed(&slot.Entry) {
+			route, _ := policy.ParseRoute(webhookconfig.Path(slot.Entry))
+			if route.Silence == policy.Refuses && !webhookconfig.FailsClosed(&slot.Entry) {
 				return false
 			}
 		}
