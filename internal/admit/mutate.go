@@ -21,6 +21,8 @@ type mutation struct {
 	trial bool
 	// spared are the policies that may change only the metadata.
 	spared map[*engine.Policy]bool
+	// mirrors are the images rules that the request may meet.
+	mirrors []*engine.Images
 
 	// changes counts the runs that changed the object, and seen holds that count as each turn last ended.
 	changes int
@@ -63,6 +65,13 @@ func (chain Chain) newMutation(ctx context.Context, request *engine.Request) *mu
 		m.turns = nil
 	}
 	m.seen = slices.Repeat([]int{-1}, len(m.turns))
+	if chain.Only != nil { // the others may run too, in calls of their own
+		m.mirrors = chain.Mirrors(request.Resource)
+		return m
+	}
+	for _, t := range m.turns {
+		m.mirrors = append(m.mirrors, t.Policy.Mirrors(request.Resource)...)
+	}
 	return m
 }
 
@@ -125,9 +134,7 @@ func (m *mutation) isSettled(before *jsontree.Node) bool {
 // take runs one policy, and reports whether that ends the call.
 func (m *mutation) take(t *turn, onlyImages bool) (_ engine.Verdict, refuses bool) {
 	m.assumeDefaults()
-	turn := engine.Turn{
-		OnlyMetadata: m.spared[t.Policy], OnlyImages: onlyImages, Mirrors: m.Mirrors(m.request.Resource), Sidecars: t.sidecars,
-	}
+	turn := engine.Turn{OnlyMetadata: m.spared[t.Policy], OnlyImages: onlyImages, Mirrors: m.mirrors, Sidecars: t.sidecars}
 	if t != m.turns[len(m.turns)-1] {
 		turn.LaterPutsFirst = func(container string) bool { return m.laterPutsFirst(t, container) }
 	}

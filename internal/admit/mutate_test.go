@@ -185,3 +185,11 @@ func TestASidecarKeepsWhatAnyOtherPolicyAppends(t *testing.T) {
 		}
 	}
 }
+
+func TestAMirrorForAnotherNamespaceHasNoSayInASidecar(t *testing.T) {
+	chain := chainOf(t, nil, "name: a, "+onPods+`rules: [{name: r, sidecar: {container: {name: agent, image: acme/agent}}}]`,
+		`name: b, match: [{resources: [pods], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: other}}}],
+		rules: [{name: r, images: {docker.io: reg.lan}}]`)
+	admission := chain.Admit(t.Context(), submit(t, resource.Pods, `{spec: {containers: [{name: app, image: a}, {name: agent, image: reg.lan/acme/agent}]}}`))
+	expectIn(t, admission.Object, "{spec: {initContainers: [{name: agent, image: acme/agent}]}}")
+}

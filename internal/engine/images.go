@@ -1,9 +1,13 @@
 package engine
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -199,4 +203,134 @@ func (r *run) isHeld(at pod.Image) bool {
 		slices.ContainsFunc(pod.Images(pod.Spec(r.request.OldObject)), func(stored pod.Image) bool {
 			return stored.Key() == at.Key() && stored.Name() == at.Name()
 		})
+}
+
+var plainRecord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pod.PlainRecord) })
+
+// An original is the name that an image had before the present rule.
+type original struct {
+	name string
+	// onlyPinned is set if the rule only added a digest. An earlier request may have brought it to the mirror.
+	onlyPinned bool
+}
+
+// recordOriginals writes down the names that the present rule has rewritten. It keeps what is recorded of the
+// other images, which an earlier pass or request may have rewritten.
+func (r *run) recordOriginals() {
+	defer clear(r.originals)
+	if len(r.originals) == 0 || !r.leeway.Fields.Has("metadata") {
+		return
+	}
+	for _, template := range r.templates(r.request.Object) {
+		recorded, record, changed := pod.Originals(template), map[string]string{}, false
+		if len(recorded) > 0 && !plainRecord().MatchString(template.At("metadata", "annotations", pod.OriginalImages).Str()) {
+			clear(recorded)
+		}
+		for _, at := range pod.Images(template.Get("spec")) {
+			was, rewritten := r.originals[at.Holder]
+			name := cmp.Or(was.name, recorded[at.Key()])
+			if was.onlyPinned && image.IsMoved(recorded[at.Key()], was.name) {
+				name = recorded[at.Key()]
+			}
+			if name != "" {
+				record[at.Key()] = name
+			}
+			changed = changed || rewritten
+		}
+		if changed {
+			text, _ := json.Marshal(record) // strings always marshal
+			template.Ensure("metadata", "annotations").Set(pod.OriginalImages, jsontree.Text(string(text)))
+		}
+	}
+}
+
+// Mirrors maps prefixes of normalised names to their replacements. The zero
+// value maps nothing.
+type Mirrors struct {
+	// A replacement also maps to itself, so that no name is rewritten twice.
+	prefixes map[string]string
+	// rest is the mirror for "*", or empty.
+	rest string
+}
+
+// Add maps a prefix, or "*" for every name that no other prefix takes.
+func (m *Mirrors) Add(from, to string) error {
+	to, err := normalisePrefix(to)
+	if err != nil {
+		return err
+	}
+	if from == "*" {
+		m.rest = to
+	} else {
+		if from, err = normalisePrefix(from); err != nil {
+			return err
+		}
+		if err := m.add(from, to); err != nil {
+			return err
+		}
+	}
+	return m.add(to, to)
+}
+
+func (m *Mirrors) add(from, to string) error {
+	if other, ok := m.prefixes[from]; ok && other != to {
+		return fmt.Errorf("%s would lead to both %s and %s; give each prefix once, and do not map a mirror onward", from, other, to)
+	}
+	if m.prefixes == nil {
+		m.prefixes = map[string]string{}
+	}
+	m.prefixes[from] = to
+	return nil
+}
+
+func normalisePrefix(prefix string) (string, error) {
+	const suffix = "/x/x"
+	trimmed := strings.TrimSuffix(prefix, "/")
+	host, _, _ := strings.Cut(trimmed, "/")
+	name, ok := image.Parse(trimmed + suffix)
+	if !ok || (host != "localhost" && !strings.ContainsAny(host, ".:")) {
+		return "", fmt.Errorf("%q is not a registry, or a registry and a path, such as docker.io or registry.example:5000/hub", prefix)
+	}
+	return strings.TrimSuffix(name.Registry+"/"+name.Repository, suffix), nil
+}
+
+// Rewrite returns the name to pull instead, which is name itself if no prefix
+// takes it. It reports false for text that is not an image name.
+func (m *Mirrors) Rewrite(name string) (string, bool) {
+	parsed, ok := image.Parse(name)
+	if !ok {
+		return name, false
+	}
+	full := parsed.Registry + "/" + parsed.Repository
+	for end := len(full); end > 0; end = strings.LastIndexByte(full[:end], '/') {
+		switch to, ok := m.prefixes[full[:end]]; {
+		case ok && to == full[:end]:
+			return name, true
+		// The prefix is the whole name and the mirror is a bare registry, so keep the repository.
+		case ok && end == len(full) && !strings.Contains(to, "/"):
+			return to + "/" + parsed.Repository + parsed.Version(), true
+		case ok:
+			return to + full[end:] + parsed.Version(), true
+		}
+	}
+	if m.rest == "" {
+		return name, true
+	}
+	// A path cannot hold a port's colon or an IPv6 address's brackets.
+	host := strings.Join(strings.FieldsFunc(parsed.Registry, func(r rune) bool { return strings.ContainsRune(":[]", r) }), "-")
+	return m.rest + "/" + host + "/" + parsed.Repository + parsed.Version(), true
+}
+
+// Table returns each prefix with its replacement, and the mirror for all other names, or "".
+func (m *Mirrors) Table() (prefixes map[string]string, rest string) { return m.prefixes, m.rest }
+
+// Serves reports whether a name is at one of the mirrors.
+func (m *Mirrors) Serves(name string) bool {
+	parsed, _ := image.Parse(name)
+	for from, to := range m.prefixes {
+		if from == to && strings.HasPrefix(parsed.Registry+"/"+parsed.Repository+"/", to+"/") {
+			return true
+		}
+	}
+	return false
 }

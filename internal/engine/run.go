@@ -21,7 +21,7 @@ type Turn struct {
 	Entered bool
 	// OnlyMetadata keeps the rules from the rest of the object. OnlyImages runs no rules but those for images.
 	OnlyMetadata, OnlyImages bool
-	// Mirrors are the images rules of all the policies.
+	// Mirrors are the images rules of all the policies that the request may meet.
 	Mirrors []*Images
 	// Sidecars are those of the policy's earlier turns. What has been done to them since is the work of other policies.
 	Sidecars []Injected

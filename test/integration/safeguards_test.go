@@ -39,14 +39,15 @@ func runOnOneReplica(t *testing.T, cases map[string]func(*testing.T, *bench)) {
 
 func TestRulesMindWhatIsStored(t *testing.T) {
 	runOnOneReplica(t, map[string]func(*testing.T, *bench){
-		"an object that is being deleted is spared only its release": dyingObjectIsHeldToTheRules,
-		"a Pod stays in its controller's selector":                   podStaysSelected,
-		"whatever the kind of its controller":                        podOfAnyWorkloadStaysSelected,
-		"a rule may demand a finalizer until the deletion":           finalizerStaysUntilDeletion,
-		"also under lineage":                                         podStaysSelectedUnderLineage,
-		"an old violation cannot get worse":                          oldViolationCannotGetWorse,
-		"a label starts no rollout":                                  labelStartsNoRollout,
-		"a label gets what it brings about":                          labelGetsWhatItBringsAbout,
+		"an object that is being deleted is spared only its release":   dyingObjectIsHeldToTheRules,
+		"a Pod stays in its controller's selector":                     podStaysSelected,
+		"whatever the kind of its controller":                          podOfAnyWorkloadStaysSelected,
+		"a rule may demand a finalizer until the deletion":             finalizerStaysUntilDeletion,
+		"no rule gives a finalizer to an object that is being deleted": dyingObjectGetsNoFinalizer,
+		"also under lineage":                                           podStaysSelectedUnderLineage,
+		"an old violation cannot get worse":                            oldViolationCannotGetWorse,
+		"a label starts no rollout":                                    labelStartsNoRollout,
+		"a label gets what it brings about":                            labelGetsWhatItBringsAbout,
 	})
 }
 
@@ -122,6 +123,21 @@ func finalizerStaysUntilDeletion(t *testing.T, b *bench) {
 	expectError(t, b.patchPart(service, "status", `{"metadata":{"finalizers":null}}`), `rule "held"`)
 	rig.Must(t, b.Objects.Delete(t.Context(), service))
 	rig.Must(t, b.patch(service, "metadata: {finalizers: null}"))
+}
+
+func dyingObjectGetsNoFinalizer(t *testing.T, b *bench) {
+	const held = "apiVersion: v1, kind: ConfigMap, metadata: {finalizers: [corp.example/own]}"
+	older := b.create(held)
+	b.enforce("configmaps", "rules: [{name: hold, append: {metadata: {finalizers: [corp.example/backup]}}}]")
+	newer := b.create(held)
+	b.expect(newer, "metadata: {finalizers: [corp.example/own, corp.example/backup]}")
+	for _, object := range []*unstructured.Unstructured{older, newer} {
+		rig.Must(t, b.Objects.Delete(t.Context(), object))
+		rig.Must(t, b.patch(object, "metadata: {finalizers: [corp.example/own], annotations: {backup: done}}"))
+		b.expect(object, "metadata: {finalizers: [corp.example/own]}")
+		rig.Must(t, b.patch(object, "metadata: {finalizers: null, annotations: {own: done}}"))
+		expectError(t, b.Objects.Get(t.Context(), client.ObjectKeyFromObject(object), object), "not found")
+	}
 }
 
 func podStaysSelectedUnderLineage(t *testing.T, b *bench) {

@@ -15,6 +15,7 @@ import (
 //
 // It returns a warning for each edit that it had to take back. It may be called after every edit.
 func (w Write) Rederive() (warnings []string) {
+	w.dropLateFinalizers()
 	if _, builtin := w.Resource.Builtin(); !builtin || w.Resource.Subresource != "" {
 		return nil
 	}
@@ -42,6 +43,24 @@ func (w Write) Rederive() (warnings []string) {
 		return w.keepSelectorless()
 	}
 	return nil
+}
+
+// dropLateFinalizers takes back those that edits have given an object that is being deleted. The server refuses a
+// new one, and to put back one that the request removes would keep the object for ever.
+func (w Write) dropLateFinalizers() {
+	list := w.Object.At("metadata", "finalizers")
+	if !list.Edited() || !w.IsBeingDeleted() {
+		return
+	}
+	submitted := w.Object.AsParsed().At("metadata", "finalizers")
+	for _, item := range slices.Clone(list.Items()) {
+		if !slices.ContainsFunc(submitted.Items(), func(own *jsontree.Node) bool { return jsontree.Equal(own, item) }) {
+			item.Remove()
+		}
+	}
+	if submitted == nil {
+		list.Remove()
+	}
 }
 
 // keepSelectorless takes back a selector that is added to a stored, headless Service. The server gave that
