@@ -91,13 +91,15 @@ func TestLineageLeadsToTheTopOwner(t *testing.T) {
 		_, _ = b.try(workload("Deployment", "name: web"))
 	}
 
+	t.Log("an object that is being deleted")
+	rig.Must(t, b.Objects.Delete(t.Context(), pod))
+	rig.Must(t, b.patch(pod, `metadata: {labels: {graft.sh/owner.name: forged}}`))
+	b.expect(pod, ownerIs("apps", "Deployment", "web"))
+
 	t.Log("an owner that cannot be read")
 	replica.API.Fail("/replicasets/")
 	_, err := b.try("metadata: {" + ownedBy(set) + "}")
 	expectError(t, err, `rule "owner": reading owner replicasets.apps`)
-	rig.Must(t, b.Objects.Delete(t.Context(), pod))
-	rig.Must(t, b.patch(pod, `metadata: {labels: {graft.sh/owner.name: forged}}`))
-	b.expect(pod, ownerIs("apps", "Deployment", "web"))
 	rig.Must(t, b.patch(pod, `metadata: {finalizers: null}`))
 }
 
@@ -145,11 +147,11 @@ func TestWarmCachesAnswerWithNoAPIRequest(t *testing.T) {
 	replica := b.Up(1)[0]
 	b.AwaitStatus()
 	b.AwaitConverged()
-	client := rig.NewClient(serviceName(b.Install), b.Entries()[0].ClientConfig.CABundle)
+	mutate := b.mutator()
 	review := rig.Review(b.name, string(rig.Try(b.object("metadata: {"+ownedBy(set)+"}").MarshalJSON()).Must(t)))
 	requests := replica.API.Requests.Load()
 	for range 10_000 {
-		rig.Must(t, rig.ExpectText(rig.Try(rig.Post(t.Context(), client, "https://"+replica.Address(replica.Port)+"/mutate/"+b.name, review)).Must(t), `"changed-by":"a,b"`))
+		rig.Must(t, rig.ExpectText(mutate(review), b.name+"/a,"+b.name+"/b"))
 	}
 	if more := replica.API.Requests.Load() - requests; more > 0 {
 		t.Errorf("10,000 reviews made %d API requests", more)

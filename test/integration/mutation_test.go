@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/rig"
@@ -23,9 +22,10 @@ func app(fields string) string {
 }
 
 // A podCase is a Pod to create, and what must come of it.
-type podCase struct{ pod, want, warning, refusal string }
+type podCase struct{ pod, controller, want, warning, refusal string }
 
 func TestRulesFitThePodAtHand(t *testing.T) {
+	rig.Long(t)
 	in := install(t)
 	in.Up(1)
 	in.MustApply(t, `{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000, preemptionPolicy: Never}`)
@@ -50,8 +50,25 @@ func TestRulesFitThePodAtHand(t *testing.T) {
 		}}},
 		"a DaemonSet's Pod stays tied to its node": {`
 - {name: a, set: {spec: {affinity: ` + affinity(`{matchExpressions: [{key: pool, operator: Exists}]}`) + `}}}`, []podCase{{
-			pod:  `metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d, uid: u}]}, spec: {affinity: ` + affinity(`{`+nodePin+`}`) + `}`,
-			want: `spec: {affinity: ` + affinity(`{matchExpressions: [{key: pool}], `+nodePin+`}`) + `}`,
+			pod:        `metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d, uid: u, controller: true}]}, spec: {affinity: ` + affinity(`{`+nodePin+`}`) + `}`,
+			controller: "daemon-set",
+			want:       `spec: {affinity: ` + affinity(`{matchExpressions: [{key: pool}], `+nodePin+`}`) + `}`,
+		}}},
+		"appended arguments never replace the image's": {`
+- {name: a, each: containers, append: {args: [--trace]}}`, []podCase{
+			{want: `spec: {containers: [{args: null}]}`, warning: "they would replace the image's CMD"},
+			{pod: app(`command: [run]`), want: `spec: {containers: [{args: [--trace]}]}`},
+			{pod: app(`args: [serve]`), want: `spec: {containers: [{args: [serve, --trace]}]}`},
+		}},
+		"a request rises with its limit only where it must": {`
+- {name: a, each: containers, set: {resources: {limits: {cpu: 2, kubernetes.io/batch-cpu: 2, corp.example/gpu: 2}}}}`, []podCase{{
+			pod:  app(`resources: {limits: {cpu: 1, kubernetes.io/batch-cpu: 1, corp.example/gpu: 1}}`),
+			want: `spec: {containers: [{resources: {requests: {cpu: "1", kubernetes.io/batch-cpu: "1", corp.example/gpu: "2"}}}]}`,
+		}}},
+		"a registry or a path keeps what is under it": {`
+- {name: a, images: {"*": m.example/other}, keep: [ghcr.io, quay.io/team]}`, []podCase{{
+			pod:  `spec: {containers: [{name: a, image: "ghcr.io/acme/app:1"}, {name: b, image: quay.io/team/tool}, {name: c, image: quay.io/teamster/tool}]}`,
+			want: `spec: {containers: [{image: "ghcr.io/acme/app:1"}, {image: quay.io/team/tool}, {image: m.example/other/quay.io/teamster/tool}]}`,
 		}}},
 		"a default that would get the Pod refused is left out": {`
 - {name: a, each: containers, default: {resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}], lifecycle: {preStop: {sleep: {seconds: 9}}}}}
@@ -95,8 +112,9 @@ func TestRulesFitThePodAtHand(t *testing.T) {
 		}}},
 		"a sidecar is added once, by content": {sidecarRule, []podCase{
 			{want: `spec: {initContainers: [{name: agent, restartPolicy: Always}], volumes: [{name: spool}]}`},
-			{pod: `spec: {initContainers: [{name: agent, image: old}]}`, want: `spec: {initContainers: [{image: old}], volumes: null}`},
-			{pod: `spec: {containers: [{name: agent, image: old}]}`, want: `spec: {initContainers: null}`},
+			{pod: `spec: {initContainers: [{name: agent, image: "agent:0"}]}`, want: `spec: {initContainers: [{image: "agent:1", restartPolicy: Always}]}`},
+			{pod: `spec: {containers: [{name: agent, image: "agent:0"}]}`, want: `spec: {initContainers: null, containers: [{image: "agent:1"}]}`},
+			{pod: `spec: {initContainers: [{name: agent, image: other}]}`, refusal: `rule "agent": the sidecar needs the container name "agent"`},
 			{pod: `spec: {volumes: [{name: spool, secret: {secretName: s}}]}`, want: `spec: {initContainers: [{name: agent}], volumes: [{name: spool}]}`},
 			{pod: `spec: {volumes: [{name: spool, secret: {secretName: s, optional: true}}]}`, refusal: `rule "agent": the sidecar needs the volume name "spool"`},
 			{pod: `metadata: {annotations: {kubernetes.io/config.mirror: x}}, spec: {nodeName: node, volumes: [{name: spool, emptyDir: {}}]}`, refusal: `"spool"`},
@@ -175,6 +193,10 @@ func TestRulesFitThePodAtHand(t *testing.T) {
 			b := newBench(t, in)
 			b.enforce("pods", "rules:"+c.rules)
 			for _, each := range c.pods {
+				b := b
+				if each.controller != "" {
+					b = b.asController(each.controller)
+				}
 				pod, err := b.try(each.pod, client.DryRunAll)
 				if each.refusal != "" {
 					expectError(t, err, each.refusal)
@@ -221,13 +243,10 @@ func TestAKubeletsMirrorPodKeepsItsSpec(t *testing.T) {
 	const mirror = `metadata: {annotations: {kubernetes.io/config.mirror: x}}, spec: {nodeName: node}`
 	b.expect(b.create(mirror), `spec: {hostname: h}`)
 
-	config := rest.CopyConfig(b.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:node", Groups: []string{"system:nodes", "system:masters"}}
-	b.Cluster = rig.Connect(t, b.Binary, config, "")
-	b.expect(b.create(mirror), `metadata: {labels: {a: b}}, spec: {hostname: null}`)
+	b.expect(b.as("system:node:node", "system:nodes").create(mirror), `metadata: {labels: {a: b}}, spec: {hostname: null}`)
 }
 
-func TestAContainerFromALaterWebhookIsMutatedAndNothingIsDoubled(t *testing.T) {
+func TestAContainerFromALaterPolicyIsMutatedAndNothingIsDoubled(t *testing.T) {
 	b := newBench(t, install(t))
 	b.Up(1)
 	later := strings.Replace(b.policy("pods", `rules: [{name: a, sidecar: {native: false, container: {name: late, image: i}}}]`), "name: case", "name: zzz", 1)
@@ -249,16 +268,13 @@ func TestAJobKeepsItsTemplateAndACustomResourceItsFields(t *testing.T) {
 
 func TestWarnModeChangesAndRefusesNothing(t *testing.T) {
 	b := newBench(t, install(t))
-	b.Up(1)
+	replica := b.Up(1)[0]
 	b.enforce("pods", `mode: Warn
 rules: [{name: a, set: {spec: {hostname: h}}}, {name: b, require: "false", message: never}, {name: c, require: "object.nope"}]`)
 	b.expect(b.create(""), `spec: {hostname: null}`)
 	b.expectWarning("would change this, by rules a", `would refuse this: rule "b": never`, `rule "c": skipped: no such key`)
-	for _, entry := range b.Entries() {
-		if strings.Contains(entry.Name, b.name) && *entry.FailurePolicy != "Ignore" {
-			t.Errorf("%s fails closed", entry.Name)
-		}
-	}
+	replica.Stop()
+	b.create("")
 }
 
 func TestAWorkloadWhosePodsWouldBeRefusedGetsAWarning(t *testing.T) {
@@ -304,13 +320,21 @@ func TestSubresourcesAndNamespacesCanBeMatched(t *testing.T) {
 	rig.Must(t, bind("allowed"))
 }
 
-func TestADefaultThatCanNeverApplyGetsAWarningAtApply(t *testing.T) {
+func TestWhatCanNeverWorkIsRefusedAtApplyAndWhatMayGetsAWarning(t *testing.T) {
 	b := newBench(t, install(t))
 	b.Up(1)
 	b.AwaitStatus()
-	text := b.policy("pods, gizmos.example.com", `rules: [{name: a, each: containers, default: {imagePullPolicy: Always}}]`)
+	for text, want := range map[string]string{
+		b.policy("pods", `rules: [{name: a, each: containers, default: {imagePullPolicy: Always}}]`): "fills in imagePullPolicy",
+		b.policy("pods", `rules: [{name: a, require: "!object.spec.?hostPid.orValue(false)"}]`):      `did you mean "hostPID"?`,
+		b.policy("pods/exec", "  operations: [CREATE]\nrules: [{name: a, require: 'false'}]"):        "never selects pods/exec",
+	} {
+		expectError(t, b.PutPolicy(t.Context(), "p", text), want)
+	}
+	text := b.policy("pods, gizmos.example.com", `rules: [{name: a, require: "true"}]`) + "---\n" +
+		strings.Replace(b.policy("pods", `rules: [{name: a, require: "!has(object.spec.novelty)"}]`), "name: case", "name: newer", 1)
 	rig.Must(t, b.PutPolicy(rig.CollectWarnings(t.Context(), &b.warnings), "p", text))
-	b.expectWarning("fills in imagePullPolicy", "use set", "gizmos.example.com: the cluster has no such resource")
+	b.expectWarning(`no field "novelty"`, "gizmos.example.com: the cluster has no such resource")
 }
 
 func TestATokenThatARuleTurnsOffIsNotMounted(t *testing.T) {

@@ -7,16 +7,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/rig"
 )
@@ -63,6 +69,8 @@ func TestReadyMadePolicies(t *testing.T) {
 	for name, run := range map[string]func(*testing.T, *bench){
 		"the mutating ones work together": mutatingOnesWork, "the corpus is admitted": corpusIsAdmitted, "baseline": baselineWorks,
 		"image-check": imageCheckWorks, "lineage-flux": fluxWorks, "lineage-cozystack": cozystackWorks, "the doctor is content": doctorIsContent,
+		"tracing is mandatory only in production": tracingFailsClosedInProduction,
+		"a second call is audited too":            func(t *testing.T, b *bench) { bothCallsAreAudited(t, b, audit) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, in)
@@ -72,7 +80,7 @@ func TestReadyMadePolicies(t *testing.T) {
 	}
 	rig.Await(t, "the audit annotations", func() error {
 		log, err := os.ReadFile(audit)
-		return cmp.Or(err, rig.ExpectText(string(log), `"mirror.match-0.graft.sh/changed-by":"images,pull-secret"`, `"image-check.match-0.graft.sh/refused-by":"allowed"`))
+		return cmp.Or(err, rig.ExpectText(string(log), `mirror/images,mirror/pull-secret`, `.graft.sh/refused-by":"image-check/allowed"`))
 	})
 }
 
@@ -93,10 +101,36 @@ func mutatingOnesWork(_ *testing.T, b *bench) {
 	} {
 		b.expect(b.create(object+", metadata: {"+ownedBy(owner)+"}"), ownerIs("apps", "Deployment", "web"))
 	}
-	for _, entry := range b.Entries() {
-		if want, ok := map[string]string{"tracing.match-0.graft.sh": "Fail", "tracing.match-1.graft.sh": "Ignore"}[entry.Name]; ok && string(*entry.FailurePolicy) != want {
-			b.t.Errorf("%s has failurePolicy %s", entry.Name, *entry.FailurePolicy)
+}
+
+func tracingFailsClosedInProduction(t *testing.T, b *bench) {
+	b.use(nil, "tracing")
+	for tier, want := range map[string]string{"production": "[Fail]", "test": "[Ignore]"} {
+		var got []string
+		for _, entry := range b.Configs()[0].Entries {
+			route, _ := policy.ParseRoute(webhookconfig.Path(entry))
+			if route.Silence != policy.Critical && slices.Contains(entry.Rules[0].Resources, "pods") && apiserver.Selects(entry.NamespaceSelector, labels.Set{"tier": tier}) {
+				got = append(got, string(*entry.FailurePolicy))
+			}
 		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("for the tier %s, the entries have the failurePolicy %s", tier, got)
+		}
+	}
+}
+
+// The API server mounts the token in a new sidecar, and then calls again.
+func bothCallsAreAudited(t *testing.T, b *bench, audit string) {
+	b.enforce("pods", `rules:
+- {name: late, each: containers, when: "container.name == 'agent' && has(container.volumeMounts)", set: {workingDir: /}}
+- {name: early, sidecar: {container: {name: agent, image: i}}}`)
+	b.expect(b.create(""), "spec: {initContainers: [{workingDir: /}]}")
+	for _, rule := range []string{"early", "late"} {
+		annotation := regexp.MustCompile(`graft\.sh/changed-by-\w+":"` + b.name + "/" + rule + `"`)
+		rig.Await(t, "the audit annotation", func() error {
+			log, err := os.ReadFile(audit)
+			return cmp.Or(err, rig.Expect(annotation.Match(log), "none names the rule %s", rule))
+		})
 	}
 }
 

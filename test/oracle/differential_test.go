@@ -18,11 +18,11 @@ import (
 
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/cli/preview"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // A trial is one rule, and one object that the server admits without it.
@@ -32,7 +32,7 @@ type trial struct {
 	action string
 	value  *value // nil for sidecar and images
 	rule   *jsontree.Node
-	policy *mutate.Policy
+	policy *engine.Policy
 	// written is the manifest, and control is what the server makes of that alone.
 	written, control *jsontree.Node
 }
@@ -91,20 +91,23 @@ func (c *trial) live(h *hook, name string) (hadEffect bool, err error) {
 		return true, nil //nolint:nilerr // such as an address that another object holds
 	}
 	h.policy.Store(c.policy)
-	if created.object == nil {
-		// The rule conflicts with the manifest. Where Graft does not know that, it blocks every update
-		// but those of a deletion.
-		if _, err := old.merge(c.t, newLabel); err != nil && (isMisfit(created.warnings) || c.action == "sidecar") {
-			return true, cmp.Or(c.release(old), fmt.Errorf("for an object that conflicts with the rule, a new label is refused: %w", err))
-		} else if err != nil {
-			c.t.Logf("%s: a conflict that Graft does not know blocks a new label: %.200s", name, err)
-		}
-		return true, c.release(old)
+	if err := c.relabel(old, stored.object); err != nil || created.object == nil {
+		// In the second case the rule conflicts with the manifest, which can then not be applied again.
+		return true, cmp.Or(c.release(old), err)
 	}
 	if err := c.age(old, stored.object); err != nil {
 		return true, fmt.Errorf("for an object older than the policy, %w", err)
 	}
 	return true, nil
+}
+
+// relabel holds the second property for an object that is older than the rule: a new label passes, and changes nothing else.
+func (c *trial) relabel(at address, stored *jsontree.Node) error {
+	labelled, err := at.merge(c.t, `{"metadata":{"labels":{"relabelled":"yes"}}}`)
+	if err != nil {
+		return fmt.Errorf("for an object older than the policy, a new label is refused: %w", err)
+	}
+	return rig.Expect(apiserver.SameBody(labelled.object, stored), "a new label changes an older object to %s", c.focus(labelled.object))
 }
 
 // judgeRefusal holds the first property: a rule gets nothing refused by accident.
@@ -124,9 +127,9 @@ func (c *trial) judgeRefusal(refusal error) error {
 
 // conflictsWith reports whether the server refuses a manifest once the rule has been run on it.
 func (c *trial) conflictsWith(written *jsontree.Node) bool {
-	review := apiserver.Request{Resource: c.kind.Name, Operation: apiserver.Create, Object: written.JSON()}.Review()
-	request := rig.Try(mutate.ParseReview(review)).Must(c.t)
-	rig.Try(c.policy.Mutate(c.t.Context(), request, nil)).Must(c.t)
+	review := apiserver.Request{Resource: c.kind.Name, Operation: apiserver.Create, Namespace: plain, Object: written.JSON()}.Review()
+	request := rig.Try(engine.ParseReview(review)).Must(c.t)
+	rig.Must(c.t, chainOf(c.policy).Mutate(c.t.Context(), request).Fault)
 	_, err := address{c.kind.Name, plain, "control"}.try(c.t, request.Object)
 	return err != nil
 }
@@ -223,6 +226,6 @@ func (c *trial) preview() preview.Item {
 	object := manifest.Object{
 		Kind: schema.FromAPIVersionAndKind(c.written.Get("apiVersion").Str(), c.written.Get("kind").Str()), Name: "a", JSON: c.written.JSON(),
 	}
-	options := preview.Options{Policies: []*mutate.Policy{c.policy}, Namespace: "n"}
+	options := preview.Options{Policies: []*engine.Policy{c.policy}, Namespace: "n"}
 	return rig.Try(preview.Admit(c.t.Context(), options, nil, preview.Request{Object: &object})).Must(c.t)
 }

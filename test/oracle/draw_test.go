@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/pod"
-	"graft.sh/graft/pkg/mutate"
 )
 
 // neutralFields must make no difference to any case.
@@ -33,7 +33,7 @@ func draw(t *testing.T, kinds []*kind, random *rand.Rand) *trial {
 		if c.drawRule(random) {
 			const text = `{"apiVersion":"graft.sh/v1","kind":"Policy","name":"p","match":[{"resources":[%q]}],"rules":[%s]%s}`
 			more := pick(random, []string{"", "", "", neutralFields})
-			if policies, err := mutate.Load("p.yaml", fmt.Appendf(nil, text, c.kind, c.rule.JSON(), more)); err == nil {
+			if policies, err := engine.Load("p.yaml", fmt.Appendf(nil, text, c.kind, c.rule.JSON(), more)); err == nil {
 				c.policy = policies[0]
 			}
 		}

@@ -17,13 +17,15 @@ import (
 	"sync/atomic"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
-	"graft.sh/graft/pkg/mutate"
 )
 
 var (
@@ -57,19 +59,20 @@ func newNamespace(t rig.T) string {
 type hook struct {
 	namespace string
 	// policy is nil to change nothing.
-	policy atomic.Pointer[mutate.Policy]
+	policy atomic.Pointer[engine.Policy]
 	// seen is the object of the latest review, as it arrived.
 	seen atomic.Pointer[string]
 }
 
 func (h *hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // a short one does not parse
-	request, err := mutate.ParseReview(string(body))
-	var decision mutate.Decision
+	request, err := engine.ParseReview(string(body))
+	var result admit.Result
 	if err == nil {
 		h.seen.Store(new(request.Object.JSON()))
 		if p := h.policy.Load(); p != nil {
-			decision, err = p.Mutate(r.Context(), request, nil)
+			result = chainOf(p).Mutate(r.Context(), request)
+			err = result.Fault
 		}
 	}
 	if err != nil {
@@ -77,7 +80,33 @@ func (h *hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(decision.AppendReview(nil, request))
+	answer := result.Answer(admit.Mutating, request)
+	_, _ = w.Write(answer.AppendReview(nil))
+}
+
+// chainOf takes every request to match a policy.
+func chainOf(p *engine.Policy) admit.Chain {
+	return admit.Chain{Set: admit.NewSet(p), Only: p, Cluster: liveCluster{}}
+}
+
+// liveCluster reads built-in objects from the API server.
+type liveCluster struct{ engine.NoCluster }
+
+func (liveCluster) Get(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
+	kind, _ := in.Resource.Builtin()
+	request := client().Get().AbsPath(prefixOf(kind.Group), kind.Version).NamespaceIfScoped(namespace, namespace != "")
+	text, err := request.Resource(kind.Resource).Name(name).SetHeader("Accept", "application/json").DoRaw(ctx)
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	return string(text), err
+}
+
+func prefixOf(group string) string {
+	if group == "" {
+		return "/api"
+	}
+	return "/apis/" + group
 }
 
 func newHook(t *testing.T) *hook {
@@ -120,12 +149,8 @@ type answer struct {
 
 func (a address) send(t rig.T, request *rest.Request, name string, body []byte) (answer, error) {
 	kind, _ := a.of.Builtin()
-	prefix := "/apis/" + kind.Group
-	if kind.Group == "" {
-		prefix = "/api"
-	}
 	var result answer
-	request = request.AbsPath(prefix, kind.Version, "namespaces", a.namespace, kind.Resource, name).SetHeader("Accept", "application/json")
+	request = request.AbsPath(prefixOf(kind.Group), kind.Version, "namespaces", a.namespace, kind.Resource, name).SetHeader("Accept", "application/json")
 	if body != nil {
 		request = request.Body(body)
 	}

@@ -16,7 +16,7 @@ import (
 // checkOutcome holds the third property: the stored object has what the rule said, or someone was warned.
 func (c *trial) checkOutcome(created answer, item preview.Item) error {
 	warned := slices.ContainsFunc(created.warnings, func(warning string) bool { return strings.Contains(warning, `rule "r"`) })
-	if warned || c.policy.Warnings != nil || c.isDiscardedAnyway() || c.isDone(created.object) {
+	if warned || c.policy.Warnings != nil || c.policy.Defects != nil || c.isDiscardedAnyway() || c.isDone(created.object) {
 		return nil
 	}
 	// In these cases the rule says to leave it: the user has chosen otherwise, or there is nothing to adjust.
