@@ -7,6 +7,5 @@ match:
 rules:
 - name: trace
   each: spec.containers
-  when: "has(item.args) || has(item.command)"
   append:
     args: [--trace]

@@ -20,7 +20,7 @@ cases:
         containers:
         - env: [{value: "-Xmx1g -javaagent:/agent/agent.jar"}]
         - env: [{value: "-javaagent:/agent/agent.jar"}]
-- name: options from a ConfigMap are kept, with a warning
+- name: options from a ConfigMap are kept too
   object:
     apiVersion: v1
     kind: Pod
@@ -34,5 +34,7 @@ cases:
     outcome: allow
     object:
       spec:
-        containers: [{env: [{value: null, valueFrom: {configMapKeyRef: {name: jvm}}}]}]
-    warnings: [valueFrom]
+        containers:
+        - env:
+          - {value: null, valueFrom: {configMapKeyRef: {name: jvm}}}
+          - {name: JAVA_TOOL_OPTIONS, value: "$(JAVA_TOOL_OPTIONS) -javaagent:/agent/agent.jar"}

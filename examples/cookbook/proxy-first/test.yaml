@@ -16,11 +16,11 @@ cases:
     object:
       spec:
         initContainers: [{name: proxy, restartPolicy: Always}, {name: migrate}]
-- name: a Pod that has a proxy keeps it
+- name: another image cannot stand in for the proxy
   object:
     apiVersion: v1
     kind: Pod
     metadata: {name: web}
     spec:
       containers: [{name: proxy, image: "own:1"}]
-  want: {outcome: allow, unchanged: true}
+  want: {outcome: deny, message: needs the container name}
