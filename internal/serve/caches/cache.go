@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	readTimeout = 5 * time.Second
+	readTimeout, staleReadTimeout = 5 * time.Second, 200 * time.Millisecond
 	// discoveryInterval paces the search for a resource that is not installed.
 	discoveryInterval = 2 * time.Second
 	// A missing owner is asked for with each of its dependents, so the miss is
@@ -182,12 +182,22 @@ func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (
 	if held, ok := b.shelf.get(namespace, name); ok && (uid == "" || uid == held.uid) {
 		// What is no longer watched must not be believed. What a first list has brought so far is fresh.
 		switch err := b.feed.Err(); {
+		case err == nil && s.cacheKey == namespacesKey() && b.feed.Staleness() > 0:
+			// Its labels decide which policies apply. But with the API server out of reach, the old ones are better than none.
+			patience, cancel := context.WithTimeout(ctx, staleReadTimeout)
+			defer cancel()
+			live, _ := s.readLive(patience, b, namespace, name, uid)
+			return cmp.Or(live, held.json), nil
 		case err == nil || errors.Is(err, watch.ErrSyncing):
 			return held.json, nil
 		case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
 			return "", s.err()
 		}
 	}
+	return s.readLive(ctx, b, namespace, name, uid)
+}
+
+func (s *resourceCache) readLive(ctx context.Context, b *binding, namespace, name, uid string) (string, error) {
 	key := strings.Join([]string{fmt.Sprintf("%p", s), namespace, name, uid}, "/")
 	if _, missing := s.missing.Get(key); missing {
 		return "", nil

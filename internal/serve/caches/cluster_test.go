@@ -37,7 +37,9 @@ type fixture struct {
 	// requests counts all of them, and lists is held by a test to keep lists waiting.
 	requests atomic.Int64
 	lists    sync.RWMutex
-	next     http.RoundTripper
+	// broken is in the URL of each request that fails.
+	broken atomic.Pointer[string]
+	next   http.RoundTripper
 }
 
 func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -45,6 +47,9 @@ func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 		f.gets.Add(1)
 	}
 	f.requests.Add(1)
+	if part := f.broken.Load(); part != nil && strings.Contains(r.URL.String(), *part) {
+		return nil, errors.New("the way is broken")
+	}
 	if r.URL.Query().Has("limit") {
 		f.lists.RLock()
 		defer f.lists.RUnlock()
@@ -99,6 +104,7 @@ func TestCaches(t *testing.T) {
 		"a warm cache serves until its successor has loaded":            warmCacheStays,
 		"what does not fit is read live, and crowds out nothing else":   overflow,
 		"a list is whole, even if the cache is not":                     partialList,
+		"a namespace is read live while its watch is broken":            staleNamespace,
 		"every namespace is known, whatever fits":                       everyNamespace,
 		"policies can cause only so many watches and questions":         boundedRequests,
 		"what no policy caches is read live, but never a Secret":        uncachedReads,
@@ -306,4 +312,20 @@ func everyNamespace(f *fixture) {
 	if left := rig.Try(f.Namespaces()).Must(f.t); len(left) > 0 {
 		f.t.Errorf("an empty list leaves %d", len(left))
 	}
+}
+
+func staleNamespace(f *fixture) {
+	f.broken.Store(new("watch=true"))
+	f.prepare(policy.Spec{Needs: policy.Needs{Namespaces: true}})
+	rig.Await(f.t, "the watch to break", func() error { return rig.Expect(f.Staleness() > 0, "it works") })
+	f.lists.Lock()
+	defer f.lists.Unlock()
+	f.api.MustApply(f.t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+f.namespace+", labels: {tier: gold}}}")
+	read := func(want string) error {
+		text, err := f.Get(f.t.Context(), resource.Selection{Resource: resource.Namespaces}, "", f.namespace)
+		return errors.Join(err, rig.ExpectText(text, want))
+	}
+	rig.Await(f.t, "the new label", func() error { return read("gold") })
+	f.broken.Store(new("/"))
+	rig.Must(f.t, read(f.namespace))
 }
