@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"graft.sh/graft/internal/rig"
 )
 
@@ -19,7 +21,8 @@ func TestTheDoctorsAdviceBreaksARealDeadlock(t *testing.T) {
 	// A second configuration sends Graft the creation of its own Pods.
 	t.Cleanup(func() { s.kubectl("delete", "mutatingwebhookconfiguration", "trap") })
 	entry := s.Entries()[0]
-	entry.Name, entry.NamespaceSelector.MatchLabels["kubernetes.io/metadata.name"], entry.NamespaceSelector.MatchExpressions = "trap.example.com", home, nil
+	entry.Name, entry.MatchConditions = "trap.example.com", nil
+	entry.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"kubernetes.io/metadata.name": home}}
 	s.MustApply(t, `{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "trap"},
 		"webhooks": [`+string(rig.Try(json.Marshal(entry)).Must(t))+`]}`)
 	s.stopEveryReplica()
