@@ -23,13 +23,14 @@ func (chain Chain) Validate(ctx context.Context, request *engine.Request) Result
 		if !v.matches(t, request) {
 			continue
 		}
+		switch {
 		// Those that wait for an outside service do so side by side.
-		if t.Policy.Calls != nil && len(v.turns) > 1 && !chain.offline && t.claims[0].purpose == direct {
+		case t.Policy.Calls != nil && len(v.turns) > 1 && !chain.offline && t.claims[0].purpose == direct:
 			apart, entered := request.Apart(), v.hasEntered(t, request)
 			waiting.Go(func() { answers[i].Verdict, answers[i].fault = v.judge(t, apart, entered) })
-		} else if slices.ContainsFunc(t.claims, func(c *Claim) bool { return c.purpose == indirect }) {
+		case slices.ContainsFunc(t.claims, func(c *Claim) bool { return c.purpose == indirect }):
 			answers[i].Verdict, answers[i].fault = v.judgeIndirectly(t)
-		} else {
+		default:
 			answers[i].Verdict, answers[i].fault = v.judge(t, request, v.hasEntered(t, request))
 		}
 	}

@@ -50,16 +50,19 @@ func (r *run) keepInSelector() error {
 	if r.relabellings == nil || reference == nil {
 		return nil
 	}
-	before, after := pod.LabelsIn(jsontree.Literal(r.relabellings[0].before)), pod.Labels(r.request.Object)
 	// Nearly all selectors only demand labels, and so are not worth a read for one that is added.
-	isNeeded := !labels.SelectorFromValidatedSet(before).Matches(after)
-	selector, err := r.selectorOf(reference, isNeeded)
+	former, present := jsontree.Literal(r.relabellings[0].before), r.request.Object.At("metadata", "labels")
+	selector, err := r.selectorOf(reference, !present.OnlyGrew() && former.Exists() && !jsontree.Includes(present, former))
 	if r.rule = r.relabellings[0].rule; err != nil && r.policy.Warn {
 		r.warnf("not checked: %v", err)
 	} else if err != nil {
 		return r.fault(err)
 	}
-	if selector == nil || !selector.Matches(before) {
+	if selector == nil {
+		return nil
+	}
+	before, after := pod.LabelsIn(former), pod.LabelsIn(present)
+	if !selector.Matches(before) {
 		return nil
 	}
 	terms, _ := selector.Requirements()
