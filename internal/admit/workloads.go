@@ -44,7 +44,7 @@ func (v *validation) forewarn() (warnings []string) {
 	chain := Chain{Set: v.Set, Cluster: withOwners{v.Cluster, []*jsontree.Node{r.Object, created.Via}}}
 	admission := chain.Admit(ctx, Submission{
 		Resource: resource.Pods, Namespace: r.Namespace, Object: created.Submitted.JSON(),
-		User: created.Creator, Stores: !r.DryRun(), Options: engine.Options{Now: r.Now},
+		User: created.Creator, Stores: !r.DryRun(), Options: engine.Options{Now: r.Now, Charge: r.Charge},
 	})
 	// A fault is not passed on: the real Pod may fare better.
 	for _, denial := range admission.Denials() {

@@ -102,7 +102,7 @@ func (c *compiler) addVariable(node *yaml.Node) error {
 		"expression": yamldoc.Keep(&source),
 	}.Read(node, "name", "expression")
 	if err == nil {
-		err = c.readCommon(source, "variable "+yamldoc.Quote(variable.Name), expr.CompileBare, &variable.Expr)
+		err = c.readCommon(source, "variable "+yamldoc.Quote(variable.Name), expr.CompileVariable, &variable.Expr)
 	}
 	c.policy.Variables = append(c.policy.Variables, variable)
 	c.scope.Declared = c.policy.Variables

@@ -62,5 +62,6 @@ func (c *compiler) noteFollowed(field string) {
 	}[field]
 	if c.resource == resource.Pods && !c.rule.HasEach() && of != (resource.Name{}) {
 		c.policy.Needs.Lookups = appendNew(c.policy.Needs.Lookups, resource.Selection{Resource: of})
+		delete(c.policy.Needs.Fields, of)
 	}
 }

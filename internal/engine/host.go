@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
@@ -10,13 +11,20 @@ import (
 
 // A run is the expr.Host of its expressions.
 
+func (r *run) TimeUp() error {
+	if err := r.ctx.Err(); err != nil {
+		return hostError{fmt.Errorf("the request's time is up: %w", err)}
+	}
+	return nil
+}
+
 func (r *run) Namespace() (*jsontree.Node, error) { return r.request.NamespaceObject(r.ctx, r.cluster) }
 
 // Call asks each question once for a request, so that a policy which runs again costs no second call.
 func (r *run) Call(name string, body []byte) (*jsontree.Node, error) {
-	return r.remember(question{call: name, name: string(body)}, func() (string, error) {
+	return r.remember(question{call: name, name: string(body)}, func() (*jsontree.Node, error) {
 		q := policy.Question{Body: body, DryRun: r.request.DryRun(), ReviewSize: r.request.size}
-		return r.cluster.Call(r.ctx, r.policy.Calls[name], q)
+		return r.keepAnswer(r.cluster.Call(r.ctx, r.policy.Calls[name], q))
 	})
 }
 

@@ -83,7 +83,9 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 	}
 	c.scope = expr.Scope{
 		Lookups: spec.Needs.Lookups, Calls: slices.Collect(maps.Keys(spec.Calls)), Charge: c.charge, Partial: spec.Copies != nil,
+		Reads: c.readsField,
 	}
+	c.maskLookups()
 	if err := c.compileCommon(body); err != nil {
 		return nil, err
 	}

@@ -14,33 +14,67 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
+// maskLookups starts each lookup with the fields that tell its objects apart.
+func (c *compiler) maskLookups() {
+	needs := &c.policy.Needs
+	for _, in := range needs.Lookups {
+		if needs.Fields == nil {
+			needs.Fields = map[resource.Name]jsontree.Mask{}
+		}
+		if needs.Fields[in.Resource] == "" {
+			needs.Fields[in.Resource] = jsontree.MaskOf([]string{"metadata", "name"}, []string{"metadata", "namespace"})
+		}
+		selector, _ := labels.Parse(in.Labels) // it was checked as it was read
+		terms, _ := selector.Requirements()
+		for _, term := range terms {
+			c.readsField(in.Resource, []string{"metadata", "labels", term.Key()})
+		}
+	}
+}
+
+func (c *compiler) readsField(of resource.Name, path []string) {
+	const longest = 4 << 10
+	fields := c.policy.Needs.Fields
+	if mask := fields[of].Union(jsontree.MaskOf(path)); mask != "" && len(mask) <= longest {
+		fields[of] = mask
+	} else {
+		delete(fields, of)
+	}
+}
+
 // Lookup reads each object once for a request, found or not.
 func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, error) {
-	return r.remember(question{of: of, namespace: namespace, name: name}, func() (string, error) {
+	return r.remember(question{of: of, namespace: namespace, name: name}, func() (*jsontree.Node, error) {
 		selections, err := r.selections(of, namespace, name)
 		for _, in := range selections {
 			object, err := r.cluster.Get(r.ctx, in, namespace, name)
 			if object = strings.TrimSpace(object); err != nil || (object != "" && isSelected(in, jsontree.Literal(object))) {
-				return object, err
+				return r.keepAnswer(object, err)
 			}
 		}
-		return "", err
+		return r.keepAnswer("", err)
 	})
 }
 
-// List reads each list once for a request. Its objects are sorted by namespace and name.
+// List reads each list once for a request. Its objects are sorted by namespace and name, and share their text with the Cluster.
 func (r *run) List(of resource.Name, namespace string) (*jsontree.Node, error) {
-	return r.remember(question{of: of, namespace: namespace, isList: true}, func() (string, error) {
+	return r.remember(question{of: of, namespace: namespace, isList: true}, func() (*jsontree.Node, error) {
 		selections, err := r.selections(of, namespace, "")
+		if err != nil {
+			return nil, hostError{err}
+		}
 		byName := map[string]string{}
 		for _, in := range selections {
 			objects, err := r.cluster.List(r.ctx, in, cmp.Or(namespace, in.Namespace))
+			if err == nil {
+				err = r.makeRoomFor(objects...)
+			}
 			if err != nil {
-				return "", err
+				return nil, hostError{err}
 			}
 			for _, text := range objects {
 				if object := jsontree.Literal(strings.TrimSpace(text)); isSelected(in, object) {
-					byName[object.At("metadata", "namespace").Str()+" "+object.At("metadata", "name").Str()] = text
+					byName[object.At("metadata", "namespace").Str()+" "+object.At("metadata", "name").Str()] = object.JSON()
 				}
 			}
 		}
@@ -48,8 +82,28 @@ func (r *run) List(of resource.Name, namespace string) (*jsontree.Node, error) {
 		for _, name := range slices.Sorted(maps.Keys(byName)) {
 			sorted = append(sorted, byName[name])
 		}
-		return "[" + strings.Join(sorted, ",") + "]", err
+		return jsontree.ListOf(sorted), nil
 	})
+}
+
+// keepAnswer reads what a Cluster gave, which the request then holds until it ends.
+func (r *run) keepAnswer(text string, err error) (*jsontree.Node, error) {
+	if err == nil {
+		err = r.makeRoomFor(text)
+	}
+	return parseAnswer(text, err)
+}
+
+func (r *run) makeRoomFor(texts ...string) error {
+	values := 0
+	for _, text := range texts {
+		r.lookupsSoFar().bytes += len(text)
+		values += jsontree.CountValues(text)
+	}
+	if r.request.Charge == nil {
+		return nil
+	}
+	return r.request.Charge(r.ctx, values)
 }
 
 // selections returns the items of the policy's lookups that could hold an object. There must be one:
@@ -62,11 +116,14 @@ func (r *run) selections(of resource.Name, namespace, name string) ([]resource.S
 		wanted := resource.Selection{Resource: of, Namespace: namespace, Name: name}
 		return nil, fmt.Errorf("the policy's lookups do not include %.200s", wanted)
 	}
+	for i := range selections {
+		selections[i].Fields = r.policy.Needs.Fields[of]
+	}
 	return selections, nil
 }
 
 func isSelected(in resource.Selection, object *jsontree.Node) bool {
-	if in == (resource.Selection{Resource: in.Resource}) {
+	if in == (resource.Selection{Resource: in.Resource, Fields: in.Fields}) {
 		return true
 	}
 	if !in.MayHold(object.At("metadata", "namespace").Str(), object.At("metadata", "name").Str()) {
@@ -121,7 +178,7 @@ func (r *run) lookupsSoFar() *lookups {
 }
 
 // remember asks a question once, and holds the request to the limits.
-func (r *run) remember(q question, ask func() (string, error)) (*jsontree.Node, error) {
+func (r *run) remember(q question, ask func() (*jsontree.Node, error)) (*jsontree.Node, error) {
 	seen := r.lookupsSoFar()
 	a, known := seen.answers[q]
 	switch {
@@ -132,10 +189,9 @@ func (r *run) remember(q question, ask func() (string, error)) (*jsontree.Node, 
 	case seen.bytes > maxLookedUp:
 		return nil, errTooMuchFound
 	}
-	text, err := ask()
-	a.value, a.err = parseAnswer(text, err)
-	seen.bytes += len(text) + len(q.name)
-	if text == "" && q.call == "" {
+	a.value, a.err = ask()
+	seen.bytes += len(q.name)
+	if a.value == nil && q.call == "" {
 		seen.missing++
 	}
 	if seen.missing > maxMissing {

@@ -214,8 +214,8 @@ func (r *run) runRule() error {
 }
 
 func (r *run) runOn(t target) error {
-	if err := r.ctx.Err(); err != nil {
-		return hostError{fmt.Errorf("the request's time is up: %w", err)}
+	if err := r.TimeUp(); err != nil {
+		return err
 	}
 	switch isOpen := r.rule.Validates() || t.isOpenTo(r.rule.Action) || r.mayWriteMetadata(); {
 	case r.hold != nil && r.hold.Restores:
@@ -266,14 +266,22 @@ func (s skipped) Error() string { return string(s) }
 
 // refuse records a reason to deny the request.
 func (r *run) refuse(message string) error {
-	r.refusals = appendNew(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.Name, message))
+	r.refusals = appendRemark(r.refusals, fmt.Sprintf("rule %q: %s", r.rule.Name, message))
 	r.outcome = Refused
 	return skipped("refused: " + message)
 }
 
 func (r *run) warnf(format string, args ...any) {
 	warning := fmt.Sprintf("policy %q, rule %q: %s", r.policy.Name, r.rule.Name, fmt.Sprintf(format, args...))
-	r.warnings = appendNew(r.warnings, warning)
+	r.warnings = appendRemark(r.warnings, warning)
+}
+
+// appendRemark keeps no more than an answer has room for, however many items an object has.
+func appendRemark(remarks []string, remark string) []string {
+	if len(remarks) >= maxWarnings {
+		return remarks
+	}
+	return appendNew(remarks, remark)
 }
 
 func (r *run) explain(t target, format string, args ...any) {

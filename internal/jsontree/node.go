@@ -118,6 +118,17 @@ func Constant(text string) *Node {
 	return root
 }
 
+// ListOf returns an array of some values, each like the text of a [Literal]. It copies none, and must not be edited.
+func ListOf(values []string) *Node {
+	list := &Node{doc: &document{}, raw: "[]", opened: true, dirty: true, isNew: true}
+	for _, value := range values {
+		item := list.doc.newNode()
+		*item = Node{doc: list.doc, parent: list, raw: value, isNew: true}
+		list.kids = append(list.kids, item)
+	}
+	return list
+}
+
 // Text returns a string value.
 func Text(s string) *Node { return Literal(string(AppendQuoted(nil, s))) }
 

@@ -10,6 +10,10 @@ variables:
     list('ingresses', '').filter(other,
     other.metadata.namespace != request.namespace || other.metadata.name != request.?name.orValue(''))
 rules:
+# Every tenant's rules are gone through for each host.
+- name: few
+  require: "size(object.spec.?rules.orValue([])) <= 500"
+  message: an Ingress may have at most 500 rules
 - name: unique
   each: spec.rules
   when: "has(item.host)"

@@ -56,6 +56,7 @@ type Vars struct {
 
 // A Host fetches what is not in the request. Nil means not found.
 type Host interface {
+	celtree.Deadline
 	Namespace() (*jsontree.Node, error)
 	Owner() (*jsontree.Node, error)
 	Lookup(name resource.Name, namespace, object string) (*jsontree.Node, error)
@@ -190,6 +191,8 @@ func (a *activation) ResolveName(name string) (any, bool) {
 		return a.Declared, true
 	case hostVariable:
 		return a, true
+	case celtree.DeadlineVariable:
+		return a.Host, true
 	default:
 		return nil, false
 	}

@@ -3,6 +3,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,10 @@ type Scope struct {
 	Partial bool
 	// Charge is told how many bytes an expression will take up, before they are taken. It may refuse.
 	Charge func(bytes int) error
+	// Reads is told of each path that may be read in the objects of a lookup, with all that is below it.
+	Reads func(of resource.Name, path []string)
+
+	isVariable bool
 }
 
 // An Expr is a compiled expression. Many goroutines may run it at once.
@@ -39,6 +44,8 @@ type Expr struct {
 	result  *cel.Type
 	// reads are own, followed by those of the policy's variables that it uses.
 	reads, own celtree.Reads
+	// lists are the resources of which a variable is a list.
+	lists []resource.Name
 }
 
 // Compile checks and compiles source.
@@ -73,14 +80,14 @@ func Compile(source string, scope Scope) (*Expr, error) {
 	if err := scope.check(checked, e.reads); err != nil {
 		return nil, err
 	}
-	e.own = e.reads
+	e.own, e.lists = e.reads, scope.noteFields(checked)
 	if e.Uses(Variables) {
 		e.own = maps.Clone(e.reads)
 	}
 	if err := scope.inherit(e.reads); err != nil {
 		return nil, err
 	}
-	options := []cel.ProgramOption{cel.CostTracking(&costs{})}
+	options := []cel.ProgramOption{cel.CostTracking(&costs{}), boundPatterns(checked)}
 	if scope.Partial {
 		options = append(options, cel.EvalOptions(cel.OptPartialEval))
 	}
@@ -96,6 +103,12 @@ func CompileBare(source string, scope Scope) (*Expr, error) {
 		return nil, errors.New("this is already an expression; write it without ${...}")
 	}
 	return Compile(source, scope)
+}
+
+// CompileVariable compiles the expression of a [Variable].
+func CompileVariable(source string, scope Scope) (*Expr, error) {
+	scope.isVariable = true
+	return CompileBare(source, scope)
 }
 
 // CompileCondition compiles an expression that must give true or false.
@@ -156,6 +169,9 @@ func (e *Expr) run(vars *Vars) (ref.Val, error) {
 		input, _ = cel.PartialVars(input, e.unknowns(vars.Known)...) // it fails only for what is no Activation
 	}
 	value, _, err := e.program.Eval(input)
+	if err != nil && vars.Host != nil {
+		err = cmp.Or(vars.Host.TimeUp(), err)
+	}
 	return value, err
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -10,6 +11,8 @@ import (
 type Needs struct {
 	Namespaces bool
 	Lookups    []resource.Selection
+	// Fields are what expressions read of the objects of each lookup. A resource that is not here is read whole.
+	Fields map[resource.Name]jsontree.Mask
 	// Owners are the resources that lineage rules walk through. Only their metadata is read, and of
 	// its labels and annotations only OwnerKeys.
 	Owners    []resource.Name

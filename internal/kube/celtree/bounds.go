@@ -159,7 +159,8 @@ func length(value ref.Val) int {
 
 // Program plans a checked expression of an environment from [NewEnvironment].
 func Program(env *cel.Env, checked *cel.Ast, options ...cel.ProgramOption) (cel.Program, error) {
-	return env.Program(checked, append(options, chargeComparers, cel.CustomDecoratorV2(boundOperators))...)
+	options = append(options, chargeComparers, cel.CustomDecoratorV2(boundOperators), chargeLoops, watchLoops(checked))
+	return env.Program(checked, options...)
 }
 
 func boundOperators(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {

@@ -1,6 +1,7 @@
 package celtree
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/google/cel-go/cel"
@@ -61,6 +62,60 @@ func loopOf(node ast.NavigableExpr, name string) ast.ComprehensionExpr {
 		node = parent
 	}
 	return nil
+}
+
+// ReadsOfValue finds what an expression reads of the value of one of its nodes.
+func ReadsOfValue(node ast.NavigableExpr) []Read { return readsAt(node, nil) }
+
+// ReadsOfItems finds what an expression reads of each item of a node that is a list. A read with the use [Result] and no
+// path is of a list of such items, which the expression gives.
+func ReadsOfItems(node ast.NavigableExpr) (reads []Read) {
+	parent, ok := node.Parent()
+	if !ok {
+		return []Read{{Use: Result}}
+	}
+	switch call := parent.AsCall(); {
+	case call.FunctionName() == "size":
+		return nil
+	case call.FunctionName() == operators.Index && call.Args()[0].ID() == node.ID():
+		reads = readsAt(parent, nil)
+		for i := range reads {
+			if reads[i].Use == Result { // it is an item, and no list
+				reads[i].Use = AnyUse
+			}
+		}
+		return reads
+	case parent.Kind() != ast.ComprehensionKind || parent.AsComprehension().IterRange().ID() != node.ID():
+		return []Read{{}}
+	}
+	loop := parent.AsComprehension()
+	for _, use := range usesOf(parent, cmp.Or(loop.IterVar2(), loop.IterVar())) {
+		if isCollected(use, loop) {
+			reads = append(reads, ReadsOfItems(parent)...)
+		} else {
+			reads = append(reads, readsAt(use, nil)...)
+		}
+	}
+	return reads
+}
+
+// usesOf returns the nodes that name one of a loop's variables.
+func usesOf(loop ast.NavigableExpr, name string) []ast.NavigableExpr {
+	return ast.MatchDescendants(loop, func(node ast.NavigableExpr) bool {
+		return node.AsIdent() == name && isSameLoop(loopOf(node, name), loop.AsComprehension())
+	})
+}
+
+func isSameLoop(a, b ast.ComprehensionExpr) bool {
+	return a != nil && a.LoopStep().ID() == b.LoopStep().ID()
+}
+
+// isCollected reports whether a loop adds a node to its result, as filter does.
+func isCollected(node ast.NavigableExpr, loop ast.ComprehensionExpr) bool {
+	list, _ := node.Parent()
+	sum, ok := list.Parent()
+	return ok && list.Kind() == ast.ListKind && sum.AsCall().FunctionName() == operators.Add &&
+		sum.AsCall().Args()[0].AsIdent() == loop.AccuVar() && isSameLoop(loopOf(sum, loop.AccuVar()), loop)
 }
 
 // readsAt follows the constant keys that are applied to a node, which is at some path of a variable.

@@ -26,12 +26,7 @@ func Wrap(n *jsontree.Node) ref.Val {
 	case jsontree.Object:
 		return object{n}
 	case jsontree.Array:
-		// A loop with two variables takes the items as they are, so they cannot stay trees.
-		items := make([]ref.Val, len(n.Items()))
-		for i, item := range n.Items() {
-			items[i] = Wrap(item)
-		}
-		return types.NewRefValList(types.DefaultTypeAdapter, items)
+		return list{types.NewDynamicList(adapter{}, n.Items())}
 	case jsontree.String:
 		return types.String(n.Str())
 	case jsontree.Bool:
@@ -45,6 +40,20 @@ func Wrap(n *jsontree.Node) ref.Val {
 	default:
 		return types.NullValue
 	}
+}
+
+// A list wraps each item as it is read. It hides the method Fold of CEL's own, which would give a loop the trees as they are.
+type list struct{ traits.Lister }
+
+func (l list) IsZeroValue() bool { return l.Size() == types.IntZero }
+
+type adapter struct{}
+
+func (adapter) NativeToValue(value any) ref.Val {
+	if n, isTree := value.(*jsontree.Node); isTree {
+		return Wrap(n)
+	}
+	return types.DefaultTypeAdapter.NativeToValue(value)
 }
 
 // An object is a JSON object as a CEL map.
@@ -73,11 +82,15 @@ func (o object) Contains(key ref.Val) ref.Val {
 }
 
 func (o object) Iterator() traits.Iterator {
-	keys := make([]string, len(o.node.Children()))
-	for i, member := range o.node.Children() {
-		keys[i] = member.Key()
-	}
-	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()
+	return types.NewDynamicList(names{}, o.node.Children()).Iterator()
+}
+
+// names presents the members of an object by their names.
+type names struct{}
+
+func (names) NativeToValue(value any) ref.Val {
+	member, _ := value.(*jsontree.Node)
+	return types.String(member.Key())
 }
 
 func (o object) Equal(other ref.Val) ref.Val {
@@ -143,9 +156,9 @@ func AppendJSON(buf []byte, value ref.Val) ([]byte, error) {
 	return nil, fmt.Errorf("a value of type %s cannot be written as JSON", value.Type().TypeName())
 }
 
-func appendList(buf []byte, list traits.Lister) (_ []byte, err error) {
+func appendList(buf []byte, of traits.Lister) (_ []byte, err error) {
 	buf = append(buf, '[')
-	for i, items := 0, list.Iterator(); items.HasNext() == types.True; i++ {
+	for i, items := 0, of.Iterator(); items.HasNext() == types.True; i++ {
 		if i > 0 {
 			buf = append(buf, ',')
 		}

@@ -1,5 +1,7 @@
 package resource
 
+import "graft.sh/graft/internal/jsontree"
+
 // A Selection is some of the objects of one resource. A field that is empty leaves none out.
 type Selection struct {
 	Resource        Name
@@ -8,6 +10,8 @@ type Selection struct {
 	Labels string
 	// Version is the one to read a custom resource in, if not the preferred one.
 	Version string
+	// Fields, in a question, are the parts of each object that the answer must have.
+	Fields jsontree.Mask
 }
 
 // MayHold reports whether the selection takes in a namespace and a name. Either may be empty, for any.

@@ -32,7 +32,9 @@ func (s *resourceCache) bind(t resource.Type) *binding {
 	if s.view == owners || (s.Resource == resource.Secrets && s.view != tokens) {
 		return s.bindMetadata(t)
 	}
-	trim := trimObject
+	trim := func(object *unstructured.Unstructured) cached {
+		return cached{json: s.keep.fields.Apply(trimObject(object).json)}
+	}
 	if s.view == tokens {
 		trim = trimToken
 	}

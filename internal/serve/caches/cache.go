@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"graft.sh/graft/internal/control/watch"
-	"graft.sh/graft/internal/engine/policy"
 )
 
 const (
@@ -32,12 +31,12 @@ const (
 type resourceCache struct {
 	cacheKey
 	cluster *Cluster
-	keep    policy.OwnerKeys
+	keep    kept
 	cancel  func()
 	reads   *rate.Limiter
 	missing *utilcache.LRUExpireCache
 
-	// earlier is the cache that this one replaces, which keeps fewer keys of each owner. It serves
+	// earlier is the cache that this one replaces, which keeps less of each object. It serves
 	// the policies that need no more, until this one has loaded.
 	earlier atomic.Pointer[resourceCache]
 
@@ -47,7 +46,7 @@ type resourceCache struct {
 }
 
 // startCache starts a cache. If it replaces one, it takes over what that found, and stops it in time.
-func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep policy.OwnerKeys, replaced *resourceCache) *resourceCache {
+func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep kept, replaced *resourceCache) *resourceCache {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &resourceCache{
 		cacheKey: key, cluster: c, keep: keep, cancel: cancel,
@@ -91,9 +90,9 @@ func (s *resourceCache) stopEarlier() {
 	}
 }
 
-// withKeys returns the warmest cache that has some keys of each owner.
-func (s *resourceCache) withKeys(keys policy.OwnerKeys) *resourceCache {
-	if earlier := s.earlier.Load(); earlier != nil && earlier.keep.Contains(keys) {
+// having returns the warmest cache that has some parts of each object.
+func (s *resourceCache) having(needed kept) *resourceCache {
+	if earlier := s.earlier.Load(); earlier != nil && earlier.keep.contains(needed) {
 		return earlier
 	}
 	return s

@@ -55,7 +55,7 @@ type Cluster struct {
 type view int
 
 const (
-	wholeObjects view = iota
+	lookups view = iota
 	owners
 	tokens
 )
@@ -63,6 +63,41 @@ const (
 type cacheKey struct {
 	resource.Selection
 	view view
+}
+
+// kept is what a cache keeps of each object: some keys of an owner, or some fields of any other.
+type kept struct {
+	keys   policy.OwnerKeys
+	fields jsontree.Mask
+}
+
+func (k kept) union(other kept) kept {
+	return kept{k.keys.Union(other.keys), k.fields.Union(other.fields)}
+}
+
+func (k kept) contains(other kept) bool {
+	return k.keys.Contains(other.keys) && k.fields.Union(other.fields) == k.fields
+}
+
+func (key cacheKey) keptFor(spec *policy.Spec) kept {
+	switch {
+	case key.view == owners:
+		return kept{keys: spec.Needs.OwnerKeys}
+	case key.view == tokens || key == namespacesKey():
+		return kept{}
+	default:
+		return kept{fields: spec.Needs.Fields[key.Resource]}
+	}
+}
+
+// lookupCache returns the cache that can answer a question, or nil.
+func (c *Cluster) lookupCache(in resource.Selection) *resourceCache {
+	needed := kept{fields: in.Fields}
+	in.Fields = ""
+	if cache := (*c.caches.Load())[cacheKey{in, lookups}]; cache != nil && cache.keep.contains(needed) {
+		return cache.having(needed)
+	}
+	return nil
 }
 
 func keyOf(name resource.Name, v view) cacheKey {
@@ -98,7 +133,7 @@ func (c *Cluster) keysOf(spec *policy.Spec) []cacheKey {
 		keys = append(keys, namespacesKey())
 	}
 	for _, selection := range spec.Needs.Lookups {
-		keys = append(keys, cacheKey{selection, wholeObjects})
+		keys = append(keys, cacheKey{selection, lookups})
 	}
 	for _, name := range spec.Needs.Owners {
 		keys = append(keys, keyOf(name, owners))
@@ -114,7 +149,7 @@ func (c *Cluster) keysOf(spec *policy.Spec) []cacheKey {
 // Prepare starts the caches that the policies need, which run until ctx ends,
 // and stops all others. If they need too many, the earlier policies get theirs.
 func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
-	wanted, endpoints := map[cacheKey]policy.OwnerKeys{}, map[policy.Call]bool{}
+	wanted, endpoints := map[cacheKey]kept{}, map[policy.Call]bool{}
 	for _, spec := range specs {
 		keys := c.keysOf(spec)
 		added := slices.DeleteFunc(slices.Clone(keys), func(key cacheKey) bool {
@@ -125,11 +160,11 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 			continue
 		}
 		for _, key := range keys {
-			keep := wanted[key]
-			if key.view == owners {
-				keep = keep.Union(spec.Needs.OwnerKeys)
+			if keep, present := wanted[key]; present {
+				wanted[key] = keep.union(key.keptFor(spec))
+			} else {
+				wanted[key] = key.keptFor(spec)
 			}
-			wanted[key] = keep
 		}
 		for _, call := range spec.Calls {
 			endpoints[*call] = true
@@ -143,7 +178,7 @@ func (c *Cluster) Prepare(ctx context.Context, specs []*policy.Spec) {
 	next := make(map[cacheKey]*resourceCache, len(wanted))
 	for key, keep := range wanted {
 		next[key] = old[key]
-		if old[key] == nil || !old[key].keep.Contains(keep) {
+		if old[key] == nil || !old[key].keep.contains(keep) {
 			next[key] = c.startCache(ctx, key, keep, old[key])
 		}
 	}
@@ -164,7 +199,7 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 		if err != nil {
 			return fmt.Errorf("all policies together may read at most %d resources; look up fewer", maxCaches)
 		}
-		switch err := cache.withKeys(spec.Needs.OwnerKeys).err(); {
+		switch err := cache.having(key.keptFor(spec)).err(); {
 		case errors.Is(err, watch.ErrSyncing):
 			loading = err
 		case errors.Is(err, ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
@@ -219,7 +254,7 @@ func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid s
 // Get reads from the cache that a policy has for a selection. What has none is needed too rarely to be worth one,
 // such as a workload that is being scaled.
 func (c *Cluster) Get(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
-	if cache := (*c.caches.Load())[cacheKey{in, wholeObjects}]; cache != nil {
+	if cache := c.lookupCache(in); cache != nil {
 		return cache.read(ctx, namespace, name, "")
 	}
 	if in.Resource == resource.Secrets {

@@ -95,7 +95,7 @@ func (f *fixture) expect(gets int64, has, lacks string) func(string, error) {
 func TestCaches(t *testing.T) {
 	api := rig.StartCluster(t, "")
 	for name, test := range map[string]func(*fixture){
-		"a lookup comes from the cache, and a miss from the API server": lookups,
+		"a lookup comes from the cache, and a miss from the API server": cachedLookups,
 		"an owner has only the keys that are read":                      ownerKeys,
 		"a missing owner is asked for once":                             missingOwners,
 		"a Secret is a token only if it is labelled":                    tokenLabels,
@@ -114,7 +114,7 @@ func TestCaches(t *testing.T) {
 	}
 }
 
-func lookups(f *fixture) {
+func cachedLookups(f *fixture) {
 	f.put("ConfigMap", "site", "", "data: {region: north}")
 	f.put("Secret", "key", "labels: {a: b}, annotations: {copy: hunter2}", "stringData: {hunter2: x}")
 	f.prepare(policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{configMaps, secrets}}})
@@ -211,7 +211,7 @@ func overflow(f *fixture) {
 	}
 	lookup, bystander := policy.Spec{Needs: policy.Needs{Lookups: []resource.Selection{configMaps}}}, policy.Spec{Needs: policy.Needs{Namespaces: true}}
 	f.Prepare(ctx, []*policy.Spec{&lookup, &bystander})
-	bound := rig.Try(f.cache(keyOf(resource.ConfigMaps, wholeObjects))).Must(f.t).bound.Load()
+	bound := rig.Try(f.cache(keyOf(resource.ConfigMaps, lookups))).Must(f.t).bound.Load()
 	rig.Await(f.t, "the lists", func() error { return errors.Join(bound.feed.Err(), f.Check(&bystander)) })
 	rig.Must(f.t, rig.ExpectText(fmt.Sprint(f.Overflow(&lookup)), "configmaps do not fit in the 1 MiB"))
 	rig.Must(f.t, errors.Join(f.Check(&lookup), f.Overflow(&bystander), rig.Expect(f.Used() <= budget, "%d bytes are in use", f.Used())))

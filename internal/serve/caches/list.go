@@ -22,9 +22,9 @@ var errLongList = fmt.Errorf("the list is larger than %d MiB; narrow the lookup,
 // List returns the objects of a lookup, in one namespace or, given "", in all. It never gives
 // a part of them: a rule would take that for the whole.
 func (c *Cluster) List(ctx context.Context, in resource.Selection, namespace string) ([]string, error) {
-	s, err := c.cache(cacheKey{in, wholeObjects})
-	if err != nil {
-		return nil, err
+	s := c.lookupCache(in)
+	if s == nil {
+		return nil, fmt.Errorf("no policy in force reads %s", in)
 	}
 	b, err := s.find(ctx)
 	switch {

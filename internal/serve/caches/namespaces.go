@@ -30,7 +30,7 @@ func NamespaceOf(n metav1.Object) Namespace {
 	}
 }
 
-func namespacesKey() cacheKey { return keyOf(resource.Namespaces, wholeObjects) }
+func namespacesKey() cacheKey { return keyOf(resource.Namespaces, lookups) }
 
 // OnNamespaces sets what to call when the answer of Namespaces may have changed. Call it before Prepare.
 func (c *Cluster) OnNamespaces(changed func()) { c.namespacesChanged = changed }

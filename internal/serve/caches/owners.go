@@ -15,7 +15,7 @@ func (c *Cluster) Owner(ctx context.Context, of lineage.Reference, keys policy.O
 	if err != nil {
 		return "", err
 	}
-	owner, err := cache.withKeys(keys).read(ctx, of.Namespace, of.Name, of.UID)
+	owner, err := cache.having(kept{keys: keys}).read(ctx, of.Namespace, of.Name, of.UID)
 	if errors.Is(err, ErrNotInstalled) {
 		return "", nil
 	}

@@ -49,9 +49,9 @@ type summary struct {
 func (s *resourceCache) trimMetadata(t resource.Type, object *metav1.PartialObjectMetadata) string {
 	object.APIVersion, object.Kind = t.GroupVersionResource().GroupVersion().String(), t.Kind
 	if s.view == owners {
-		return SummariseOwner(object, s.keep)
+		return SummariseOwner(object, s.keep.keys)
 	}
-	return SummariseSecret(object)
+	return s.keep.fields.Apply(SummariseSecret(object))
 }
 
 // SummariseSecret gives what a lookup may see of a Secret: its name and labels.

@@ -1,0 +1,104 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/engine"
+	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/rig"
+)
+
+// oneIngress is a Cluster that keeps of its Ingress what it is asked for, or all.
+type oneIngress struct {
+	engine.NoCluster
+	keepsAll bool
+	given    *string
+}
+
+func (c oneIngress) Get(_ context.Context, in resource.Selection, _, _ string) (string, error) {
+	*c.given = `{"metadata":{"name":"a","namespace":"n","labels":{"x":"1","y":"2"},"annotations":{"bulk":"BULK"}},` +
+		`"spec":{"class":"c","rules":[{"host":"h"}],"tls":null}}`
+	if !c.keepsAll {
+		*c.given = in.Fields.Apply(*c.given)
+	}
+	return *c.given, nil
+}
+
+func (c oneIngress) List(ctx context.Context, in resource.Selection, _ string) ([]string, error) {
+	object, err := c.Get(ctx, in, "", "")
+	return []string{object}, err
+}
+
+func TestAnExpressionGivesTheSameOnWhatIsKeptForIt(t *testing.T) {
+	for source, readsBulk := range map[string]bool{
+		"size(LIST)": false, "LIST[0].spec.class": false, "LIST.map(i, i.metadata.labels)": false, "LIST.all(n, i, i.spec.class == 'c')": false,
+		"LIST.filter(i, has(i.spec.tls)).map(i, i.spec.rules)": false, "LIST.map(i, 'y' in i.metadata.labels)": false,
+		"LIST.map(i, i.spec.rules.map(i, i.host))": false, "variables.some.exists(i, i.spec.?rules.orValue([]).exists(r, r.host == 'h'))": false,
+		"variables.again[0].spec": false, "ONE.hasValue()": false, "ONE.?spec.class.orValue('')": false, "variables.spec.class": false,
+		"LIST": true, "LIST[0]": true, "variables.some": true, "variables['some'][0].metadata": true, "variables.first.metadata": true,
+		"LIST.filter(i, true)": true, "LIST.map(i, i)[0].metadata": true, "LIST.map(i, [i])": true, "LIST.map(i, i.metadata.map(k, k))": true,
+		"LIST.map(i, i.metadata[string('annot' + 'ations')])": true, "cel.bind(l, LIST, l[0].metadata)": true, "LIST + LIST": true,
+		"LIST.map(i, [1].map(j, i))": true, "LIST.transformList(n, i, i)": true, "LIST.sortBy(i, i.spec.class)": true,
+		"LIST.transformMap(n, i, i)[0]": true, "ONE": true, "ONE.optMap(i, i.metadata)": true, "json.encode(ONE.value())": true,
+	} {
+		variables := "{name: some, expression: \"LIST.filter(i, i.metadata.labels.x == '1')\"}, {name: again, expression: variables.some}," +
+			"{name: spec, expression: \"ONE.value().spec\"}"
+		if strings.Contains(source, "first") {
+			variables += ", {name: first, expression: \"LIST[0]\"}"
+		}
+		text := strings.NewReplacer("LIST", "list('ingresses', '')", "ONE", "lookup('ingresses', 'n', 'a')").Replace(fmt.Sprintf(
+			"%smatch: [{resources: [pods]}]\nlookups: [ingresses]\nvariables: [%s]\nrules: [{name: r, set: {metadata: {annotations: {a: %q}}}}]",
+			header, variables, "is ${"+source+"}"))
+		set := admit.NewSet(rig.Try(engine.Load("p.yaml", []byte(text))).Must(t)...)
+		var given string
+		run := func(keepsAll bool) string {
+			a := admit.Chain{Set: set, Cluster: oneIngress{keepsAll: keepsAll, given: &given}}.Admit(t.Context(),
+				admit.Submission{Resource: resource.Pods, Namespace: "n", Object: `{"metadata":{},"spec":{}}`})
+			rig.Must(t, a.Fault)
+			return a.Object
+		}
+		if want, got := run(true), run(false); got != want || strings.Contains(given, "BULK") != readsBulk {
+			t.Errorf("%s gives %s, on %s; want %s", source, got, given, want)
+		}
+	}
+}
+
+// expiring ends after it has been asked some times.
+type expiring struct {
+	context.Context
+	asked *int
+}
+
+func (c expiring) Err() error {
+	if *c.asked++; *c.asked > 1000 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestALoopStopsAtTheDeadlineAndIsAFaultOfNoObjects(t *testing.T) {
+	text := header + "match: [{resources: [pods]}]\nrules: [{name: r, require: 'object.spec.args.all(a, a == 1) || true'}]"
+	chain, asked := admit.Chain{Set: admit.NewSet(rig.Try(engine.Load("p.yaml", []byte(text))).Must(t)...), Cluster: engine.NoCluster{}}, 0
+	a := chain.Admit(expiring{t.Context(), &asked},
+		admit.Submission{Resource: resource.Pods, Object: `{"metadata":{},"spec":{"args":[` + strings.Repeat("1,", 50_000) + `1]}}`})
+	if !engine.IsUnreadable(a.Fault) || asked > 1010 {
+		t.Errorf("after %d turns the fault is %v", asked, a.Fault)
+	}
+}
+
+func TestAPatternFromTheObjectIsBounded(t *testing.T) {
+	for _, use := range []string{"'ab'.matches(P)", "matches('ab', P + '')", "'ab'.find(P) != ''", "regex.extractAll('ab', P) != []"} {
+		text := fmt.Sprintf("%smatch: [{resources: [pods]}]\nrules: [{name: r, require: %q}]", header, strings.Replace(use, "P", "object.metadata.name", 1))
+		chain := admit.Chain{Set: admit.NewSet(rig.Try(engine.Load("p.yaml", []byte(text))).Must(t)...), Cluster: engine.NoCluster{}}
+		for pattern, fits := range map[string]bool{"a[b-z]{1,63}": true, strings.Repeat("a{1000}", 100): false, strings.Repeat("a", 1025): false} {
+			a := chain.Admit(t.Context(), admit.Submission{Resource: resource.Pods, Object: `{"metadata":{"name":"` + pattern + `"}}`})
+			if a.Allows() != fits || (!fits && !strings.Contains(fmt.Sprint(a.Fault), "at most 1,024")) {
+				t.Errorf("%s with %.20s gives %v", use, pattern, a.Refusals())
+			}
+		}
+	}
+}
