@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
@@ -85,7 +86,7 @@ func (c *call) takes(claim *Claim) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if holds, err := condition.Holds(c.request.Fields); !holds {
+		if holds, err := condition.Holds(c.request.Fields, authorizer.DecisionDeny); !holds {
 			return false, err
 		}
 	}

@@ -68,8 +68,11 @@ func Gather(ctx context.Context, client rest.Interface) (*Snapshot, error) {
 	if allServices {
 		s.list(ctx, client, listing{kind: services})
 	}
-	s.list(ctx, client, listing{kind: daemonSets}) // a network plugin can be anywhere
-	listed := map[string]bool{services: allServices, daemonSets: s.whyUnread(daemonSets, "") == ""}
+	listed := map[string]bool{services: allServices}
+	for _, kind := range []string{daemonSets, deployments} { // a network plugin can be anywhere
+		s.list(ctx, client, listing{kind: kind})
+		listed[kind] = s.whyUnread(kind, "") == ""
+	}
 	for _, namespace := range homes {
 		// Pods come last, since the others say which of them to keep.
 		for _, kind := range []string{services, endpointSlices, budgets, deployments, statefulSets, daemonSets, pods} {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	apirules "k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -36,6 +37,8 @@ type sample struct {
 	// anywhere is set if the sample stands for an object in any namespace, with any labels. Both
 	// selectors are then skipped, since some object will match them.
 	anywhere bool
+	// isAuthorised is set if whoever a condition asks about is taken to have the right.
+	isAuthorised bool
 }
 
 // A certainty is how sure it is that a webhook gets a request. The values are ordered so that the
@@ -184,7 +187,11 @@ func (w *webhook) meetsConditions(t resource.Type, req sample) answer {
 			result = answer{certainty: maybe, why: fmt.Sprintf("only the API server can evaluate its condition %q", name)}
 			continue
 		}
-		switch holds, err := condition.Holds(request); {
+		holds, err := condition.Holds(request, authorizer.DecisionAllow)
+		otherwise, _ := condition.Holds(request, authorizer.DecisionDeny)
+		switch {
+		case holds != otherwise && !req.isAuthorised:
+			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on permissions", name)}
 		case req.object == "" && readsBeyondIdentity(condition):
 			result = answer{certainty: maybe, why: fmt.Sprintf("its condition %q depends on the object", name)}
 		case err != nil:

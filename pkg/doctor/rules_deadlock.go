@@ -34,6 +34,8 @@ func (b *backend) creations() (samples []sample) {
 			user:      creatorOf(&t),
 			labels:    t.Labels,
 			object:    object.JSON(),
+			// What a cluster cannot do without has rights in all of it.
+			isAuthorised: slices.Contains(pod.SystemPriorities(), t.Spec.PriorityClassName),
 		})
 	}
 	return samples

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -77,26 +78,26 @@ func networkPlugin(e *exam, w *webhook) *verdict {
 		for _, req := range (&backend{namespace: plugin.Namespace, templates: []corev1.PodTemplateSpec{plugin.firstPod()}}).creations() {
 			a := e.ask(w, req)
 			if a.certainty >= maybe {
-				plugins = append(plugins, plugin.Namespace+"/"+plugin.Name)
+				plugins = append(plugins, plugin.Kind+" "+plugin.Namespace+"/"+plugin.Name)
 			}
 			worst = worst.orWorse(a, req)
 		}
 	}
 	// Manifests of a webhook rarely come with the network plugin, and that is not worth a remark.
-	if reason := e.unread[listing{kind: daemonSets}]; worst.certainty == no && reason != "" {
+	if reason := cmp.Or(e.unread[listing{kind: daemonSets}], e.unread[listing{kind: deployments}]); worst.certainty == no && reason != "" {
 		if e.askAny(w, each(anywhere(controller("daemon-set")), creates, "pods")).certainty != no {
 			return notChecked(reason)
 		}
 	}
 	return worst.finding(Error,
-		"It fails closed, and is asked about the Pods of DaemonSet %s, which a node needs before other Pods can run there. "+
+		"It fails closed, and is asked about the Pods of %s, which a node needs before other Pods can run there. "+
 			"Once the nodes are replaced, each waits for the other.", list(plugins)).fixedByExcluding(worst.namespaces()...)
 }
 
-// isNodeCritical reports whether a workload is like a network plugin.
+// isNodeCritical reports whether a workload is like a network plugin, or its operator.
 func (w workload) isNodeCritical() bool {
 	spec := &w.Spec.Template.Spec
-	return w.Kind == daemonSets && spec.HostNetwork && spec.PriorityClassName == "system-node-critical"
+	return w.Kind != statefulSets && spec.HostNetwork && slices.Contains(pod.SystemPriorities(), spec.PriorityClassName)
 }
 
 func registeredAtRunTime(e *exam, w *webhook) *verdict {

@@ -265,8 +265,10 @@ var cases = map[string][]doctorCase{
 		{extra: flannel, edit: edit{"[hook, ", "[hook, kube-flannel, "}},
 		{extra: flannel, edit: condition("!has(object.spec.hostNetwork)")},
 		{extra: strings.Replace(flannel, "hostNetwork: true", "hostNetwork: false", 1)},
-		{extra: strings.Replace(flannel, "system-node", "system-cluster", 1)},
-		{extra: strings.Replace(flannel, "DaemonSet", "Deployment", 1)},
+		{extra: flannel, edit: condition("!authorizer.serviceAccount(request.namespace, 'a').group('').resource('nodes').check('list').allowed()")},
+		{extra: strings.Replace(flannel, "system-node", "urgent", 1)},
+		{extra: strings.Replace(flannel, "DaemonSet", "StatefulSet", 1)},
+		{extra: strings.NewReplacer("DaemonSet", "Deployment", "system-node", "system-cluster").Replace(flannel), want: "network-plugin:error"},
 	},
 	"budget-blocks-drain": {
 		{edit: budget("minAvailable: 2"), want: "budget-blocks-drain:warning"},

@@ -95,7 +95,7 @@ func newWebhook(config webhookconfig.Ref, entry webhookconfig.Entry) *webhook {
 		orDefault(&service.Port, 443)
 	}
 	for _, condition := range w.MatchConditions {
-		// A condition that does not compile here, such as one that uses authorizer, stays nil.
+		// A condition that does not compile here, such as one of a newer release, stays nil.
 		compiled, _ := celtree.CompileMatchCondition(condition.Expression)
 		w.conditions = append(w.conditions, compiled)
 	}

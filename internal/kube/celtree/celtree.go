@@ -3,6 +3,7 @@ package celtree
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,7 +15,10 @@ import (
 	"github.com/google/cel-go/common/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/cel/environment"
+	"k8s.io/apiserver/pkg/cel/library"
 
 	"graft.sh/graft/internal/jsontree"
 )
@@ -24,6 +28,8 @@ const (
 	Object    = "object"
 	OldObject = "oldObject"
 	Request   = "request"
+	// Authorizer is only for matchConditions.
+	Authorizer = "authorizer"
 )
 
 // NewEnvironment returns an environment with Kubernetes' libraries and cost limit, the three variables, and
@@ -41,7 +47,7 @@ func NewEnvironment(options ...cel.EnvOption) (*cel.Env, error) {
 }
 
 // conditions is built on first use, so a process that has no expression never pays for it.
-var conditions = sync.OnceValues(func() (*cel.Env, error) { return NewEnvironment() })
+var conditions = sync.OnceValues(func() (*cel.Env, error) { return NewEnvironment(cel.Variable(Authorizer, library.AuthorizerType)) })
 
 // A MatchCondition is one of a webhook's matchConditions.
 type MatchCondition struct {
@@ -49,8 +55,7 @@ type MatchCondition struct {
 	program cel.Program
 }
 
-// CompileMatchCondition compiles a condition. It fails for one that uses authorizer, which only the
-// API server can provide.
+// CompileMatchCondition compiles a condition.
 func CompileMatchCondition(source string) (*MatchCondition, error) {
 	env, err := conditions()
 	if err != nil {
@@ -67,10 +72,15 @@ func CompileMatchCondition(source string) (*MatchCondition, error) {
 	return &MatchCondition{ReadsOf(checked), program}, nil
 }
 
-// Holds runs the condition on the request of an AdmissionReview.
-func (c *MatchCondition) Holds(request *jsontree.Node) (bool, error) {
+// Holds runs the condition on the request of an AdmissionReview. Only the API server has a real authorizer, so
+// each question to that gets the one decision.
+func (c *MatchCondition) Holds(request *jsontree.Node, decision authorizer.Decision) (bool, error) {
+	decide := func(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
+		return decision, "", nil
+	}
 	value, _, err := c.program.Eval(map[string]any{
 		Object: Wrap(request.Get(Object)), OldObject: Wrap(request.Get(OldObject)), Request: Wrap(request),
+		Authorizer: library.NewAuthorizerVal(&user.DefaultInfo{}, authorizer.AuthorizerFunc(decide)),
 	})
 	if err != nil {
 		return false, err

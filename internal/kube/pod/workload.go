@@ -80,6 +80,9 @@ func Creator(controllerKind string) string {
 	return "system:serviceaccount:kube-system:" + name + "-controller"
 }
 
+// SystemPriorities returns the priority classes that Kubernetes keeps for what a cluster cannot do without.
+func SystemPriorities() []string { return []string{"system-node-critical", "system-cluster-critical"} }
+
 // CreatorOf returns the user who made a stored object, if a controller did.
 func CreatorOf(object *jsontree.Node) string {
 	if controller := ControllerOf(object); controller != nil {
