@@ -8,6 +8,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"graft.sh/graft/internal/control/webhookconfig"
 )
 
 // connection is how to reach a cluster, by kubectl's rules.
@@ -53,6 +55,7 @@ func (c *connection) config() (*rest.Config, error) {
 	// Turn off client-go's rate limit. The code that could send many requests limits itself.
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(webhookconfig.HideKeys)
 	return config, nil
 }
 

@@ -68,7 +68,7 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.injectOnly, "inject-only", false, "write no entries; only keep the caBundle of those that are there")
 	f.exclusionFlags.bind(flags)
 	flags.BoolVar(&f.admitNodeCritical, "admit-node-critical-pods", true,
-		"while no replica answers, admit the Pods of DaemonSets that have hostNetwork and system-node-critical, such as a network plugin's")
+		"while no replica answers, admit a network plugin's Pods: hostNetwork, a system priority, and rights in the whole cluster")
 	flags.DurationVar(&f.endpointSettle, "endpoint-settle", 3*time.Second,
 		"how long the Service must have had a ready endpoint before a new entry fails closed")
 	flags.DurationVar(&f.server.DrainDelay, "drain-delay", health.DefaultDrainDelay, "least time to keep answering after SIGTERM")

@@ -89,10 +89,11 @@ func (b *Balancer) probe(ctx context.Context) {
 	for i, r := range b.all() {
 		ready[r] = r.Running() && r.Ready() == nil
 		if r.Running() {
-			state += fmt.Sprintln(r.Name, ready[r])
+			isTerminating := r.stopping.Load()
+			state += fmt.Sprintln(r.Name, ready[r], isTerminating)
 			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 				Addresses:  []string{fmt.Sprintf("192.0.2.%d", i+1)}, // never dialled
-				Conditions: discoveryv1.EndpointConditions{Ready: new(ready[r])},
+				Conditions: discoveryv1.EndpointConditions{Ready: new(ready[r]), Terminating: &isTerminating},
 				TargetRef:  &corev1.ObjectReference{Kind: "Pod", Name: r.Name},
 			})
 		}

@@ -156,6 +156,15 @@ func (c *Cluster) EnsureNamespace(t T, name string, labels map[string]string) {
 	}
 }
 
+// GrantPluginRights gives a namespace the service account "plugin", which may list nodes as a network plugin's does.
+func (c *Cluster) GrantPluginRights(t T, namespace string) {
+	c.MustApply(t, fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %s, name: plugin}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: plugin-%[1]s},
+  roleRef: {kind: ClusterRole, name: "system:node-proxier"},
+  subjects: [{kind: ServiceAccount, namespace: %[1]s, name: plugin}]}`, namespace))
+}
+
 // DryRun are the options of a write that stores nothing.
 var DryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 

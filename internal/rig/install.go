@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -55,9 +56,19 @@ func (c *Cluster) Install(t T, flags ...string) *Install {
 	return in
 }
 
-// Manifests renders a kustomization with this installation's names.
+// Manifests renders a kustomization with this installation's names. It leaves out the guard, so that a test can do what that forbids.
 func (in *Install) Manifests(dir string) []*unstructured.Unstructured {
-	return in.Rename(Kustomize(in.T, dir))
+	return slices.DeleteFunc(in.Rename(Kustomize(in.T, dir)), isGuard)
+}
+
+// Guard returns the guard of a kustomization.
+func (in *Install) Guard(dir string) []*unstructured.Unstructured {
+	manifest := strings.NewReplacer("graft-guard", in.Home, "      - graft\n", "      - "+in.Home+"\n").Replace(Kustomize(in.T, dir))
+	return slices.DeleteFunc(in.Rename(manifest), func(object *unstructured.Unstructured) bool { return !isGuard(object) })
+}
+
+func isGuard(object *unstructured.Unstructured) bool {
+	return strings.HasPrefix(object.GetKind(), "ValidatingAdmissionPolicy")
 }
 
 // Rename gives the objects of a manifest this installation's names.

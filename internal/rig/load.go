@@ -144,7 +144,7 @@ func (s *laggingServer) send(ctx context.Context) error {
 	entry := s.history[0].entry
 	client := newClientAt(webhookconfig.Host(entry), entry.ClientConfig.CABundle, s.in.Clock.Now)
 	defer client.CloseIdleConnections()
-	url := fmt.Sprintf("https://127.0.0.1:%d%s", s.in.Balancer.Port, webhookconfig.Path(entry))
+	url := fmt.Sprintf("https://127.0.0.1:%d%s", s.in.Balancer.Port, webhookconfig.Address(entry).Path)
 	answer, err := Post(ctx, client, url, Review(s.in.Workloads, `{"kind":"Pod","metadata":{},"spec":{}}`))
 	if err == nil && !strings.Contains(answer, `"patch":`) {
 		return ErrUnmutated

@@ -71,6 +71,11 @@ func (s *Site) Entries() (entries []webhookconfig.Entry) {
 	return entries
 }
 
+// Sign gives a path a key, as only someone can who may read the configurations.
+func (s *Site) Sign(path string) string {
+	return webhookconfig.ReadStamp(s.Configs()[1].Annotations).Keys.Sign(path)
+}
+
 // PatchConfigs changes both configurations, as another writer might.
 func (s *Site) PatchConfigs(changes func(*webhookconfig.Config) []webhookconfig.Change) error {
 	for i := range s.Configs() {
@@ -113,7 +118,8 @@ func (s *Site) AwaitClosed(name string) {
 				if isHeldBack || (stamp.Generation != 0 && strconv.Itoa(stamp.Generation) != cmp.Or(state.Data["generation"], "1")) {
 					return fmt.Errorf("entry %s is not as it will be", entry.Name)
 				}
-				if webhookconfig.FailsClosed(&entry) && (route.Silence != "" || strings.Contains(webhookconfig.Path(entry)+"/", "/"+name+"/")) {
+				mayCall := route.Silence != "" || strings.Contains(webhookconfig.Path(entry)+"/", "/"+name+"/")
+				if mayCall && webhookconfig.FailsClosed(&entry) {
 					closed++
 				}
 			}

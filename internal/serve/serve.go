@@ -38,6 +38,7 @@ import (
 	"graft.sh/graft/internal/serve/caches"
 	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/deadlock"
+	"graft.sh/graft/internal/serve/gate"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
@@ -85,6 +86,7 @@ type replica struct {
 	server  *health.Server
 	// steps are the policy store's. Whatever it reads pokes them.
 	steps *loop.Loop
+	gate  *gate.Gate
 
 	tasks      map[string]func(context.Context)
 	collectors []prometheus.Collector
@@ -97,6 +99,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	r.addGate()
 	keeper, err := r.addCertificates()
 	if err != nil {
 		return err
@@ -140,8 +143,26 @@ func mapOnlySecrets(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return mapper, nil
 }
 
+// keyTimes follow those of the certificates, so that short ones try both.
+func (r *replica) keyTimes() registration.KeyTimes {
+	o := r.Certs.WithDefaults()
+	return registration.KeyTimes{Lag: o.Settle, Interval: min(time.Hour, o.CertLifetime/6), Grace: o.Grace}
+}
+
+func (r *replica) addGate() {
+	r.gate = gate.New(gate.Options{
+		Read: registration.Stored(r.client, r.Configurations).Read, Steps: loop.New(),
+		Lag: r.keyTimes().Lag, InjectOnly: r.InjectOnly, Home: r.Namespace, Clock: r.Clock,
+	})
+	r.tasks["gate"] = r.gate.Run
+}
+
 func (r *replica) addCertificates() (*certs.Keeper, error) {
-	r.Certs.Events, r.Certs.Logger, r.Certs.Clock, r.Certs.TargetChanged = r.events, r.Log, r.Clock, r.steps.Poke
+	r.Certs.Events, r.Certs.Logger, r.Certs.Clock = r.events, r.Log, r.Clock
+	r.Certs.TargetChanged = func() {
+		r.steps.Poke()
+		r.gate.Steps.Poke()
+	}
 	keeper, err := certs.New(r.manager, r.Certs)
 	if err != nil {
 		return nil, err
@@ -166,7 +187,9 @@ func (r *replica) addRoute(keeper *certs.Keeper) *registration.Route {
 func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route, registrar *registration.Registrar) {
 	reviews := webhook.NewMetrics()
 	room := policystore.Room{Memory: r.Memory.Policies, Spare: r.Memory.Spare}
+	exposed := func() {}
 	if registrar != nil {
+		exposed = registrar.Expose
 		room.Entries = func(specs []*policy.Spec) int { return registration.Size(r.Settings, specs) }
 	}
 	compiler := policystore.NewCompiler(room)
@@ -201,6 +224,8 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	// Asking the manager for its webhook server is what makes it start one. Register would add
 	// controller-runtime's request metrics, which cost time and say less than Graft's own.
 	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
+		Gate:         r.gate,
+		Exposed:      exposed,
 		Policies:     store,
 		Cluster:      cluster,
 		Compiler:     compiler,
@@ -250,6 +275,8 @@ func (r *replica) addRegistrar(keeper *certs.Keeper, route *registration.Route) 
 		Version:        r.Version,
 		Rollout:        registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
 		Settle:         r.EndpointSettle,
+		Keys:           r.keyTimes(),
+		Outage:         route.Outage,
 		Bundle:         keeper.Bundle,
 		Misdirected: func() error {
 			// Only a proven fault counts. A first install need not wait for its endpoints to be listed.
@@ -264,10 +291,15 @@ func (r *replica) addRegistrar(keeper *certs.Keeper, route *registration.Route) 
 	r.server.SetSource(registeredSource{keeper, address})
 	r.tasks["reach"] = func(ctx context.Context) {
 		var streak registration.Streak
+		var losses registration.Losses
 		wait.UntilWithContext(ctx, func(context.Context) {
 			now := r.Clock.Now()
 			streak = streak.Extend(route.Open(r.Pod, r.server.Ready() == nil), now)
-			registrar.SetReach(streak.Settled(r.EndpointSettle, now))
+			settled := streak.Settled(r.EndpointSettle, now)
+			if losses.Look(route, settled, registrar.FailsClosed()) {
+				registrar.Expose()
+			}
+			registrar.SetReach(settled)
 		}, registration.Tick)
 	}
 	return registrar

@@ -58,7 +58,7 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	o := options.withDefaults()
+	o := options.WithDefaults()
 	client, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err

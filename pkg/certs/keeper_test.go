@@ -64,7 +64,7 @@ func (s *stub) readSecret(context.Context) (storedSecret, error) {
 
 // minted returns a Secret that was made at a time.
 func minted(t *testing.T, o Options, at time.Time, names ...string) *corev1.Secret {
-	o = o.withDefaults()
+	o = o.WithDefaults()
 	o.Clock = clocktesting.NewFakePassiveClock(at)
 	secret := &corev1.Secret{}
 	if err := o.mint(secret, order{names: append(names, o.Names...), caName: trust.CAName}); err != nil {
@@ -75,7 +75,7 @@ func minted(t *testing.T, o Options, at time.Time, names ...string) *corev1.Secr
 
 // runKeeper runs a Keeper on the clock of a synctest bubble.
 func runKeeper(t *testing.T, o Options, secret *corev1.Secret) (*Keeper, *stub) {
-	s, steps := &stub{options: o.withDefaults()}, loop.New()
+	s, steps := &stub{options: o.WithDefaults()}, loop.New()
 	s.secret.Store(secret)
 	k := newKeeper(s.options, s, s, steps.Poke)
 	go k.run(t.Context(), steps)
@@ -120,7 +120,7 @@ func TestAnExternalCertificateIsServedFromItsFirstDay(t *testing.T) {
 }
 
 func TestWhichSecretsTheKeeperMendsItself(t *testing.T) {
-	o, now := testOptions.withDefaults(), time.Now()
+	o, now := testOptions.WithDefaults(), time.Now()
 	sound, keyless := minted(t, o, now), minted(t, o, now)
 	delete(keyless.Data, trust.CAKeyKey)
 	renewalDue := o.CertLifetime - o.lookahead()
@@ -195,7 +195,7 @@ func TestAWipedBundleCostsReadinessOnlyIfItCannotBeRepaired(t *testing.T) {
 }
 
 func TestAnotherToolsCertificateIsLeftAloneUntilNearItsEnd(t *testing.T) {
-	o, now := testOptions.withDefaults(), time.Now()
+	o, now := testOptions.WithDefaults(), time.Now()
 	const day = 24 * time.Hour
 	certManager := rig.CertManagerPair(t, o.Names[0], now.Add(90*day))
 	for name, c := range map[string]struct {

@@ -79,7 +79,7 @@ type Options struct {
 
 // Validate reports options that cannot work. [New] calls it.
 func (o Options) Validate() error {
-	o = o.withDefaults()
+	o = o.WithDefaults()
 	for _, ref := range o.targets() {
 		if err := checkName(ref); err != nil {
 			return err
@@ -122,7 +122,8 @@ func checkName(ref target.Ref) error {
 	}
 }
 
-func (o Options) withDefaults() Options {
+// WithDefaults returns the options that a Keeper would run with.
+func (o Options) WithDefaults() Options {
 	if len(o.Names) == 0 {
 		o.Names = []string{o.Service + "." + o.Namespace + ".svc"}
 	}

@@ -76,7 +76,7 @@ func newWorld(t *testing.T, seed uint64, lifetime time.Duration) *world {
 		Namespace: "n", Service: "s", MutatingConfigurations: []string{"c"}, ValidatingConfigurations: []string{"c"},
 		CRDs: []string{"c.example"}, APIServices: []string{"v1.example"},
 		CertLifetime: lifetime, Settle: simulatedSettle, Grace: 20 * time.Second, Clock: w,
-	}.withDefaults()
+	}.WithDefaults()
 	for range 2 + w.random.IntN(3) {
 		w.replicas = append(w.replicas, w.start())
 	}

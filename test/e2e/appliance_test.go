@@ -125,7 +125,7 @@ func floodStaysWithinLimit(s site) {
 	}
 	entry, pod, load := s.Entries()[0], s.replicas()[0], s.load(shop, injected)
 	client := rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
-	url := "https://" + net.JoinHostPort(pod.Status.PodIP, "9443") + webhookconfig.Path(entry)
+	url := "https://" + net.JoinHostPort(pod.Status.PodIP, "9443") + webhookconfig.Address(entry).Path
 	review := rig.Review(shop, `{"metadata":{"annotations":{"a":"`+strings.Repeat("x", 15<<20)+`"}},"spec":{"containers":[{"name":"app"}]}}`)
 	var flood sync.WaitGroup
 	var answered atomic.Int64

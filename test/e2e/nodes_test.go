@@ -199,7 +199,7 @@ func anAPIServerIsLost(f fleet) {
 // plugin is like a network plugin, on the first node.
 func (f fleet) plugin(name string) string {
 	return strings.Replace(workload("DaemonSet", f.workloads, name), "restartPolicy:",
-		"hostNetwork: true, priorityClassName: system-node-critical, nodeSelector: {kubernetes.io/hostname: "+f.first+"}, restartPolicy:", 1)
+		"serviceAccountName: plugin, hostNetwork: true, priorityClassName: system-node-critical, nodeSelector: {kubernetes.io/hostname: "+f.first+"}, restartPolicy:", 1)
 }
 
 func (f fleet) awaitPod(app string) (pod corev1.Pod) {
@@ -216,6 +216,7 @@ func (f fleet) awaitPod(app string) (pod corev1.Pod) {
 
 func everyNodeIsLost(f fleet) {
 	f.avoid(f.first)
+	f.GrantPluginRights(f.T, f.workloads)
 	f.MustApply(f.T, f.plugin("before"))
 	if pod := f.awaitPod("before"); pod.Labels["grafted"] != "yes" {
 		f.T.Errorf("while Graft is up, the plugin's Pod has only the labels %v", pod.Labels)

@@ -60,6 +60,9 @@ func TestSoak(t *testing.T) {
 	}
 	load.ExpectPerfect()
 	page := s.metrics(steady)
+	if refused := rig.Metric(s.T, page, `graft_calls_refused_total{reason="key"}`); refused > 0 {
+		t.Errorf("%v calls were refused, with keys that change every few seconds", refused)
+	}
 	t.Logf("faults: %v; the steady replica went through %v CAs and %v more leaves, and ends with %.0f MiB resident", done,
 		rig.Metric(s.T, page, `graft_certificate_rotations_total{certificate="ca"}`),
 		rig.Metric(s.T, page, `graft_certificate_rotations_total{certificate="leaf"}`),

@@ -142,6 +142,6 @@ func (b *bench) mutator() func(review string) string {
 	entry, replica := b.Entries()[0], b.Balancer.Running()[0]
 	client := rig.NewClient(serviceName(b.Install), entry.ClientConfig.CABundle)
 	return func(review string) string {
-		return rig.Try(rig.Post(b.t.Context(), client, "https://"+replica.Address(replica.Port)+webhookconfig.Path(entry), review)).Must(b.t)
+		return rig.Try(rig.Post(b.t.Context(), client, "https://"+replica.Address(replica.Port)+webhookconfig.Address(entry).Path, review)).Must(b.t)
 	}
 }

@@ -58,7 +58,7 @@ func TestRegroupingPoliciesFailsAndSkipsNothing(t *testing.T) {
 func callsTo(in *rig.Install) (calls float64) {
 	page := string(rig.Try(in.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(in.T.Context())).Must(in.T))
 	for _, entry := range in.Entries() {
-		// Other tests have entries of the same name for policy ConfigMaps and node-critical Pods, but not for this namespace.
+		// Other tests have entries of the same name for policy ConfigMaps, but not for this namespace.
 		if strings.Contains(entry.NamespaceSelector.String(), in.Workloads) {
 			calls += rig.WebhookCalls(page, entry.Name)
 		}
@@ -102,9 +102,9 @@ func TestAReplicaThatIsBehindSkipsNoPolicy(t *testing.T) {
 		return fmt.Sprint(rig.Post(t.Context(), client, "https://"+behind.Address(behind.Port)+path, rig.Review(in.Workloads, `{"metadata":{}}`)))
 	}
 	behind.API.Fail("/configmaps")
-	rig.Must(t, rig.ExpectText(ask(webhookconfig.Path(entry)+"?timeout=1s"), "503", "reading the policies"))
+	rig.Must(t, rig.ExpectText(ask(webhookconfig.Address(entry).Path+"?timeout=1s"), "503", "reading the policies"))
 	behind.API.Fail("/nothing")
-	rig.Must(t, rig.ExpectText(ask(webhookconfig.Path(entry)+"?timeout=30s"), "later/set"))
+	rig.Must(t, rig.ExpectText(ask(webhookconfig.Address(entry).Path+"?timeout=30s"), "later/set"))
 }
 
 func TestANamespaceIsReadLiveIfTheCacheDeniesWhatTheEntryProves(t *testing.T) {
@@ -137,7 +137,7 @@ func TestANamespaceThatIsLabelledAndThenWrittenToGetsItsPolicy(t *testing.T) {
 	witnesses.ObjectMeta, witnesses.Webhooks = metav1.ObjectMeta{Name: "first-" + in.Home}, nil
 	for _, site := range sites {
 		entry := model.DeepCopy()
-		entry.Name, entry.ClientConfig.Service.Path, entry.ReinvocationPolicy = site+".witness.example", new("/mutate/witness-"+site), nil
+		entry.Name, entry.ClientConfig.Service.Path, entry.ReinvocationPolicy = site+".witness.example", new(in.Sign("/mutate/witness-"+site)), nil
 		entry.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{site: in.Home}}
 		witnesses.Webhooks = append(witnesses.Webhooks, *entry)
 	}

@@ -68,11 +68,11 @@ func TestAReplicaAnswersForAPolicyThatWentBeforeItStarted(t *testing.T) {
 	// An API server that lags may still call it.
 	late, client := in.Up(1)[0], rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
 	defer client.CloseIdleConnections()
-	answer, err := rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+webhookconfig.Path(entry), rig.Review(in.Workloads, `{"metadata":{}}`))
+	answer, err := rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+webhookconfig.Address(entry).Path, rig.Review(in.Workloads, `{"metadata":{}}`))
 	rig.Must(t, rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true}`))
 
 	// So may an entry that a user wrote, which names it.
-	answer, err = rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+"/mutate/label", rig.Review(in.Workloads, `{"metadata":{}}`))
+	answer, err = rig.Post(t.Context(), client, "https://"+late.Address(late.Port)+in.Sign("/mutate/label"), rig.Review(in.Workloads, `{"metadata":{}}`))
 	rig.Must(t, rig.ExpectText(fmt.Sprint(answer, err), `"patch":`))
 }
 

@@ -170,7 +170,7 @@ func TestAClientCAShutsOutAllButTheAPIServer(t *testing.T) {
 	in.AwaitStatus()
 
 	entry := in.Entries()[0]
-	url, review := "https://"+replica.Address(replica.Port)+webhookconfig.Path(entry), rig.Review(in.Workloads, "{}")
+	url, review := "https://"+replica.Address(replica.Port)+webhookconfig.Address(entry).Path, rig.Review(in.Workloads, "{}")
 	stranger := rig.NewCompanyCA(t).Issue("apiserver", time.Now().Add(time.Hour))
 	for name, certificates := range map[string][]tls.Certificate{
 		"no certificate":     nil,

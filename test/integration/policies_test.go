@@ -133,7 +133,7 @@ func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
 	// These are for entries that a user writes.
 	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
 	for _, path := range []string{"/mutate/", "/validate/", "/workloads/"} {
-		rig.Try(rig.Post(t.Context(), client, "https://"+replica.Address(replica.Port)+path+"pair", rig.Review(in.Workloads, `{"metadata":{"labels":{"grafted":"b"}}}`))).Must(t)
+		rig.Try(rig.Post(t.Context(), client, "https://"+replica.Address(replica.Port)+in.Sign(path+"pair"), rig.Review(in.Workloads, `{"metadata":{"labels":{"grafted":"b"}}}`))).Must(t)
 		paths = append(paths, path+"POLICY")
 	}
 	rig.ExpectReleased(t, "entries", paths)

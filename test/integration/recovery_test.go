@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func createPluginPod(in *rig.Install, user string, edit func(*corev1.Pod)) (*cor
 	pod := rig.NewPod()
 	pod.Labels = map[string]string{appsv1.ControllerRevisionHashLabelKey: "1", "owner": "net"}
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "net", UID: "1", Controller: new(true)}}
-	pod.Spec.HostNetwork, pod.Spec.PriorityClassName = true, "system-node-critical"
+	pod.Spec.HostNetwork, pod.Spec.PriorityClassName, pod.Spec.ServiceAccountName = true, "system-node-critical", "plugin"
 	edit(pod)
 	return as(in, user).CoreV1().Pods(in.Workloads).Create(in.T.Context(), pod, rig.DryRun)
 }
@@ -41,6 +42,10 @@ func asItIs(*corev1.Pod) {}
 
 func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 	in := install(t)
+	in.GrantPluginRights(t, in.Workloads)
+	// A tenant can grant anything in her own namespace.
+	in.MustApply(t, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: %s, name: all},
+		roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: default}]}`, in.Workloads))
 	policy := func(name, rule string) string {
 		return "---\n" + strings.Replace(rig.LabelPolicy(name, in.Workloads, "yes"), "rules:", "rules:\n- "+rule, 1)
 	}
@@ -72,16 +77,18 @@ func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 		rig.Try(createPluginPod(in, user, asItIs)).Must(t)
 		for _, edit := range []func(*corev1.Pod){
 			func(pod *corev1.Pod) { pod.Spec.HostNetwork = false },
-			func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "system-cluster-critical" },
+			func(pod *corev1.Pod) { pod.Spec.ServiceAccountName = "default" },
 			func(pod *corev1.Pod) { pod.Spec.PriorityClassName = "" },
-			func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "ReplicaSet" },
+			func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "Job" },
 			func(pod *corev1.Pod) { pod.OwnerReferences = nil },
-			func(pod *corev1.Pod) { pod.Labels = nil },
 		} {
 			_, err = createPluginPod(in, user, edit)
 			expectError(t, err, "failed calling webhook")
 		}
 	}
+	rig.Try(createPluginPod(in, "system:serviceaccount:kube-system:replicaset-controller", func(pod *corev1.Pod) {
+		pod.Labels, pod.OwnerReferences[0].Kind, pod.Spec.PriorityClassName = nil, "ReplicaSet", "system-cluster-critical"
+	})).Must(t)
 	_, err = createPluginPod(in, "ann", asItIs)
 	expectError(t, err, "failed calling webhook")
 
@@ -141,4 +148,30 @@ func TestAPolicyThatWouldDeadlockWithAnotherWebhookIsWarnedOf(t *testing.T) {
 	if warnings := find("matchLabels: {gated-by: " + in.Home + "}"); warnings != "" {
 		t.Errorf("with Graft's Pods left alone, it got: %s", warnings)
 	}
+}
+
+func TestTwoInstallationsDoNotWaitForEachOther(t *testing.T) {
+	in := install(t)
+	other := cluster.Install(t)
+	rig.Must(t, in.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", other.Home, "yes")))
+	replica := in.Up(1)[0]
+	in.AwaitStatus()
+	in.EnsureNamespace(t, other.Home, nil)
+	template := rig.Try(in.AppsV1().Deployments(other.Home).Get(t.Context(), "graft", metav1.GetOptions{})).Must(t).Spec.Template
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Name, pod.OwnerReferences = "graft", []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "graft", UID: "1"}}
+	create := func() (*corev1.Pod, error) {
+		return as(in, "system:serviceaccount:kube-system:replicaset-controller").CoreV1().Pods(other.Home).Create(t.Context(), pod, rig.DryRun)
+	}
+	// No controller says how much of the quota is used.
+	rig.Must(t, in.CoreV1().ResourceQuotas(other.Home).Delete(t.Context(), "graft", metav1.DeleteOptions{}))
+	rig.Await(t, "a mutated Pod", func() error {
+		created, err := create()
+		return cmp.Or(err, rig.Expect(created.Labels["grafted"] != "", "it is unchanged"))
+	})
+	replica.Kill()
+	rig.Try(create()).Must(t)
+	pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "default", "" // as a tenant's imitation would have
+	_, err := create()
+	expectError(t, err, "failed calling webhook")
 }

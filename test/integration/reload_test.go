@@ -46,7 +46,7 @@ func TestAnObjectThatAnotherVersionMutatedIsJudgedByThatVersion(t *testing.T) {
 	ahead, behind := replicas[0], replicas[1]
 	in.Clock.Stop()
 	client := rig.NewClient(serviceName(in), in.Entries()[0].ClientConfig.CABundle)
-	path := webhookconfig.Path(in.Configs()[1].Entries[2]) // it comes after Graft's own two
+	path := webhookconfig.Address(in.Configs()[1].Entries[2]).Path // it comes after Graft's own two
 	allows := func(r *rig.Replica, labels string) error {
 		answer, err := rig.Post(t.Context(), client, "https://"+r.Address(r.Port)+path+"?timeout=30s", rig.Review(in.Workloads, `{"metadata":{"labels":{`+labels+`}}}`))
 		return rig.ExpectText(fmt.Sprint(answer, err), `"allowed":true`)
@@ -81,7 +81,7 @@ func TestAColdStartWithNoStateKeepsTheEntriesOfAPolicyThatIsLoading(t *testing.T
 	in.AwaitStatus()
 	first.Stop()
 	in.DeleteConfigMap("graft-state-policies")
-	generation := in.Configs()[0].Generation
+	history := recordEntries(in, func(e webhookconfig.Entry) string { return fmt.Sprint(e.Name, *e.FailurePolicy) })
 
 	var release func()
 	second := in.StartProgram(in.Binary, func(r *rig.Replica) []string {
@@ -92,8 +92,8 @@ func TestAColdStartWithNoStateKeepsTheEntriesOfAPolicyThatIsLoading(t *testing.T
 	release()
 	second.AwaitReady()
 	in.AwaitStatus()
-	if in.Configs()[0].Generation != generation {
-		t.Error("the entries changed")
+	if got := history(); len(got) != 1 {
+		t.Errorf("the entries went %q", got)
 	}
 }
 

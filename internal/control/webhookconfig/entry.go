@@ -20,8 +20,11 @@ func FailsClosed(entry *Entry) bool {
 // Host returns the name or address that the API server expects a certificate for.
 func Host(entry Entry) string { return Address(entry).Hostname() }
 
-// Path returns the path that the API server calls.
-func Path(entry Entry) string { return Address(entry).Path }
+// Path returns the path that the API server calls, without its key.
+func Path(entry Entry) string {
+	path, _ := CutKey(Address(entry).Path)
+	return path
+}
 
 // Address returns the host and path of a Service reference, or the URL.
 func Address(entry Entry) *url.URL {
@@ -54,6 +57,8 @@ type Stamp struct {
 	Terms []string `json:"terms"`
 	// Exclude tells graft drift which namespaces the entries leave out.
 	Exclude []string `json:"exclude"`
+	// Keys are what the paths' keys are made from. Releases before 0.3.0 have none.
+	Keys Keys `json:"keys,omitzero"`
 }
 
 // An Identity says which rollout a replica belongs to.

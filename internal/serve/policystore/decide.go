@@ -46,7 +46,9 @@ type decision struct {
 }
 
 // decide compiles until ctx ends. Caches that it starts run until lifetime ends. Held are the policies that are still in use.
-func (d *decider) decide(ctx, lifetime context.Context, old *decision, held []*engine.Policy, snap snapshot, now time.Time) (*decision, error) {
+func (d *decider) decide(
+	ctx, lifetime context.Context, old *decision, held []*engine.Policy, snap snapshot, now time.Time,
+) (*decision, error) {
 	known := snap.saved
 	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
 		known.policies, known.deleted = merged(known.policies, old.Saved), merged(known.deleted, old.state.deleted)

@@ -28,6 +28,7 @@ import (
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/serve/gate"
 	"graft.sh/graft/internal/serve/registration"
 )
 
@@ -38,13 +39,14 @@ var (
 
 // The simulation runs real Stores and Registrars, on a clock of its own. Around them it has a model of the API server,
 // with conditional writes and slow requests. A watch may lag by a minute, and so may the entries that an API server uses.
+// The replicas' clocks differ, keys show, and the configuration is restored from a backup or rolled back to have no keys.
 func TestAReadyReplicaAnswersEachEntryWithPoliciesThatAreNoOlder(t *testing.T) {
 	var calls, early int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t, seed)
 			w.live(4*time.Minute, true)
-			w.live(4*time.Minute, false)
+			w.live(8*time.Minute, false)
 			w.expectSettled()
 			calls, early = calls+w.calls, early+w.early
 		})
@@ -54,6 +56,14 @@ func TestAReadyReplicaAnswersEachEntryWithPoliciesThatAreNoOlder(t *testing.T) {
 		t.Error("the simulation never reached the case that it is for")
 	}
 }
+
+// keyTimes allow for the slowest API server here.
+var keyTimes = registration.KeyTimes{Lag: 70 * time.Second, Interval: 3 * time.Minute, Grace: 3 * time.Minute}
+
+type skewedClock time.Duration
+
+func (c skewedClock) Now() time.Time                  { return time.Now().Add(time.Duration(c)) }
+func (c skewedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
 type world struct {
 	t    *testing.T
@@ -72,6 +82,9 @@ type world struct {
 	saved        map[int]string
 	configs      []sighting
 	calls, early int
+	// shown are paths that someone has seen, and keyWrites counts the writes that changed only keys.
+	shown     []string
+	keyWrites int
 }
 
 type sighting struct {
@@ -105,7 +118,16 @@ func (w *world) live(length time.Duration, eventful bool) {
 			if eventful && w.chance(w.pace) {
 				w.changeAPolicy()
 			}
+			if eventful && w.chance(0.002) {
+				w.goBack()
+			}
 			for i, r := range w.replicas {
+				if eventful && w.chance(0.002) && r.ready {
+					w.shown = append(w.shown, keyedPaths(w.configs[len(w.configs)-1])...)
+					for _, witness := range w.replicas { // each sees the same endpoint go
+						witness.options.Registrar.Expose()
+					}
+				}
 				if eventful && w.chance(0.002) {
 					r.crash()
 					w.replicas[i] = w.start()
@@ -136,8 +158,36 @@ func (w *world) changeAPolicy() {
 	w.tellWatches()
 }
 
+func keyedPaths(config sighting) (paths []string) {
+	for _, entry := range config.Entries {
+		paths = append(paths, webhookconfig.Address(entry).Path)
+	}
+	return paths
+}
+
+// goBack restores an earlier configuration, or writes it as a release with no keys would.
+func (w *world) goBack() {
+	earlier := w.configs[w.random.IntN(len(w.configs))].Config
+	if stamp := webhookconfig.ReadStamp(earlier.Annotations); stamp == nil {
+		return
+	} else if w.chance(0.5) {
+		stamp.Keys, earlier.Entries = webhookconfig.Keys{}, slices.Clone(earlier.Entries)
+		earlier.Annotations = stamp.Onto(nil)
+		for i := range earlier.Entries {
+			entry := earlier.Entries[i].DeepCopy()
+			entry.ClientConfig.Service.Path = new(webhookconfig.Path(*entry))
+			earlier.Entries[i] = *entry
+		}
+	}
+	w.serial++
+	earlier.ResourceVersion = strconv.Itoa(w.serial)
+	w.configs = append(w.configs, sighting{time.Now(), earlier})
+	w.tellWatches()
+}
+
 func (w *world) tellWatches() {
 	for _, r := range w.replicas {
+		time.AfterFunc(w.upTo(r.lag), r.gate.Steps.Poke)
 		time.AfterFunc(w.upTo(r.lag), r.options.Steps.Poke)
 	}
 }
@@ -162,10 +212,13 @@ func (w *world) call(r *simulatedReplica) {
 		w.callers.Go(func() {
 			ctx, cancel := context.WithTimeout(r.life, 2*time.Minute)
 			defer cancel()
+			isAdmitted := r.gate.Admits(ctx, webhookconfig.Address(entry).Path)
 			roster, err := r.AtLeast(ctx, route.Version)
 			w.locked(func() {
 				switch {
 				case r.life.Err() != nil:
+				case !isAdmitted:
+					w.t.Errorf("seed %d: a ready replica refuses %s, of version %d of %d", w.seed, webhookconfig.Address(entry).Path, seen, len(w.configs))
 				case err != nil:
 					w.t.Errorf("seed %d: a ready replica cannot answer: %v", w.seed, err)
 				case generationOf(roster.Version) < generationOf(route.Version), namesOf(roster) != w.saved[generationOf(roster.Version)]:
@@ -187,14 +240,21 @@ func namesOf(roster *Roster) string {
 // expectSettled checks that nothing is left over after a quiet time, and that nobody writes.
 func (w *world) expectSettled() {
 	var before int
-	w.locked(func() { before = w.serial })
+	w.locked(func() { before = w.serial - w.keyWrites })
 	w.live(time.Minute, false)
 	w.callers.Wait()
+	for _, r := range w.replicas {
+		for _, path := range append(w.shown[max(len(w.shown)-3, 0):], "/mutate/p0") {
+			if r.gate.Admits(r.life, path) {
+				w.t.Errorf("seed %d: %s still opens", w.seed, path)
+			}
+		}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	saved, err := readSaved(w.state)
-	if err != nil || len(saved.deleted) > 0 || w.serial != before {
-		w.t.Errorf("seed %d: there were %d more writes, and deleted are %v: %v", w.seed, w.serial-before, saved.deleted, err)
+	if err != nil || len(saved.deleted) > 0 || w.serial-w.keyWrites != before || w.keyWrites > 60 {
+		w.t.Errorf("seed %d: there were %d more writes, %d of keys, and deleted are %v: %v", w.seed, w.serial-w.keyWrites-before, w.keyWrites, saved.deleted, err)
 	}
 	paths := pathsOf([]*webhookconfig.Config{&w.configs[len(w.configs)-1].Config})
 	for _, r := range w.replicas {
@@ -211,6 +271,7 @@ func (w *world) expectSettled() {
 type simulatedReplica struct {
 	*Store
 	warmCaches
+	gate  *gate.Gate
 	w     *world
 	life  context.Context
 	crash func()
@@ -225,9 +286,13 @@ func (w *world) start() *simulatedReplica {
 	r.life, r.crash = context.WithCancel(w.t.Context())
 	r.warmAt = time.Now().Add(w.upTo(10 * time.Second))
 	passes := func() error { return nil }
+	skewed := skewedClock(w.upTo(0, time.Minute, time.Hour) * time.Duration(1-2*w.random.IntN(2)))
+	r.gate = gate.New(gate.Options{Read: r.Read, Steps: loop.New(), Lag: keyTimes.Lag, Clock: skewed})
+	go r.gate.Run(r.life)
 	registrar := registration.New(registration.Options{
+		Keys: keyTimes, Outage: func() (bool, error) { return false, nil },
 		Configurations: r, Rollout: registration.NewRollout(nil, ""), Misdirected: passes,
-		Bundle: func(context.Context) ([]byte, error) { return []byte("CA"), nil }, Events: &events.FakeRecorder{}, Clock: clock.RealClock{},
+		Bundle: func(context.Context) ([]byte, error) { return []byte("CA"), nil }, Events: &events.FakeRecorder{}, Clock: skewed,
 	})
 	registrar.SetReach(registration.Reach{This: true})
 	r.Store = New(Options{
@@ -307,6 +372,11 @@ func (r *simulatedReplica) Write(ctx context.Context, config *webhookconfig.Conf
 		if next.Annotations = stamp.Onto(nil); entries != nil {
 			next.Entries = entries
 		}
-		return r.w.write(&next.ObjectMeta, &r.w.configs[len(r.w.configs)-1].ObjectMeta, func() { r.w.configs = append(r.w.configs, next) })
+		return r.w.write(&next.ObjectMeta, &r.w.configs[len(r.w.configs)-1].ObjectMeta, func() {
+			r.w.configs = append(r.w.configs, next)
+			if old := webhookconfig.ReadStamp(config.Annotations); old != nil && old.Keys != stamp.Keys && old.Generation == stamp.Generation {
+				r.w.keyWrites++
+			}
+		})
 	})
 }

@@ -38,6 +38,7 @@ const (
 	// reservedBundle is the room that each entry keeps for its caBundle. That is three of Graft's
 	// CAs: the old one, the new one, and one more for a fault in the middle of a rotation.
 	reservedBundle = 3 * trust.CASize
+	reservedKey    = 64
 )
 
 // A Layout holds the entries of both configurations, each with its own failurePolicy and no caBundle.
@@ -71,7 +72,7 @@ func Size(s Settings, specs []*policy.Spec) int {
 
 func sizeOf(entries []webhookconfig.Entry) (size int) {
 	for _, entry := range entries {
-		size += entry.Size() + reservedBundle
+		size += entry.Size() + reservedBundle + reservedKey
 	}
 	return size
 }

@@ -58,7 +58,8 @@ func newPlan(config *webhookconfig.Config, wanted []webhookconfig.Entry, reachab
 			}
 		}
 	}
-	slices.SortStableFunc(p.entries[:len(p.entries)-len(wanted)], func(a, b webhookconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
+	staying := p.entries[:len(p.entries)-len(wanted)]
+	slices.SortStableFunc(staying, func(a, b webhookconfig.Entry) int { return strings.Compare(a.Name, b.Name) })
 	p.terms = union(p.terms, nil)
 	return p
 }
@@ -92,7 +93,7 @@ func withPath(entry *webhookconfig.Entry, path string) admissionregistrationv1.W
 	if address.Service != nil {
 		address.Service.Path = &path
 	} else if address.URL != nil {
-		*address.URL = strings.TrimSuffix(*address.URL, webhookconfig.Path(*entry)) + path
+		*address.URL = strings.TrimSuffix(*address.URL, webhookconfig.Address(*entry).Path) + path
 	}
 	return address
 }
@@ -102,7 +103,7 @@ func (s Settings) moves(configs []*webhookconfig.Config) bool {
 	for _, config := range configs {
 		for _, entry := range config.Entries {
 			entry.ClientConfig.CABundle = nil
-			if !equality.Semantic.DeepEqual(entry.ClientConfig, s.address(webhookconfig.Path(entry))) {
+			if !equality.Semantic.DeepEqual(entry.ClientConfig, s.address(webhookconfig.Address(entry).Path)) {
 				return true
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -25,10 +26,12 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/yaml"
 
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -199,4 +202,26 @@ func (r request) takenBy(t *testing.T, entries []webhook.WebhookAccessor) (all t
 		}
 	}
 	return all
+}
+
+func TestAHullTakesAllThatItsSelectorsDo(t *testing.T) {
+	for seed := range uint64(300) {
+		d := dice{rand.New(rand.NewPCG(seed, 0))}
+		var selectors []selector
+		for range 1 + d.IntN(3) {
+			var drawn metav1.LabelSelector
+			rig.Must(t, yaml.Unmarshal([]byte(d.selector()), &drawn))
+			if s, possible := selectorOf(drawn.MatchExpressions); possible {
+				selectors = append(selectors, s)
+			}
+		}
+		takes := func(s selector, set labels.Set) bool {
+			return apiserver.Selects(&metav1.LabelSelector{MatchExpressions: s.terms()}, set)
+		}
+		for i := 0; i < 50 && selectors != nil; i++ {
+			if set := d.labels(); !takes(hull(selectors), set) && slices.ContainsFunc(selectors, func(s selector) bool { return takes(s, set) }) {
+				t.Fatalf("%v is the hull of %v, and leaves out %v", hull(selectors), selectors, set)
+			}
+		}
+	}
 }

@@ -67,8 +67,9 @@ func regionsOf(claims []*admit.Claim, hasNamespace bool, most int) (regions []re
 	}
 	// A call runs every policy that matches, whichever entry it comes through.
 	for i := range regions {
+		r := &regions[i]
 		for _, whole := range wholes {
-			if r := &regions[i]; whole.timeout > r.timeout && r.namespaces.meets(whole.namespaces) && (r.failsClosed || !whole.failsClosed) {
+			if whole.timeout > r.timeout && r.namespaces.meets(whole.namespaces) && (r.failsClosed || !whole.failsClosed) {
 				r.timeout = whole.timeout
 			}
 		}
@@ -105,7 +106,8 @@ func gather(claims []*admit.Claim, hasNamespace bool) (regions []region) {
 		}
 		if objects, selects := selectorOf(claim.Objects); possible && selects {
 			regions = append(regions, region{
-				namespaces: namespaces, tests: []test{{objects, claim.Condition}}, failsClosed: claim.FailsClosed, timeout: claim.TimeoutSeconds,
+				namespaces: namespaces, tests: []test{{objects, claim.Condition}},
+				failsClosed: claim.FailsClosed, timeout: claim.TimeoutSeconds,
 			})
 		}
 	}
@@ -176,7 +178,8 @@ func passes(tests []test) string {
 			both = append(both, "("+t.condition+")")
 		}
 		for _, name := range []string{celtree.Object, celtree.OldObject} {
-			objects = append(objects, fmt.Sprintf("%s != null && has(%[1]s.metadata) && %s", name, celtree.Selects(t.objects.terms(), name)))
+			selects := celtree.Selects(t.objects.terms(), name)
+			objects = append(objects, fmt.Sprintf("%s != null && has(%[1]s.metadata) && %s", name, selects))
 		}
 		if len(t.objects) > 0 {
 			both = append(both, "("+strings.Join(objects, " || ")+")")

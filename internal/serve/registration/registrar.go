@@ -50,6 +50,9 @@ type Options struct {
 	Rollout *Rollout
 	// Settle is how long Service proxies may lag.
 	Settle time.Duration
+	Keys   KeyTimes
+	// Outage reports whether, as this replica starts, no other is ready. It fails until that is known.
+	Outage func() (bool, error)
 	// Bundle reads the caBundle afresh.
 	Bundle func(context.Context) ([]byte, error)
 	// Misdirected says why entries with these Settings would not reach this replica.
@@ -67,19 +70,25 @@ type Goal struct {
 	Generation int
 }
 
-// A Registrar writes the entries, as the last part of the policy store's step. Only SetReach may be called from elsewhere.
+// A Registrar writes the entries, as the last part of the policy store's step. Only SetReach, Expose and
+// FailsClosed may be called from elsewhere.
 type Registrar struct {
 	Options
 	// settings is a digest of the version and the Settings.
 	settings string
 	reach    atomic.Pointer[Reach]
 	repairs  *rate.Limiter
+	// exposedAt is set by Expose, until a Sync has told the keyrings. Those are nil before the first.
+	exposedAt   atomic.Pointer[time.Time]
+	keyrings    map[webhookconfig.Kind]*keyring
+	failsClosed atomic.Bool
 	// inPlace holds a digest of the entries that each configuration last rightly had.
 	inPlace map[webhookconfig.Kind]string
 	last    outcome
 	// neglectedAt is when a newer rollout was first seen not to have registered a change.
 	neglectedAt time.Time
 	rollCall    rollCall
+	keyFailures loop.Reporter
 }
 
 // An outcome is what one sync left for later.
@@ -90,6 +99,8 @@ type outcome struct {
 	moving bool
 	// yieldedAt is the time of the sync, if it left the entries to another rollout.
 	yieldedAt time.Time
+	// keysFailedAt is that time, if it could not write new keys.
+	keysFailedAt time.Time
 }
 
 // due reports whether the time has come to take up what was left.
@@ -110,8 +121,21 @@ func New(options Options) *Registrar {
 // SetReach says how far Graft can be reached. Until it can, no new entry fails closed.
 func (r *Registrar) SetReach(reach Reach) { r.reach.Store(&reach) }
 
+// Expose says that a call may have failed, which shows its key to the requester.
+func (r *Registrar) Expose() { r.exposedAt.Store(new(r.Clock.Now())) }
+
+// FailsClosed reports whether some entry did at the latest Sync. Only then does a requester see a failed call.
+func (r *Registrar) FailsClosed() bool { return r.failsClosed.Load() }
+
 // Due reports whether time alone calls for a Sync.
-func (r *Registrar) Due() bool { return r.last.due(*r.reach.Load(), r.Clock.Now()) }
+func (r *Registrar) Due() bool {
+	now := r.Clock.Now()
+	keysAreDue := r.exposedAt.Load() != nil
+	for _, k := range r.keyrings {
+		keysAreDue = keysAreDue || k.next(r.Keys, now) != k.Keys
+	}
+	return r.last.due(*r.reach.Load(), now) || (keysAreDue && now.Sub(r.last.keysFailedAt) > recheck)
+}
 
 // Sync brings the configurations in line with a goal. They must have been read before the policies. If another
 // replica has since written from newer policies or a newer bundle, this one's write then fails.
@@ -119,9 +143,13 @@ func (r *Registrar) Sync(ctx context.Context, configs []*webhookconfig.Config, g
 	if err := r.Misdirected(); err != nil {
 		return err
 	}
+	if err := r.seeKeys(configs); err != nil {
+		return err
+	}
 	r.last = outcome{moving: r.moves(configs)}
 	if waits, err := r.awaitsEarlierRelease(ctx, configs); waits || err != nil {
 		r.last.yieldedAt = r.Clock.Now()
+		clear(r.keyrings)
 		return err
 	}
 	reachable := r.reach.Load().suffices(r.last.moving)
@@ -140,24 +168,26 @@ func (r *Registrar) Sync(ctx context.Context, configs []*webhookconfig.Config, g
 // apply brings one configuration in line with its plan.
 func (r *Registrar) apply(ctx context.Context, config *webhookconfig.Config, p plan, goal Goal) error {
 	now, old := r.Clock.Now(), webhookconfig.ReadStamp(config.Annotations)
-	same := sameEntries(config.Entries, p.entries)
+	keyring := r.keyrings[config.Kind]
+	same := sameEntries(config.Entries, withKeys(p.entries, keyring.Keys))
 	if !same && len(config.Entries) > 0 && r.yieldsTo(ctx, old, goal.Files) {
 		r.last.yieldedAt = now
-		return nil
+		return r.renewKeys(ctx, config, old)
 	}
 	r.last.provisional = r.last.provisional || p.provisional
 	if p.provisional && len(config.Entries) > 0 && sizeOf(p.entries) > MaxBytes {
-		return nil // there is no room for both the old entries and the new, so the old serve until Graft can be reached
+		// There is no room for both the old entries and the new, so the old serve until Graft can be reached.
+		return r.renewKeys(ctx, config, old)
 	}
 	stamp := &webhookconfig.Stamp{
 		Identity: r.Rollout.Identity, Settings: r.settings, Policies: goal.Files, Generation: goal.Generation,
-		Terms: p.terms, Exclude: r.Exclude,
+		Terms: p.terms, Exclude: r.Exclude, Keys: keyring.Keys,
 	}
 	planned := digest("", p.entries)
 	isCurrent := old != nil && old.Policies == stamp.Policies && old.Generation == stamp.Generation
 	if same && ((isCurrent && slices.Equal(old.Terms, p.terms)) || len(p.entries) == 0) {
 		r.inPlace[config.Kind] = planned
-		return nil
+		return r.renewKeys(ctx, config, old)
 	}
 	// If this very plan was met before, someone else has undone it.
 	isRepair := r.inPlace[config.Kind] == planned && (old == nil || isCurrent)
@@ -170,7 +200,8 @@ func (r *Registrar) apply(ctx context.Context, config *webhookconfig.Config, p p
 		if err != nil || len(bundle) == 0 {
 			return cmp.Or(err, fmt.Errorf("%w for a CA", loop.ErrNotYet))
 		}
-		entries = p.entries
+		stamp.Keys = keyring.next(r.Keys, now)
+		entries = withKeys(p.entries, stamp.Keys)
 		for i := range entries {
 			entries[i].ClientConfig.CABundle = bundle
 		}

@@ -135,6 +135,22 @@ func (s selector) meets(other selector) bool {
 	return meets
 }
 
+// hull returns a selector that takes all that some others do, and little more.
+func hull(selectors []selector) selector {
+	all := maps.Clone(selectors[0])
+	for _, s := range selectors[1:] {
+		for key, v := range all {
+			other, limited := s[key]
+			either := v.not().and(other.not()).not()
+			// No terms can say "one of these, or absent".
+			if all[key] = either; !limited || (!either.allBut && either.mayBeAbsent && len(either.listed) > 0) {
+				delete(all, key)
+			}
+		}
+	}
+	return all
+}
+
 // unite joins the selectors that differ only in the list of values of one label.
 func unite(selectors []selector) []selector {
 	uses := map[string]int{}

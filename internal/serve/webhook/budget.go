@@ -7,10 +7,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
-
-	"golang.org/x/sync/semaphore"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/serve/memory"
@@ -26,90 +25,118 @@ const (
 	fewValues, nodeSize = 2048, 104
 	// overhead is charged on top of each body, and so bounds concurrency.
 	overhead = 16 << 10
+	// headSize is enough to find the namespace, which the API server puts before the object.
+	headSize = 1 << 10
 	// bodyTimeout is ample for 16 MiB from an API server.
 	bodyTimeout = 5 * time.Second
 )
 
 // A budget bounds the bytes of the reviews in progress.
 type budget struct {
-	small, large, trees *semaphore.Weighted
-	mostForOneTree      int64
+	small, large, trees *lane
+	// overdraft is for one review that holds part of trees, and needs more. If it waited for that, two could wait for each other.
+	overdraft *lane
 }
 
 func newBudget(b memory.Budget) *budget {
-	return &budget{
-		small: semaphore.NewWeighted(int64(b.SmallReviews)), large: semaphore.NewWeighted(int64(b.LargeReviews) + overhead),
-		trees: semaphore.NewWeighted(int64(b.Trees)), mostForOneTree: min(int64(b.Trees), jsontree.MaxNodes*nodeSize),
-	}
+	return &budget{newLane(b.SmallReviews), newLane(b.LargeReviews + overhead), newLane(b.Trees), newLane(1)}
 }
 
 var errBusy = failf(http.StatusServiceUnavailable, "too many reviews are in progress")
 
-// read waits for room, then reads a body. The caller must release the room.
-func (b *budget) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (body string, release func(), err error) {
-	size, lane := r.ContentLength, b.small
+// An account is what one review holds of the budget.
+type account struct {
+	*budget
+	namespace string
+	lane      *lane
+	body      int
+
+	mu sync.Mutex // policies that call out run side by side
+	// values is how many rules may read, and tree the bytes that are held for them.
+	values, tree int
+	overdrawn    bool
+}
+
+// read waits for room, then reads a body. The caller must release the account, even after an error.
+func (a *account) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (string, error) {
+	size, lane := int(r.ContentLength), a.small
 	if size > maxReview {
-		return "", nil, errTooLarge
+		return "", errTooLarge
 	}
 	if size < 0 { // chunked, which the API server never is
 		size = maxReview
 	}
 	if size > maxSmallReview {
-		lane = b.large
+		lane = a.large
 	}
-	if lane.Acquire(ctx, size+overhead) != nil {
-		return "", nil, errBusy
-	}
-	body, err = readBody(w, r)
-	tree := b.sizeOfTree(body)
-	if tree > 0 && b.trees.Acquire(ctx, tree) != nil {
-		err = errBusy
-	}
+	head, err := readBody(w, r, "", min(size, headSize))
 	if err != nil {
-		lane.Release(size + overhead)
-		return "", nil, err
+		return "", err
 	}
-	return body, func() {
-		lane.Release(size + overhead)
-		if tree > 0 {
-			b.trees.Release(tree)
-		}
-	}, nil
+	_, name, _ := strings.Cut(head, `"namespace":"`)
+	a.namespace, _, _ = strings.Cut(name, `"`)
+	if !lane.acquire(ctx, a.namespace, size+overhead) {
+		return "", errBusy
+	}
+	a.lane, a.body = lane, size+overhead
+	body, err := readBody(w, r, head, size)
+	if err != nil {
+		return "", err
+	}
+	values := strings.Count(body, ",") + strings.Count(body, "[") + strings.Count(body, "{")
+	if values > fewValues { // this is slower to tell
+		values = jsontree.CountValues(body)
+	}
+	return body, a.charge(ctx, values)
 }
 
-func (b *budget) sizeOfTree(body string) int64 {
-	if strings.Count(body, ",")+strings.Count(body, "[")+strings.Count(body, "{") <= fewValues {
-		return 0 // this is quicker to tell
+// charge makes room for more values.
+func (a *account) charge(ctx context.Context, values int) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.values += values
+	switch needed := min(a.values*nodeSize, a.trees.size); {
+	case needed <= a.tree+fewValues*nodeSize || a.overdrawn:
+	case a.tree == 0 && a.trees.acquire(ctx, a.namespace, needed):
+		a.tree = needed
+	case a.tree > 0 && a.overdraft.acquire(ctx, a.namespace, 1):
+		a.overdrawn = true
+	default:
+		return errBusy
 	}
-	values := jsontree.CountValues(body)
-	if values <= fewValues {
-		return 0
+	return nil
+}
+
+func (a *account) release() {
+	if a.lane != nil {
+		a.lane.release(a.namespace, a.body)
 	}
-	return min(int64(values)*nodeSize, b.mostForOneTree)
+	if a.tree > 0 {
+		a.trees.release(a.namespace, a.tree)
+	}
+	if a.overdrawn {
+		a.overdraft.release(a.namespace, 1)
+	}
 }
 
 var errTooLarge = failf(http.StatusRequestEntityTooLarge, "the review is larger than %d MiB", maxReview>>20)
 
-func readBody(w http.ResponseWriter, r *http.Request) (string, error) {
+// readBody reads on from what has been read so far, up to a size or the end of a body that is chunked.
+func readBody(w http.ResponseWriter, r *http.Request, soFar string, size int) (string, error) {
 	controller := http.NewResponseController(w)
 	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout)) // without it, the server's own timeout applies
-	var body []byte
-	var err error
-	if r.ContentLength >= 0 {
-		body = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, body)
-	} else {
-		body, err = io.ReadAll(io.LimitReader(r.Body, maxReview+1))
-	}
-	switch {
+	body := make([]byte, size)
+	read, err := io.ReadFull(r.Body, body[copy(body, soFar):])
+	switch isShort := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return "", failf(http.StatusRequestTimeout, "the review did not arrive within %s", bodyTimeout)
+	case r.ContentLength < 0 && isShort:
 	case err != nil:
 		return "", failf(http.StatusBadRequest, "reading the review: %w", err)
-	case len(body) > maxReview:
+	case r.ContentLength < 0 && size == maxReview:
 		return "", errTooLarge
 	}
 	// Left in place, the deadline would cancel the request's context.
 	_ = controller.SetReadDeadline(time.Time{})
-	return unsafe.String(unsafe.SliceData(body), len(body)), nil //nolint:gosec // nothing else holds body, so it never changes
+	return unsafe.String(unsafe.SliceData(body), len(soFar)+read), nil //nolint:gosec // nothing else holds body, so it never changes
 }

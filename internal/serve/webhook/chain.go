@@ -18,6 +18,10 @@ import (
 
 // runChain answers a call of the policies.
 func (h *Handler) runChain(ctx context.Context, c *call, request *engine.Request) (admit.Answer, error) {
+	if !h.Gate.Covers(ctx, request.Namespace) {
+		h.Metrics.refusals.WithLabelValues(excludedNamespace).Inc()
+		return admit.Answer{}, failf(http.StatusForbidden, "no entry takes the namespace %.63q", request.Namespace)
+	}
 	chain, err := h.chainFor(ctx, c, request)
 	if err != nil {
 		return admit.Answer{}, err

@@ -38,7 +38,7 @@ func ask(t *testing.T, path, match, review string, rules ...string) string {
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, strings.NewReader(review))
 	request.Header.Set("Content-Type", "application/json")
 	recorder := httptest.NewRecorder()
-	New(Options{Policies: s, Cluster: s, Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}).ServeHTTP(recorder, request)
+	New(Options{Gate: s, Exposed: func() {}, Policies: s, Cluster: s, Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}).ServeHTTP(recorder, request)
 	if recorder.Code != http.StatusOK {
 		return "fault: " + recorder.Body.String()
 	}

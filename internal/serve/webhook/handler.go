@@ -25,6 +25,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -57,8 +58,18 @@ type Cluster interface {
 	Advise(context.Context, []*policy.Spec) []string
 }
 
+// A Gate tells the API server's calls from anyone else's.
+type Gate interface {
+	Admits(ctx context.Context, path string) bool
+	// Covers reports whether the API server may ask the policies about a namespace.
+	Covers(ctx context.Context, namespace string) bool
+}
+
 // Options configure a Handler.
 type Options struct {
+	Gate Gate
+	// Exposed is called when a caller has had no answer in time. The API server's error then shows the key.
+	Exposed  func()
 	Policies Policies
 	Cluster  Cluster
 	// Compiler tries the policies that are being applied.
@@ -101,8 +112,18 @@ func failf(status int, format string, args ...any) error {
 	return statusError{status, fmt.Errorf(format, args...)}
 }
 
+var errNoKey = errors.New("only the API server is answered, and this is not the path of an entry in Graft's webhook configurations")
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	start, c := time.Now(), route(r.URL.Path)
+	start := time.Now()
+	if !h.Gate.Admits(r.Context(), r.URL.Path) {
+		h.Metrics.refusals.WithLabelValues(noKey).Inc()
+		w.Header().Set("Connection", "close") // or net/http would read the body
+		writeStatus(w, http.StatusForbidden, errNoKey)
+		return
+	}
+	path, _ := webhookconfig.CutKey(r.URL.Path)
+	c := route(path)
 	var uid string
 	if c.Silence == policy.Critical {
 		uid = peekUID(r)
@@ -116,7 +137,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		result = h.writeFault(w, &c, err)
 	}
-	h.Metrics.observe(&c, result, time.Since(start))
+	took := time.Since(start)
+	if h.Metrics.observe(&c, result, took); r.Context().Err() != nil || took > timeoutOf(r.URL.RawQuery) {
+		h.Exposed()
+	}
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outcome, err error) {
@@ -135,22 +159,23 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 	case !strings.EqualFold(strings.TrimSpace(mediaType), "application/json"):
 		return "", failf(http.StatusUnsupportedMediaType, "a review must have Content-Type application/json")
 	}
-	left := timeLeft(r.URL.RawQuery)
+	left := admit.Patience(timeoutOf(r.URL.RawQuery))
 	if c.Silence == policy.Critical { // an answer that comes too late lets the Pod through
 		left = left * 4 / 5
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), left)
 	defer cancel()
-	body, release, err := h.budget.read(ctx, w, r)
+	account := &account{budget: h.budget}
+	defer account.release()
+	body, err := account.read(ctx, w, r)
 	if err != nil {
 		return "", err
 	}
-	defer release()
 	request, err := engine.ParseReview(body)
 	if err != nil {
 		return "", statusError{http.StatusBadRequest, err}
 	}
-	request.Now = h.Clock.Now()
+	request.Now, request.Charge = h.Clock.Now(), account.charge
 	answer, err := c.decide(h, ctx, c, request)
 	if err != nil {
 		return "", err
@@ -161,8 +186,8 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 	return outcomeOf(answer.IsFault, answer.Denial != "", answer.Patch != nil), nil
 }
 
-// timeLeft returns how long a request may take.
-func timeLeft(query string) time.Duration {
+// timeoutOf returns how long the caller waits.
+func timeoutOf(query string) time.Duration {
 	const usual, longest = 10 * time.Second, 30 * time.Second
 	_, value, _ := strings.Cut(query, "timeout=")
 	value, _, _ = strings.Cut(value, "&")
@@ -170,10 +195,9 @@ func timeLeft(query string) time.Duration {
 	if err != nil || timeout <= 0 {
 		timeout = usual
 	}
-	return admit.Patience(min(timeout, longest))
+	return min(timeout, longest)
 }
 
-// writeFault answers with a Status, whose message the API server passes on.
 func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome {
 	status, result := http.StatusInternalServerError, fault
 	if known, ok := errors.AsType[statusError](err); ok {
@@ -183,12 +207,17 @@ func (h *Handler) writeFault(w http.ResponseWriter, c *call, err error) outcome 
 		}
 	}
 	h.logFault(c, err, status)
+	writeStatus(w, status, err)
+	return result
+}
+
+// writeStatus answers with a Status, whose message the API server passes on.
+func writeStatus(w http.ResponseWriter, status int, err error) {
 	body, _ := json.Marshal(metav1.Status{ // strings always marshal
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err),
+		Status:   metav1.StatusFailure, Code: int32(status), Message: fmt.Sprintf("%.1000s", err), //nolint:gosec // it has three digits
 	})
 	writeJSON(w, status, body)
-	return result
 }
 
 // logFault leaves out the message. That can quote the object, so it goes only to the requester.
@@ -211,5 +240,5 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = jsonContentType, []string{strconv.Itoa(len(body))}
 	w.WriteHeader(status)
-	_, _ = w.Write(body) //nolint:gosec // it is JSON, and typed so; if the caller has gone, there is nobody to tell
+	_, _ = w.Write(body) // if the caller has gone, there is nobody to tell
 }

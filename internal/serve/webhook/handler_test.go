@@ -23,6 +23,7 @@ import (
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 )
@@ -32,11 +33,11 @@ var shares = memory.Divide(memory.DefaultLimit)
 // fixture has one policy, whose rule looks up the namespace by calling get.
 type fixture struct {
 	Cluster
-	policies  []*engine.Policy
-	get       func(namespace string)
-	refreshes atomic.Int64
-	url       string
-	metrics   *Metrics
+	policies             []*engine.Policy
+	get                  func(namespace string)
+	refreshes, exposures atomic.Int64
+	url                  string
+	metrics              *Metrics
 }
 
 func (f *fixture) Roster() *policystore.Roster {
@@ -52,6 +53,9 @@ func (f *fixture) Roster() *policystore.Roster {
 func (f *fixture) AtLeast(context.Context, string) (*policystore.Roster, error) {
 	return f.Roster(), nil
 }
+
+func (*fixture) Admits(_ context.Context, path string) bool      { return path != "/mutate/keyless" }
+func (*fixture) Covers(_ context.Context, namespace string) bool { return namespace != "excluded" }
 
 func (f *fixture) Notice(apiserver.Write)              {}
 func (f *fixture) Unsaved() error                      { return nil }
@@ -73,7 +77,7 @@ func start(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f := &fixture{policies: policies, get: func(string) {}, metrics: NewMetrics()}
-	server := httptest.NewServer(New(Options{Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics, Clock: clock.RealClock{}}))
+	server := httptest.NewServer(New(Options{Gate: f, Exposed: func() { f.exposures.Add(1) }, Policies: f, Cluster: f, Memory: shares, Metrics: f.metrics, Clock: clock.RealClock{}}))
 	t.Cleanup(server.Close)
 	f.url = server.URL
 	return f
@@ -167,7 +171,7 @@ func TestAClientThatPromisesTooMuchOrStallsIsTurnedAway(t *testing.T) {
 	for length, want := range map[int]int{maxReview + 1: http.StatusRequestEntityTooLarge, 100: http.StatusRequestTimeout} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
-			server := &http.Server{Handler: New(Options{Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}), ReadHeaderTimeout: time.Minute}
+			server := &http.Server{Handler: New(Options{Gate: &fixture{}, Exposed: func() {}, Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}), ReadHeaderTimeout: time.Minute}
 			_ = server.Serve(&oneConnection{conn: far}) // it ends once it has accepted
 			const request = "POST /mutate/known HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n{"
 			_, _ = fmt.Fprintf(near, request, length)
@@ -196,16 +200,16 @@ func fillUp(t *testing.T, room int, object string) {
 	f := start(t)
 	inside, release := make(chan struct{}, 2*room), make(chan struct{})
 	f.get = func(namespace string) {
-		if namespace == "large" {
+		if strings.HasPrefix(namespace, "large") {
 			inside <- struct{}{}
 			<-release
 		}
 	}
 	large := reviewOf("large", object)
 	var senders sync.WaitGroup
-	for range room {
+	for i := range room {
 		senders.Go(func() {
-			if status, answer := f.post(t, "/mutate/known?timeout=30s", large); status != http.StatusOK {
+			if status, answer := f.post(t, "/mutate/known?timeout=30s", reviewOf(fmt.Sprint("large-", i), object)); status != http.StatusOK {
 				t.Errorf("got %d %s", status, answer)
 			}
 		})
@@ -229,7 +233,7 @@ func TestARequestEndsBeforeTheAPIServerGivesUp(t *testing.T) {
 		"timeout=5s": 4500 * time.Millisecond, "a=b&timeout=1s&c=d": 500 * time.Millisecond, "timeout=9h": 29500 * time.Millisecond,
 		"": 9500 * time.Millisecond, "timeout=-1s": 9500 * time.Millisecond,
 	} {
-		if got := timeLeft(query); got != want {
+		if got := admit.Patience(timeoutOf(query)); got != want {
 			t.Errorf("%q gives %s, want %s", query, got, want)
 		}
 	}
@@ -246,4 +250,45 @@ func TestAFaultRefusesANodeCriticalPod(t *testing.T) {
 			t.Errorf("got %d %s, want a refusal with %q", status, answer, want)
 		}
 	}
+}
+
+type unreadable struct{ t *testing.T }
+
+func (u unreadable) Read([]byte) (int, error) {
+	u.t.Error("the body was read")
+	return 0, io.EOF
+}
+
+func TestAStrangerIsRefusedAndCountedApart(t *testing.T) {
+	f, recorder := start(t), httptest.NewRecorder()
+	handler := New(Options{Gate: f, Metrics: f.metrics}) // with no budget to take from
+	handler.ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mutate/keyless", unreadable{t}))
+	f.get = func(string) { t.Error("a rule ran") }
+	status, _ := f.post(t, "/mutate/known", reviewOf("excluded", "{}"))
+	if recorder.Code != http.StatusForbidden || status != http.StatusForbidden {
+		t.Errorf("the answers are %d and %d", recorder.Code, status)
+	}
+	for _, reason := range []string{noKey, excludedNamespace} {
+		if got := testutil.ToFloat64(f.metrics.refusals.WithLabelValues(reason)); got != 1 {
+			t.Errorf("%v were counted for the %s", got, reason)
+		}
+	}
+}
+
+func TestOnlyALateAnswerExposesTheKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{get: func(string) {}}
+		f.policies = rig.Try(engine.Load("p.yaml", []byte(`{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [pods]}],
+			rules: [{name: r, set: {metadata: {labels: {a: "${namespaceObject.metadata.name}"}}}}]}`))).Must(t)
+		for want, delay := range []time.Duration{0, 2 * time.Second} {
+			f.get = func(string) { time.Sleep(delay) }
+			request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mutate/p?timeout=1s", strings.NewReader(reviewOf("shop", "{}")))
+			request.Header.Set("Content-Type", "application/json")
+			New(Options{Gate: f, Exposed: func() { f.exposures.Add(1) }, Policies: f, Cluster: f, Memory: shares, Metrics: NewMetrics(), Clock: clock.RealClock{}}).
+				ServeHTTP(httptest.NewRecorder(), request)
+			if got := f.exposures.Load(); got != int64(want) {
+				t.Errorf("after %s there are %d exposures", delay, got)
+			}
+		}
+	})
 }

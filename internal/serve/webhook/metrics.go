@@ -33,16 +33,22 @@ func outcomeOf(hasFailed, isDenied, isPatched bool) outcome {
 	}
 }
 
+// Why a call is refused.
+const noKey, excludedNamespace = "key", "namespace"
+
 // Metrics count reviews. No label's value comes from a request.
 type Metrics struct {
-	reviews, rules *prometheus.CounterVec
-	durations      *prometheus.HistogramVec
+	reviews, rules, refusals *prometheus.CounterVec
+	durations                *prometheus.HistogramVec
 }
 
 // NewMetrics returns Metrics that have yet to be registered.
 func NewMetrics() *Metrics {
 	labels := []string{"policy", "webhook", "outcome"}
-	return &Metrics{
+	m := &Metrics{
+		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "graft_calls_refused_total", Help: "Calls that were not the API server's.",
+		}, []string{"reason"}),
 		reviews: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "graft_reviews_total", Help: "Reviews answered."}, labels),
 		rules: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "graft_rule_results_total", Help: "What each rule came to."},
 			[]string{"policy", "rule", "result", "dry_run"}),
@@ -51,11 +57,15 @@ func NewMetrics() *Metrics {
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .01, .05, .25, 1, 5},
 		}, labels),
 	}
+	// A counter must exist at zero for its first increase to show.
+	m.refusals.WithLabelValues(noKey)
+	m.refusals.WithLabelValues(excludedNamespace)
+	return m
 }
 
 // Collectors returns the metrics, for the caller to register.
 func (m *Metrics) Collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.reviews, m.rules, m.durations}
+	return []prometheus.Collector{m.reviews, m.rules, m.refusals, m.durations}
 }
 
 // Forget drops the series of a policy that is gone.
