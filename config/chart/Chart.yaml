@@ -5,4 +5,4 @@ type: application
 # make dist fills in the release's version.
 version: 0.0.0-dev
 appVersion: dev
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"

@@ -71,13 +71,13 @@ certificates:
 # Names, or prefixes such as tools-*, beside Graft's own and the system's.
 excludeNamespaces: []
 excludePlatformNamespaces: true
-# While no replica answers, admit the Pods of DaemonSets that have hostNetwork and
-# system-node-critical, so that a network plugin can start.
+# While no replica answers, admit a network plugin's Pods, so that it can start.
 admitNodeCriticalPods: true
 
-# Refuses updates that would wipe the caBundle. Needs Kubernetes 1.30.
+# Refuses updates that would wipe the caBundle or the entries, and keeps the names of
+# excluded namespaces for administrators.
 guard:
-  enabled: false
+  enabled: true
 # A ServiceMonitor, alert rules and a Grafana dashboard. Needs the Prometheus Operator.
 monitoring:
   enabled: false

@@ -12,6 +12,7 @@ resources:
 - rbac.yaml
 - service.yaml
 - deployment.yaml
+- guard.yaml
 
 configurations: [names.yaml]
 

@@ -23,6 +23,7 @@ func TestSoakCosts(t *testing.T) {
 	s := at(t)
 	namespace, tools := s.namespace("costs"), s.namespace("costs-tools")
 	s.install()
+	s.kubectl("delete", "validatingadmissionpolicybinding", "graft-guard") // or nothing could be wiped
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	s.AwaitStatus()
 

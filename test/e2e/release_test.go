@@ -54,7 +54,7 @@ func TestTheChartGivesTheObjectsOfTheManifests(t *testing.T) {
 	r := released(s)
 	for manifest, args := range map[string][]string{
 		string(rig.Try(os.ReadFile(r.manifest)).Must(t)):      {r.chart},
-		rig.Kustomize(t, "test/e2e/testdata/every-component"): {"config/chart", "--set", "guard.enabled=true,monitoring.enabled=true,networkPolicy.enabled=true,autoscaling.enabled=true"},
+		rig.Kustomize(t, "test/e2e/testdata/every-component"): {"config/chart", "--set", "monitoring.enabled=true,networkPolicy.enabled=true,autoscaling.enabled=true"},
 	} {
 		render := func() string { return s.helm(append([]string{"template", "graft"}, args...)...) }
 		first := render()
@@ -77,7 +77,7 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	for values, want := range map[string][]string{
 		"hostNetwork=true,ports.webhook=10250":                                                                      {"maxSurge: 0", "--port=10250", "containerPort: 10250"},
 		"certificates.externalSecret=company,certificates.caGrace=2h":                                               {`"--secret=company","--ca-grace=2h","--external-certs"`},
-		"excludeNamespaces={a,b-*},imagePullSecrets[0].name=pull":                                                   {"--exclude-namespaces=a,b-*", "- name: pull"},
+		"excludeNamespaces={a,b-*},imagePullSecrets[0].name=pull":                                                   {"--exclude-namespaces=a,b-*", `"kube-system","a","b-*"`, "- name: pull"},
 		"rbac.extraRules[0].verbs={get},trafficDistribution=PreferSameZone":                                         {"- verbs:\n  - get", "trafficDistribution: PreferClose"},
 		"terminationGracePeriodSeconds=15,extraArgs={--drain-timeout=10s}":                                          {"terminationGracePeriodSeconds: 15", `image: "graft:dev"`},
 		"global.imageRegistry=r.lan,image.repository=old.io/a/graft,image.digest=sha256:" + strings.Repeat("0", 64): {`"r.lan/a/graft:dev@sha256:000`},
@@ -86,7 +86,7 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 	} {
 		rig.Must(t, rig.ExpectText(s.helm("template", "graft", "config/chart", "--kube-version", "1.31.0", "--set", values), want...))
 	}
-	if old := s.helm("template", "graft", "config/chart", "--kube-version", "1.29.0", "--set", "trafficDistribution=PreferClose"); strings.Contains(old, "trafficDistribution") {
+	if old := s.helm("template", "graft", "config/chart", "--kube-version", "1.30.0", "--set", "trafficDistribution=PreferClose"); strings.Contains(old, "trafficDistribution") {
 		t.Error("a cluster that lacks trafficDistribution is given it")
 	}
 	for _, values := range []string{

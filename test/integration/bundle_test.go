@@ -1,16 +1,23 @@
 package integration
 
 import (
+	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -77,11 +84,43 @@ func TestAWipedConfigurationIsRepairedByReplicasThatStayReady(t *testing.T) {
 	}
 }
 
-// An overlay can move Graft, and leave the guard with the wrong name for its service account.
+func guard(in *rig.Install) {
+	for _, object := range in.Guard("config/default") {
+		rig.Must(in.T, in.Apply(in.T.Context(), object))
+		in.T.Cleanup(func() { rig.Must(in.T, in.Objects.Delete(context.Background(), object)) })
+	}
+}
+
+func TestOnlyAnAdministratorCreatesAnExcludedNamespace(t *testing.T) {
+	in := install(t)
+	guard(in)
+	in.MustApply(t, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: maker-%s},
+  rules: [{apiGroups: [""], resources: [namespaces], verbs: [create]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: maker-%[1]s},
+  roleRef: {kind: ClusterRole, name: maker-%[1]s}, subjects: [{kind: User, name: %[1]s}]}`, in.Workloads))
+	config := rest.CopyConfig(in.Config)
+	config.Impersonate.UserName = in.Workloads
+	create := func(as kubernetes.Interface, name metav1.ObjectMeta) error {
+		_, err := as.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: name}, rig.DryRun)
+		return err
+	}
+	maker, reserved := kubernetes.NewForConfigOrDie(config), []metav1.ObjectMeta{{GenerateName: "openshift-"}}
+	for _, pattern := range slices.Concat(resource.PlatformNamespaces(), resource.SystemNamespaces(), []string{in.Home}) {
+		reserved = append(reserved, metav1.ObjectMeta{Name: strings.Replace(pattern, "*", "x", 1)})
+	}
+	for _, name := range reserved {
+		rig.Await(t, "a refusal", func() error { return rig.ExpectText(fmt.Sprint(create(maker, name)), "only an administrator") })
+		rig.Must(t, client.IgnoreAlreadyExists(create(in, name)))
+	}
+	for _, name := range []string{"openshift", "calico-systems", "my-openshift-x"} {
+		rig.Must(t, create(maker, metav1.ObjectMeta{Name: name}))
+	}
+}
+
 func TestTheGuardRefusesAWipeAndNothingElse(t *testing.T) {
 	in, _, load := underLoad(t)
-	rig.Must(t, in.Apply(t.Context(), in.Rename(strings.NewReplacer("[graft]", "["+in.Configurations+"]", "graft-guard", in.Home, ":graft'", ":moved'").
-		Replace(rig.Read(t, "config/components/guard/guard.yaml")))...))
+	guard(in)
 	rig.Await(t, "the guard", func() error {
 		config := rig.Try(in.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), in.Configurations, metav1.GetOptions{})).Must(t)
 		config.Webhooks = nil

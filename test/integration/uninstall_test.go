@@ -115,7 +115,7 @@ func TestHelmDeletesTheWebhookConfigurationsFirst(t *testing.T) {
 		helm := func(args ...string) string {
 			return rig.Try(rig.Run(t, program, append(args, "--namespace", home, "--kubeconfig", own.Kubeconfig)...)).Must(t)
 		}
-		const values = "--set=networkPolicy.enabled=true,guard.enabled=true,policies.a.kind=Policy"
+		const values = "--set=networkPolicy.enabled=true,policies.a.kind=Policy"
 		helm("install", "graft", cmp.Or(os.Getenv("HELM_FROM"), "config/chart"), "--create-namespace", values)
 		own.MustApply(t, rig.Try(rig.Run(t, own.Binary, "rbac", "-n", home, "-p", rig.TempFile(t, "p.yaml", grantingPolicy))).Must(t))
 		own.MustApply(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: graft-`+home+`},

@@ -1,6 +1,6 @@
 {{- if and (include "graft.enabled" .) .Values.guard.enabled }}
 # Refuses anyone but Graft an update that would wipe its caBundle or its entries,
-# as `kubectl replace` does. Deletion is never blocked. Needs Kubernetes 1.30.
+# as `kubectl replace` does. Deletion is never blocked.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -17,15 +17,18 @@ spec:
       resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
       resourceNames: [{{ include "graft.clusterName" . | quote }}]
   matchConditions:
+  - name: has-entries
+    expression: has(oldObject.webhooks) && !has(oldObject.metadata.deletionTimestamp)
+  # The entries say where Graft is, whatever an overlay has done.
   - name: not-graft
-    expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}'
-  # Graft under another name is known by the new stamp that goes with new entries.
+    expression: >-
+      !request.userInfo.username.startsWith(
+      'system:serviceaccount:' + oldObject.?webhooks[0].clientConfig.service.namespace.orValue('') + ':')
+  # Outside the cluster, Graft is known by the new stamp that goes with new entries.
   - name: not-stamped
     expression: >-
       object.metadata.?annotations[?'graft.sh/entries'].orValue('') in
       ['', oldObject.metadata.?annotations[?'graft.sh/entries'].orValue('')]
-  - name: has-entries
-    expression: has(oldObject.webhooks) && !has(oldObject.metadata.deletionTimestamp)
   validations:
   - expression: has(object.webhooks) && size(object.webhooks) > 0
     message: This would remove all of Graft's entries. Use kubectl apply. To turn Graft off, delete the configuration.
@@ -44,5 +47,47 @@ metadata:
     {{- include "graft.labels" . | nindent 4 }}
 spec:
   policyName: {{ include "graft.clusterName" . }}-guard
+  validationActions: [Deny]
+{{- $excluded := concat (list .Release.Namespace "kube-node-lease" "kube-system") (.Values.excludeNamespaces | default list) }}
+{{- if .Values.excludePlatformNamespaces }}
+{{- $excluded = concat $excluded (list "calico-apiserver" "calico-system" "ibm-operators" "ibm-system" "openshift-*" "tigera-operator") }}
+{{- end }}
+---
+# No policy sees an excluded namespace, so whoever could make one would escape them all. That is left to those who can
+# run Pods in kube-system already.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "graft.clusterName" . }}-guard-names
+  labels:
+    {{- include "graft.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [namespaces]
+  variables:
+  - name: excluded
+    expression: >-
+      {{ toJson $excluded }}
+  validations:
+  - expression: >-
+      !variables.excluded.exists(e, e.endsWith('*') ? object.metadata.name.startsWith(e.replace('*', '')) : object.metadata.name == e) ||
+      authorizer.group('').resource('pods').namespace('kube-system').check('create').allowed() ||
+      authorizer.group('apps').resource('deployments').namespace('kube-system').check('create').allowed()
+    reason: Forbidden
+    message: Graft's policies do not apply in a namespace of this name, so only an administrator may create it.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "graft.clusterName" . }}-guard-names
+  labels:
+    {{- include "graft.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "graft.clusterName" . }}-guard-names
   validationActions: [Deny]
 {{- end }}

@@ -6,6 +6,5 @@ resources:
 - ../../../../config/default
 components:
 - ../../../../config/components/autoscaling
-- ../../../../config/components/guard
 - ../../../../config/components/monitoring
 - ../../../../config/components/network-policy

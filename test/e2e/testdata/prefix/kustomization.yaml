@@ -3,4 +3,3 @@ kind: Kustomization
 sortOptions: {order: fifo}
 namePrefix: corp-
 resources: [../../../../config/default]
-components: [../../../../config/components/guard]
