@@ -35,11 +35,12 @@ func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
 	}
 	// A selector that does not name its namespaces needs a matchCondition, for excluded prefixes.
 	const byName, byLabel = "kubernetes.io/metadata.name", "way"
-	graft := serve(t, cluster, []string{job(byName, "named"), job(byLabel, "labelled")})
+	// Each way has an installation of its own, so that it pays for no other's entries.
+	graft := serve(t, cluster, []string{job(byLabel, "labelled")})
 	defer stop(graft)
-	// A second installation shows what the way out for node-critical Pods costs all others.
-	strict := serve(t, cluster, []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}, "--admit-node-critical-pods=false")
-	defer stop(strict)
+	defer stop(serve(t, cluster, []string{job(byName, "named")}))
+	// These show what the way out for node-critical Pods costs all others.
+	defer stop(serve(t, cluster, []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}, "--admit-node-critical-pods=false"))
 	defer registerFloor(t, graft, "labelled", "floor", review)()
 	exported := rig.Try(rig.Run(t, cluster.Binary, "export", "--api-version", "v1beta1", "-p",
 		rig.TempFile(t, "policy.yaml", job(byName, "exported")))).Must(t)
@@ -58,7 +59,7 @@ func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
 	})
 }
 
-// registerFloor gives the floor a copy of the entries that take one namespace, for another, and the patch that Graft gives there.
+// registerFloor gives the floor a copy of Graft's entries, for another namespace, and the patch that Graft gives there.
 func registerFloor(t rig.T, graft *rig.Install, from, to, review string) (remove func()) {
 	graft.EnsureNamespace(t, from, map[string]string{"way": from})
 	graft.MustApply(t, `{apiVersion: v1, kind: Service, metadata: {namespace: default, name: floor},
@@ -71,11 +72,6 @@ func registerFloor(t rig.T, graft *rig.Install, from, to, review string) (remove
 	config := rig.Try(graft.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), graft.Configurations,
 		metav1.GetOptions{})).Must(t)
 	config.ObjectMeta = metav1.ObjectMeta{Name: "floor"}
-	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(entry admissionregistrationv1.MutatingWebhook) bool {
-		return !slices.ContainsFunc(entry.NamespaceSelector.MatchExpressions, func(term metav1.LabelSelectorRequirement) bool {
-			return term.Operator == metav1.LabelSelectorOpIn && slices.Equal(term.Values, []string{from})
-		})
-	})
 	for i := range config.Webhooks {
 		entry := &config.Webhooks[i]
 		for _, term := range entry.NamespaceSelector.MatchExpressions {

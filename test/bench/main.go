@@ -95,7 +95,7 @@ func startDirect(in *rig.Install) *rig.Replica {
 func graftTarget(name string, in *rig.Install, r *rig.Replica, review string, check func(string) error) *target {
 	entry := in.Entries()[0]
 	client := rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)
-	url := "https://" + r.Address(r.Port) + webhookconfig.Path(entry) + "?timeout=5s"
+	url := "https://" + r.Address(r.Port) + webhookconfig.Address(entry).Path + "?timeout=5s"
 	return &target{name: name, pid: r.PID, client: client, url: url, review: review, check: check}
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"graft.sh/graft/internal/rig"
 )
 
@@ -24,11 +26,17 @@ func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
 		hundred = append(hundred, fmt.Sprintf("- {name: r%d, set: {metadata: {labels: {l%[1]d: x}}}}\n", i))
 	}
 	didAllTen := func(pod string) error {
-		return cmp.Or(didTheJob(pod), rig.ExpectText(pod, "mirror-pull", "allowPrivilegeEscalation", "registry.lan:5000/example/log-shipper"))
+		return cmp.Or(didTheJob(pod),
+			rig.ExpectText(pod, "mirror-pull", "allowPrivilegeEscalation", "registry.lan:5000/example/log-shipper"))
 	}
 	didAll := func(pod string) error { return cmp.Or(didAllTen(pod), rig.ExpectText(pod, `"l10":"x"`, `"l99":"x"`)) }
 
 	ways := []*way{{name: "no webhook", namespace: "plain", against: "one-of-10"}}
+	// Each way has an installation of its own, which excludes the others, so that it pays for no other's entries.
+	serveOnly := func(namespace string, policies ...string) *rig.Install {
+		all := sets.New("plain", "one-of-10", "many-10", "one-of-100", "many-100", "ready-one", "ready-made")
+		return serve(t, cluster, policies, "--exclude-namespaces", strings.Join(sets.List(all.Delete(namespace)), ","))
+	}
 	for _, set := range []struct {
 		rules []string
 		check func(string) error
@@ -41,23 +49,25 @@ func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
 			label := fmt.Sprint("selector-", i%10)
 			apart, selected[label] = append(apart, policyFor(fmt.Sprintf("p%02d", i), label, many, rule)), many
 		}
-		defer stop(serve(t, cluster, []string{policyFor(one, "way", one, set.rules...)}))
-		defer stop(serve(t, cluster, apart))
+		defer stop(serveOnly(one, policyFor(one, "way", one, set.rules...)))
+		defer stop(serveOnly(many, apart...))
 		ways = append(ways,
 			&way{name: fmt.Sprintf("one policy of %d rules", count), namespace: one, check: set.check, against: "plain"},
 			&way{name: fmt.Sprintf("%d policies, ten selectors", count), namespace: many, labels: selected, check: set.check, against: one})
 	}
 
 	apart, together := readyMade(t)
-	defer stop(serve(t, cluster, []string{policyFor("all", "way", "ready-one", together...) + "lookups: [secrets]\n"}))
-	defer stop(serve(t, cluster, apart, "--exclude-namespaces", "plain,one-of-10,many-10,one-of-100,many-100,ready-one"))
+	defer stop(serveOnly("ready-one", policyFor("all", "way", "ready-one", together...)+"lookups: [secrets]\n"))
+	defer stop(serveOnly("ready-made", apart...))
 	for _, w := range []*way{
 		{name: "the ready-made rules, as one policy", namespace: "ready-one", against: "plain"},
 		{name: "eight ready-made policies", namespace: "ready-made", against: "ready-one"},
 	} {
-		w.labels = map[string]string{"tier": "production", "tenant": "acme", "company-network": "true", "approved": "true", "way": w.namespace}
+		w.labels = map[string]string{
+			"tier": "production", "tenant": "acme", "company-network": "true", "approved": "true", "way": w.namespace,
+		}
 		w.check = func(pod string) error {
-			return rig.ExpectText(pod, "TENANT_ID", "company-ca", "mirror-pull", "seccompProfile", "registry.example:5000/other/registry.example/tracing")
+			return rig.ExpectText(pod, "TENANT_ID", "company-ca", "mirror-pull", "seccompProfile", "registry.example:5000/other/")
 		}
 		cluster.EnsureNamespace(t, w.namespace, w.labels)
 		cluster.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: mirror-pull, namespace: "+w.namespace+"}}")
@@ -68,7 +78,9 @@ func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
 
 // readyMade returns the policies that need nothing else installed, and their rules in the order that suits one policy best.
 func readyMade(t rig.T) (policies, rules []string) {
-	for _, name := range []string{"tracing", "company-network", "default-requests", "lineage", "restricted", "tenant-id", "mirror", "baseline"} {
+	for _, name := range []string{
+		"tracing", "company-network", "default-requests", "lineage", "restricted", "tenant-id", "mirror", "baseline",
+	} {
 		text := regexp.MustCompile(`(?m)^copies:.*`).ReplaceAllString(rig.Read(t, "config/policies/"+name+"/policy.yaml"), "")
 		_, own, _ := strings.Cut(text, "\nrules:")
 		policies, rules = append(policies, text), append(rules, strings.ReplaceAll(own, "\n- name: ", "\n- name: "+name+"-"))

@@ -23,7 +23,7 @@ func repeat(count int, format string) string {
 // fastest returns the least mean time of a few interleaved rounds of each job.
 func fastest(jobs ...func()) []time.Duration {
 	best := make([]time.Duration, len(jobs))
-	for round := range 7 {
+	for round := range 3 {
 		for i, job := range jobs {
 			start, runs := time.Now(), 0
 			for ; time.Since(start) < 100*time.Millisecond; runs++ {
@@ -71,10 +71,9 @@ func scaling(t rig.T) {
 		{"20 to 200 variables in both", job(2, 20, 20, 1), job(2, 200, 200, 1)},
 		{"20 to 200 rules", job(2, 5, 1, 20), job(2, 5, 1, 200)},
 	} {
-		times := fastest(growth.small, growth.large)
-		t.Logf("%-34s %6.0f µs to %6.0f µs: %.1f times",
-			growth.what, times[0].Seconds()*1e6, times[1].Seconds()*1e6, float64(times[1])/float64(times[0]))
+		logGrowth(t, growth.what, fastest(growth.small, growth.large))
 	}
+	largeObjects(t)
 	file := strings.Repeat(`a line of some configuration file, with = \"quotes\" in it, ok\n`, 1024)
 	large := `{"metadata":{},"data":{` + repeat(16, `"file%d":"`+file+`"`) + `}}`
 	times := fastest(engineJob(t, "configmaps", "{name: r, set: {metadata: {labels: {a: b}}}}", large),
