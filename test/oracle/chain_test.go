@@ -51,7 +51,7 @@ func TestPreviewGivesWhatTheServerStores(t *testing.T) {
 	for first := 0; first < *setCount; first += setsAtOnce {
 		var sets []*policySet
 		for i, namespace := range namespaces[:min(setsAtOnce, *setCount-first)] {
-			sets = append(sets, drawSet(t, kinds, *seed+uint64(first+i), namespace)) //nolint:gosec // both are positive
+			sets = append(sets, drawSet(t, kinds, *seed+uint64(first+i), namespace))
 		}
 		putInForce(t, in, sets)
 		for _, s := range sets {

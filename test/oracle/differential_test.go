@@ -210,7 +210,10 @@ func (c *trial) clientSidePatch(at address, stored *jsontree.Node) []byte {
 func (c *trial) change(stored *jsontree.Node) string {
 	switch c.kind.Resource {
 	case "pods":
-		return fmt.Sprintf(`{"spec":{"containers":[{"name":%s,"image":"app:2"}]}}`, pod.Spec(stored).Get(pod.Regular).Items()[0].Get("name").JSON())
+		// A sidecar may have come first, and its image is not the user's to replace.
+		containers, sidecar := pod.Spec(stored).Get(pod.Regular).Items(), c.rule.At("sidecar", "container", "name").Str()
+		own := slices.IndexFunc(containers, func(container *jsontree.Node) bool { return container.Get("name").Str() != sidecar })
+		return fmt.Sprintf(`{"spec":{"containers":[{"name":%s,"image":"app:2"}]}}`, containers[max(own, 0)].Get("name").JSON())
 	case "deployments", "daemonsets", "statefulsets", "replicasets", "replicationcontrollers":
 		return `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"now"}}}}}`
 	case "jobs", "cronjobs":
