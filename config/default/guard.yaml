@@ -6,12 +6,17 @@ metadata:
   name: graft-guard
 spec:
   failurePolicy: Ignore
+  # Server-side apply compares this field whole, so it spells out the API server's defaults.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [admissionregistration.k8s.io]
       apiVersions: [v1]
       operations: [UPDATE]
       resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      scope: Cluster
       resourceNames: [graft]
   matchConditions:
   - name: has-entries
@@ -53,11 +58,15 @@ metadata:
 spec:
   failurePolicy: Ignore
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [""]
       apiVersions: [v1]
       operations: [CREATE]
       resources: [namespaces]
+      scope: Cluster
   variables:
   - name: excluded
     expression: >-

@@ -9,12 +9,17 @@ metadata:
     {{- include "graft.labels" . | nindent 4 }}
 spec:
   failurePolicy: Ignore
+  # Server-side apply compares this field whole, so it spells out the API server's defaults.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [admissionregistration.k8s.io]
       apiVersions: [v1]
       operations: [UPDATE]
       resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+      scope: Cluster
       resourceNames: [{{ include "graft.clusterName" . | quote }}]
   matchConditions:
   - name: has-entries
@@ -64,11 +69,15 @@ metadata:
 spec:
   failurePolicy: Ignore
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [""]
       apiVersions: [v1]
       operations: [CREATE]
       resources: [namespaces]
+      scope: Cluster
   variables:
   - name: excluded
     expression: >-
