@@ -34,13 +34,14 @@ func (s site) installEverything() {
 	for _, name := range []string{"baseline", "company-network", "default-requests", "lineage", "mirror", "restricted", "tenant-id", "tracing"} {
 		files = append(files, rig.Path(s.T, "config/policies/"+name+"/policy.yaml"))
 	}
+	s.kubectl("-n", s.namespace("platform"), "create", "configmap", "site", "--from-literal", "site.yaml=region: north")
 	args := []string{"rbac"}
 	for _, file := range files {
 		args = append(args, "-p", file)
 	}
 	grants := rig.TempFile(s.T, "grants.yaml", rig.Try(rig.Run(s.T, s.Binary, args...)).Must(s.T))
-	s.kubectl("apply", "-f", grants)
 	s.T.Cleanup(func() { s.kubectl("delete", "-f", grants, "--ignore-not-found") })
+	s.kubectl("apply", "-f", grants)
 	for _, file := range files {
 		rig.Must(s.T, s.PutPolicy(s.T.Context(), filepath.Base(filepath.Dir(file)), string(rig.Try(os.ReadFile(file)).Must(s.T))))
 	}
@@ -58,6 +59,10 @@ func TestLimitsOfATenant(t *testing.T) {
 	s.installEverything()
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", polite, "yes")))
 	s.AwaitStatus()
+	writePolitely := func(ctx context.Context) error {
+		return errors.Join(s.Admit(ctx, polite, "grafted"), s.Objects.Create(ctx, ingress(polite, "web"), client.DryRunAll))
+	}
+	rig.Must(t, writePolitely(t.Context()))
 
 	// The tenant's own writes may be refused.
 	atOnce := func(count int, object func(i int) client.Object) {
@@ -104,9 +109,7 @@ func TestLimitsOfATenant(t *testing.T) {
 		for _, times := range []int{1, 3} {
 			t.Run(fmt.Sprintf("%s times %d", c.name, times), func(t *testing.T) {
 				s := at(t)
-				load := rig.StartLoad(t, 50*time.Millisecond, func(ctx context.Context) error {
-					return errors.Join(s.Admit(ctx, polite, "grafted"), s.Objects.Create(ctx, ingress(polite, "web"), client.DryRunAll))
-				})
+				load := rig.StartLoad(t, 50*time.Millisecond, writePolitely)
 				peak := s.watchMemory()
 				load.AwaitMore(5)
 				c.run(s, times)
