@@ -33,7 +33,7 @@ type resourceCache struct {
 	cluster *Cluster
 	keep    kept
 	cancel  func()
-	reads   *rate.Limiter
+	reads   *readPace
 	missing *utilcache.LRUExpireCache
 
 	// earlier is the cache that this one replaces, which keeps less of each object. It serves
@@ -50,7 +50,7 @@ func (c *Cluster) startCache(ctx context.Context, key cacheKey, keep kept, repla
 	ctx, cancel := context.WithCancel(ctx)
 	s := &resourceCache{
 		cacheKey: key, cluster: c, keep: keep, cancel: cancel,
-		reads:     newReadLimiter(),
+		reads:     newReadPace(),
 		missing:   utilcache.NewLRUExpireCache(maxMissing),
 		discovery: rate.NewLimiter(rate.Every(discoveryInterval), 3),
 	}
@@ -202,7 +202,7 @@ func (s *resourceCache) readLive(ctx context.Context, b *binding, namespace, nam
 		return "", nil
 	}
 	return s.cluster.flights.Do(ctx, key, readTimeout, func(ctx context.Context) (string, error) {
-		if err := s.reads.Wait(ctx); err != nil {
+		if err := s.reads.wait(ctx, 1); err != nil {
 			return "", errors.New("too many objects are missing from the cache at once")
 		}
 		found, err := b.get(ctx, namespace, name)

@@ -15,7 +15,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -42,7 +41,7 @@ type Cluster struct {
 	dynamic   dynamic.Interface
 	metadata  metadata.Interface
 	flights   flightGroup
-	rareReads *rate.Limiter
+	rareReads *readPace
 	// selectors and suspects are by the uid of a controller.
 	selectors, suspects *utilcache.LRUExpireCache
 
@@ -111,7 +110,7 @@ func (c *Cluster) tokensKey() cacheKey {
 // New returns a Cluster that watches nothing yet. Tokens come from namespace.
 // Its caches take up at most budget bytes.
 func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
-	c := &Cluster{namespace: namespace, changed: func() {}, namespacesChanged: func() {}, rareReads: newReadLimiter()}
+	c := &Cluster{namespace: namespace, changed: func() {}, namespacesChanged: func() {}, rareReads: newReadPace()}
 	c.selectors, c.suspects = utilcache.NewLRUExpireCache(maxControllers), utilcache.NewLRUExpireCache(maxControllers)
 	c.Caller = NewCaller(c.token)
 	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
@@ -268,7 +267,7 @@ func (c *Cluster) GetLive(ctx context.Context, in resource.Selection, namespace,
 	if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
 		return "", nil
 	}
-	if err := c.rareReads.Wait(ctx); err != nil {
+	if err := c.rareReads.wait(ctx, 1); err != nil {
 		return "", fmt.Errorf("too many %s are being read at once", in.Resource)
 	}
 	t, builtin := in.Resource.Builtin()
@@ -298,7 +297,3 @@ func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
 	}
 	return jsontree.Literal(text).Str(), nil
 }
-
-// newReadLimiter paces the live reads of one resource. The burst covers a
-// rollout of many workloads at once.
-func newReadLimiter() *rate.Limiter { return rate.NewLimiter(100, 300) }

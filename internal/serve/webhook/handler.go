@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/utils/clock"
 
 	"graft.sh/graft/internal/admit"
@@ -176,7 +177,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 		return "", statusError{http.StatusBadRequest, err}
 	}
 	request.Now, request.Charge = h.Clock.Now(), account.charge
-	answer, err := c.decide(h, ctx, c, request)
+	answer, err := c.decide(h, apirequest.WithNamespace(ctx, request.Namespace), c, request)
 	if err != nil {
 		return "", err
 	}

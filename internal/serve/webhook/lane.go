@@ -56,6 +56,16 @@ func (l *lane) release(namespace string, bytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.add(namespace, -bytes)
+	// Its other reviews go to the back, so that it takes turns with those that hold as little.
+	var others, own []*waiter
+	for _, w := range l.waiting {
+		if w.namespace == namespace {
+			own = append(own, w)
+		} else {
+			others = append(others, w)
+		}
+	}
+	l.waiting = slices.Concat(others, own)
 	l.grant()
 }
 
@@ -83,16 +93,7 @@ func (l *lane) grant() {
 			return
 		}
 		w := l.waiting[next]
-		// The namespace's other reviews go to the back, so that it takes turns with those that hold as little.
-		var others, own []*waiter
-		for _, other := range slices.Delete(l.waiting, next, next+1) {
-			if other.namespace == w.namespace {
-				own = append(own, other)
-			} else {
-				others = append(others, other)
-			}
-		}
-		l.waiting = slices.Concat(others, own)
+		l.waiting = slices.Delete(l.waiting, next, next+1)
 		l.add(w.namespace, w.bytes)
 		close(w.granted)
 	}

@@ -14,7 +14,7 @@ func TestAFloodDelaysItsOwnNamespaceFirst(t *testing.T) {
 	for _, c := range []struct {
 		flood, other int
 		want         time.Duration
-	}{{10, 10, 0}, {10, 100, 2 * time.Second}, {100, 10, time.Second}, {100, 100, 2 * time.Second}} {
+	}{{10, 10, 0}, {10, 100, time.Second}, {100, 10, time.Second}, {100, 100, time.Second}} {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLane(100)
 			for range 100 {
