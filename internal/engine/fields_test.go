@@ -2,12 +2,14 @@ package engine_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/engine"
+	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -99,6 +101,37 @@ func TestAPatternFromTheObjectIsBounded(t *testing.T) {
 			if a.Allows() != fits || (!fits && !strings.Contains(fmt.Sprint(a.Fault), "at most 1,024")) {
 				t.Errorf("%s with %.20s gives %v", use, pattern, a.Refusals())
 			}
+		}
+	}
+}
+
+func TestWhatRulesBuildIsChargedAndChangesNoResult(t *testing.T) {
+	var containers []string
+	for i := range 500 {
+		containers = append(containers, fmt.Sprintf(`{"name":"c%d"}`, i))
+	}
+	object := fmt.Sprintf(`{"metadata":{"annotations":{"a":%q}},"spec":{"containers":[%s]}}`, strings.Repeat("x", 2000), strings.Join(containers, ","))
+	const text = "object.metadata.annotations.a"
+	for rule, builds := range map[string]int{
+		`require: "size(` + text + `.replace('x', 'y')) == 2000"`:                          0,
+		`require: "size(` + text + `.replace('x', ` + text + `)) == 4000000 || false"`:     4_000_000,
+		`require: "size(object.spec.containers.map(c, c.name + ` + text + `)) == 500"`:     1_000_000,
+		`require: "size(object.spec.containers.map(c, ` + text + `.upperAscii())) == 500"`: 1_000_000,
+		`each: containers, set: {env: [{name: A, value: "${` + text + `}"}]}`:              1_000_000,
+	} {
+		p := rig.Try(engine.Load("p.yaml", []byte(header+"match: [{resources: [pods]}]\nrules: [{name: r, "+rule+"}]"))).Must(t)
+		chain, charged := admit.Chain{Set: admit.NewSet(p...), Cluster: engine.NoCluster{}}, 0
+		submission := admit.Submission{Resource: resource.Pods, Object: object}
+		submission.Charge = func(_ context.Context, values int) error {
+			charged += values * jsontree.NodeSize
+			return nil
+		}
+		if a := chain.Admit(t.Context(), submission); !a.Allows() || charged < builds || charged > 8*builds {
+			t.Errorf("%s is charged %d bytes for %d, and gives %v", rule, charged, builds, a.Refusals())
+		}
+		submission.Charge = func(context.Context, int) error { return errors.New("no room") }
+		if a := chain.Admit(t.Context(), submission); builds > 0 && !engine.IsUnreadable(a.Fault) {
+			t.Errorf("with no room, %s gives the fault %v", rule, a.Fault)
 		}
 	}
 }

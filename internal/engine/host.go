@@ -18,6 +18,22 @@ func (r *run) TimeUp() error {
 	return nil
 }
 
+// builtFreely is what an everyday policy stays below. Most of it is garbage at once.
+const builtFreely = 128 << 10
+
+func (r *run) Built(bytes int) bool {
+	r.built += bytes
+	return r.built <= max(r.room, builtFreely) || r.request.Charge == nil
+}
+
+func (r *run) MakeRoom() error {
+	r.built, r.room = 0, 2*r.built
+	if err := r.request.Charge(r.ctx, r.room/jsontree.NodeSize); err != nil {
+		return hostError{err}
+	}
+	return r.TimeUp()
+}
+
 func (r *run) Namespace() (*jsontree.Node, error) { return r.request.NamespaceObject(r.ctx, r.cluster) }
 
 // Call asks each question once for a request, so that a policy which runs again costs no second call.

@@ -141,6 +141,9 @@ func (r *run) noteWritten(value *jsontree.Node) error {
 	if r.written > celtree.MaxValue {
 		return celtree.ErrTooLarge
 	}
+	if !r.Built(len(value.JSON())) {
+		return r.MakeRoom()
+	}
 	return nil
 }
 

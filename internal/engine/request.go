@@ -38,7 +38,7 @@ type Options struct {
 	UserUnknown bool
 	// AnyUpdate takes an update of metadata alone for one that may have changed anything.
 	AnyUpdate bool
-	// Charge, if set, is told of values beyond the review's own that rules are about to read. It may wait for room, or refuse.
+	// Charge, if set, is told of values beyond the review's own that rules read or build. It may wait for room, or refuse.
 	Charge func(ctx context.Context, values int) error
 	// Explain, if set, is told why each rule did or did not fire.
 	Explain func(policy, rule, outcome string)

@@ -82,7 +82,9 @@ type run struct {
 	outcome Outcome
 	// written counts the bytes that rules have merged into the object.
 	written int
-	owners  map[*lineage.Walker]lineage.Result
+	// built counts the bytes that they have computed since there was last room made for more.
+	built, room int
+	owners      map[*lineage.Walker]lineage.Result
 
 	// originals holds the names that the present rule has rewritten and is to record, by what held them.
 	originals map[*jsontree.Node]original

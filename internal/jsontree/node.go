@@ -25,6 +25,8 @@ func (k Kind) String() string {
 const (
 	// MaxNodes bounds the memory that reading one document can take.
 	MaxNodes = 1 << 18
+	// NodeSize is about the bytes of one.
+	NodeSize = 104
 	// Objects with more members than this are searched through a map.
 	maxLinearSearch = 48
 )

@@ -56,7 +56,9 @@ type Vars struct {
 
 // A Host fetches what is not in the request. Nil means not found.
 type Host interface {
-	celtree.Deadline
+	celtree.Meter
+	// MakeRoom waits until there is room for twice what has been built.
+	MakeRoom() error
 	Namespace() (*jsontree.Node, error)
 	Owner() (*jsontree.Node, error)
 	Lookup(name resource.Name, namespace, object string) (*jsontree.Node, error)
@@ -191,7 +193,7 @@ func (a *activation) ResolveName(name string) (any, bool) {
 		return a.Declared, true
 	case hostVariable:
 		return a, true
-	case celtree.DeadlineVariable:
+	case celtree.MeterVariable:
 		return a.Host, true
 	default:
 		return nil, false

@@ -168,11 +168,18 @@ func (e *Expr) run(vars *Vars) (ref.Val, error) {
 	if vars.Known != nil {
 		input, _ = cel.PartialVars(input, e.unknowns(vars.Known)...) // it fails only for what is no Activation
 	}
-	value, _, err := e.program.Eval(input)
-	if err != nil && vars.Host != nil {
-		err = cmp.Or(vars.Host.TimeUp(), err)
+	for {
+		value, _, err := e.program.Eval(input)
+		switch {
+		case err == nil || vars.Host == nil:
+			return value, err
+		case !errors.Is(err, celtree.ErrNoRoom):
+			return nil, cmp.Or(vars.Host.TimeUp(), err)
+		}
+		if err := vars.Host.MakeRoom(); err != nil {
+			return nil, err
+		}
 	}
-	return value, err
 }
 
 // unknowns returns what the expression reads of the request and its objects, beyond the paths that are known.

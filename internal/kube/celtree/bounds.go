@@ -166,30 +166,12 @@ func Program(env *cel.Env, checked *cel.Ast, options ...cel.ProgramOption) (cel.
 func boundOperators(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	if call, ok := step.(interpreter.InterpretableCall); ok {
 		switch call.Function() {
-		case operators.Add:
-			return boundedSum{call}, nil
 		case operators.Equals, operators.NotEquals, operators.In:
 			return boundedComparison{call, call.Args()[0], call.Args()[1]}, nil
 		}
+		if _, isOperator := operators.FindReverse(call.Function()); !isOperator || call.Function() == operators.Add {
+			return builder{call}, nil
+		}
 	}
 	return step, nil
-}
-
-// A boundedSum is a + b. Joining two lists copies nothing and costs next to nothing, so thirty
-// doublings would give a billion items for the next function to copy.
-type boundedSum struct{ interpreter.InterpretableCall }
-
-func (s boundedSum) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	return boundLength(s.InterpretableCall.Exec(frame))
-}
-
-func (s boundedSum) Eval(vars interpreter.Activation) ref.Val {
-	return boundLength(s.InterpretableCall.Eval(vars))
-}
-
-func boundLength(sum ref.Val) ref.Val {
-	if length(sum) > MaxValue/itemSize {
-		return types.WrapErr(ErrTooLarge)
-	}
-	return sum
 }

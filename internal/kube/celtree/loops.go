@@ -7,12 +7,6 @@ import (
 	"github.com/google/cel-go/interpreter"
 )
 
-// DeadlineVariable may hold a [Deadline]. No expression can name it.
-const DeadlineVariable = "@deadline"
-
-// A Deadline ends an expression's loops.
-type Deadline interface{ TimeUp() error }
-
 // A loopHead takes the place of a loop's condition, and so runs before each turn.
 //
 // CEL's cost tracker keeps the values of every turn on a stack, which it searches at each step, so a loop takes time by the
@@ -54,10 +48,8 @@ func (h *loopHead) Eval(vars interpreter.Activation) ref.Val {
 }
 
 func (h *loopHead) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	value, _ := frame.ResolveName(DeadlineVariable)
-	if deadline, ok := value.(Deadline); ok && deadline.TimeUp() != nil {
-		// This is how the cost limit ends a program too. An error value would be lost in an || or an &&.
-		panic(interpreter.EvalCancelledError{Cause: interpreter.ContextCancelled, Message: "the time is up"})
+	if meter := meterOf(frame); meter != nil && meter.TimeUp() != nil {
+		panic(errTimeUp)
 	}
 	return h.InterpretableV2.Exec(frame)
 }

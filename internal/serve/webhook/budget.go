@@ -22,7 +22,7 @@ const (
 	// ones cannot hold up the everyday Pods.
 	maxSmallReview = 256 << 10
 	// Rules may build a node for each value of a review. Above fewValues that is charged too.
-	fewValues, nodeSize = 2048, 104
+	fewValues, nodeSize = 2048, jsontree.NodeSize
 	// overhead is charged on top of each body, and so bounds concurrency.
 	overhead = 16 << 10
 	// headSize is enough to find the namespace, which the API server puts before the object.
