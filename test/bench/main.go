@@ -122,7 +122,7 @@ func startProgram(t rig.T, name, host string, args ...string) (pid int, port int
 func withOwners(t rig.T, cluster *rig.Cluster, review string) string {
 	const spec = `spec: {selector: {matchLabels: {a: b}},
 		template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: i}]}}}`
-	cluster.MustApply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tenant: acme}}}`)
+	cluster.MustApply(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tenant: acme, tier: production}}}`)
 	deployment := cluster.MustApply(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: checkout}, `+spec+`}`)[0]
 	reference := jsontree.Literal(review).At("request", "object", "metadata", "ownerReferences").Items()[0]
 	set := cluster.MustApply(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {namespace: shop, name: %s,
