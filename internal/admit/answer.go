@@ -76,6 +76,7 @@ func (a *Answer) annotate(key, rule string) {
 
 // AppendReview appends the AdmissionReview that holds the answer.
 func (a *Answer) AppendReview(buf []byte) []byte {
+	buf = slices.Grow(buf, 384+len(a.Patch)*4/3)
 	buf = append(append(buf, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":`...), a.UID...)
 	switch {
 	case a.Denial == "":

@@ -18,7 +18,7 @@ func BenchmarkReview(b *testing.B) {
 		return data
 	}
 	body, cluster := string(read("review-pod.json")), &site{objects: map[string]string{
-		"namespaces/shop":                 newSite().objects["namespaces/shop"],
+		"namespaces/shop":                 `{"metadata":{"name":"shop","labels":{"tier":"production","tenant":"acme"}}}`,
 		"replicasets/checkout-7d9c5b6f48": `{"metadata":{"uid":"1","ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment","name":"checkout"}]}}`,
 		"deployments/checkout":            `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"checkout","uid":"2"}}`,
 	}}
@@ -28,7 +28,7 @@ func BenchmarkReview(b *testing.B) {
 			b.Fatal(err)
 		}
 		b.Run(file, func(b *testing.B) {
-			chain := admit.Chain{Set: admit.NewSet(policies...), Only: policies[0], Cluster: cluster}
+			chain := admit.Chain{Set: admit.NewSet(policies...), Cluster: cluster}
 			b.ReportAllocs()
 			for b.Loop() {
 				request, err := engine.ParseReview(body)

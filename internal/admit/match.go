@@ -39,6 +39,11 @@ type call struct {
 	result Result
 	// unreadNamespace says why the namespace could not be read, so that the next claim does not wait for it again.
 	unreadNamespace error
+
+	// What follows is read once, for what may be hundreds of claims.
+	sentVersion, askedVersion string
+	isAboutNamespace          bool
+	namespaceName             onlyName
 }
 
 // A turn is one policy's part in a call.
@@ -60,7 +65,11 @@ type turn struct {
 
 // begin finds the policies that a request may match. What can change between policies is left to [call.matches].
 func (chain Chain) begin(ctx context.Context, phase Phase, request *engine.Request) *call {
-	c := &call{Chain: chain, ctx: ctx, request: request}
+	c := &call{
+		Chain: chain, ctx: ctx, request: request,
+		sentVersion: request.Fields.At("resource", "version").Str(), askedVersion: request.Fields.At("requestResource", "version").Str(),
+		isAboutNamespace: resource.Parent(request.Resource) == resource.Namespaces, namespaceName: onlyName(request.Namespace),
+	}
 	for _, claim := range chain.index[subject{phase, request.Resource}] {
 		takes, err := c.takes(claim)
 		if !takes && err == nil {
@@ -95,7 +104,7 @@ func (c *call) takes(claim *Claim) (bool, error) {
 
 // isInVersion is for a custom resource, which the API server sends once for each version that policies want to see.
 func (c *call) isInVersion(claim *Claim) bool {
-	sent, asked := c.request.Fields.At("resource", "version").Str(), c.request.Fields.At("requestResource", "version").Str()
+	sent, asked := c.sentVersion, c.askedVersion
 	switch {
 	case claim.Version != "" && c.offline && sent != claim.Version:
 		c.result.warn(fmt.Sprintf("policy %q is for version %s; a cluster would convert the object to that, and here it is taken as it is",
@@ -114,12 +123,12 @@ func (c *call) isInVersion(claim *Claim) bool {
 // selectsNamespace is true for a request about a Namespace, whose labels rules can change.
 func (c *call) selectsNamespace(claim *Claim) (bool, error) {
 	name := c.request.Namespace
-	if claim.Namespaces == nil || name == "" || c.isAboutNamespace() {
+	if claim.Namespaces == nil || name == "" || c.isAboutNamespace {
 		return true, nil
 	}
 	needsLabels := func(term metav1.LabelSelectorRequirement) bool { return term.Key != corev1.LabelMetadataName }
 	if !slices.ContainsFunc(claim.Namespaces, needsLabels) {
-		return claim.namespaces.Matches(onlyName(name)), nil
+		return claim.namespaces.Matches(&c.namespaceName), nil
 	}
 	if c.unreadNamespace != nil {
 		return false, c.unreadNamespace
@@ -127,10 +136,6 @@ func (c *call) selectsNamespace(claim *Claim) (bool, error) {
 	namespace, err := c.request.NamespaceObject(c.ctx, c.Cluster)
 	c.unreadNamespace = err
 	return err == nil && claim.namespaces.Matches(labelsOf(namespace)), err
-}
-
-func (c *call) isAboutNamespace() bool {
-	return resource.Parent(c.request.Resource) == resource.Namespaces
 }
 
 // matches reports whether it is a policy's turn, with the object as it is by now.
@@ -152,7 +157,7 @@ func (c *call) selectsObject(claim *Claim, request *engine.Request) bool {
 		return true
 	case claim.purpose == indirect && request == c.request:
 		return true // the request does not hold the object
-	case c.isAboutNamespace() && !claim.namespaces.Matches(labelsOf(request.Subject())):
+	case c.isAboutNamespace && !claim.namespaces.Matches(labelsOf(request.Subject())):
 		return false
 	case claim.objects.Empty():
 		return true
@@ -177,7 +182,7 @@ func (c *call) hasEntered(t *turn, request *engine.Request) bool {
 				return false
 			}
 		}
-		return !c.isAboutNamespace() || selects(claim.namespaces, request.OldObject)
+		return !c.isAboutNamespace || selects(claim.namespaces, request.OldObject)
 	})
 }
 

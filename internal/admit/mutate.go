@@ -133,7 +133,11 @@ func (m *mutation) isSettled(before *jsontree.Node) bool {
 
 // take runs one policy, and reports whether that ends the call.
 func (m *mutation) take(t *turn, onlyImages bool) (_ engine.Verdict, refuses bool) {
-	m.assumeDefaults()
+	if onlyImages && len(m.turns) == 1 { // a policy sees no defaults in what it has written itself
+		m.request.Object.Commit()
+	} else {
+		m.assumeDefaults()
+	}
 	turn := engine.Turn{OnlyMetadata: m.spared[t.Policy], OnlyImages: onlyImages, Mirrors: m.mirrors, Sidecars: t.sidecars}
 	if t != m.turns[len(m.turns)-1] {
 		turn.LaterPutsFirst = func(container string) bool { return m.laterPutsFirst(t, container) }

@@ -31,18 +31,24 @@ func (r *run) controller() *jsontree.Node {
 	return pod.ControllerOf(r.request.Object)
 }
 
-// noteLabels returns a function to call after the present rule.
-func (r *run) noteLabels() func() {
+// runNotingLabels runs the present rule, which mutates.
+func (r *run) runNotingLabels() error {
 	if r.controller() == nil {
-		return func() {}
+		return r.runHeld()
 	}
-	current := func() string { return r.request.Object.At("metadata", "labels").JSON() }
-	before := current()
-	return func() {
-		if after := current(); after != before {
-			r.relabellings = append(r.relabellings, relabelling{r.rule, before, after})
-		}
+	object, edits := r.request.Object, r.request.Object.Edits()
+	if r.labels == "" {
+		r.labels = object.At("metadata", "labels").JSON()
 	}
+	err := r.runHeld()
+	if object.Edits() == edits {
+		return err
+	}
+	if after := object.At("metadata", "labels").AppendJSON(make([]byte, 0, 1024)); string(after) != r.labels {
+		change := relabelling{r.rule, r.labels, string(after)}
+		r.relabellings, r.labels = append(r.relabellings, change), change.after
+	}
+	return err
 }
 
 func (r *run) keepInSelector() error {

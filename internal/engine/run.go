@@ -86,6 +86,8 @@ type run struct {
 	built, room int
 	owners      map[*lineage.Walker]lineage.Result
 
+	// labels are those of an object with a controller, as the last rule left them.
+	labels string
 	// originals holds the names that the present rule has rewritten and is to record, by what held them.
 	originals map[*jsontree.Node]original
 	// imagesAt is the count of edits after the last images rule, or -1.
@@ -177,8 +179,7 @@ func (r *run) runUnlessExempt() error {
 	if r.rule.Validates() {
 		return r.runRule()
 	}
-	defer r.noteLabels()()
-	return r.runHeld()
+	return r.runNotingLabels()
 }
 
 func (r *run) runRule() error {

@@ -182,7 +182,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, c *call) (_ outc
 		return "", err
 	}
 	answer.UID = request.Fields.Get("uid").JSON()
-	writeJSON(w, http.StatusOK, answer.AppendReview(make([]byte, 0, 384+len(answer.Patch)*4/3)))
+	writeJSON(w, http.StatusOK, answer.AppendReview(nil))
 	request.Subject().Recycle() // its tree is the largest part of a review's garbage
 	return outcomeOf(answer.IsFault, answer.Denial != "", answer.Patch != nil), nil
 }
