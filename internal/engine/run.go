@@ -116,9 +116,11 @@ func (r *run) runRules(of resource.Name, validating bool) error {
 		if r.rule.Validates() != validating || (r.rule.Reads.Requester && r.request.UserUnknown) || (r.OnlyImages && !isImages) {
 			continue
 		}
+		_, isLineage := r.rule.Action.(*Lineage)
+		imagesStayLast := isLineage && r.imagesAt >= 0 && r.imagesAt == r.request.Object.Edits()
 		r.outcome = ""
 		err := cmp.Or(r.runUnlessExempt(), r.request.Subject().Err(), r.request.known.lookups[r.policy].err())
-		if isImages && !r.policy.Warn {
+		if (isImages && !r.policy.Warn) || imagesStayLast {
 			r.imagesAt = r.request.Object.Edits()
 		}
 		switch {
