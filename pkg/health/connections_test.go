@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/go-logr/logr/testr"
 )
@@ -89,5 +90,17 @@ func TestAFloodOfConnectionsCostsOnlyTheOneWhoOpensThem(t *testing.T) {
 		busy.expect(t, http.StatusOK)
 		stop()
 		oldest.expect(t, http.StatusTooManyRequests)
+	})
+}
+
+func TestABodyThatIsHeldBackKeepsNoConnectionBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, listener := NewServer(Options{Logger: testr.New(t)}), newPipeListener(t)
+		go func() { _ = s.serve(t.Context(), listener, 16, http.HandlerFunc(s.serveWebhook)) }()
+		stranger, start := listener.dial(t, 1), time.Now()
+		_, _ = io.WriteString(stranger, "POST /nothing HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n")
+		if _, err := io.ReadAll(stranger); err != nil || time.Since(start) > time.Second {
+			t.Errorf("the connection ended after %s, with %v", time.Since(start), err)
+		}
 	})
 }

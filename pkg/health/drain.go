@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"time"
 )
@@ -25,7 +26,25 @@ func (s *Server) serveWebhook(w http.ResponseWriter, r *http.Request) {
 		// Unlike closing the connection, this cannot race with the next request.
 		w.Header().Set("Connection", "close")
 	}
+	body := &watchedBody{ReadCloser: r.Body}
+	r.Body = body
 	s.mux.ServeHTTP(w, r)
+	if r.Body = body.ReadCloser; !body.wasRead && r.ContentLength != 0 {
+		// net/http reads the body before it answers. Callers who hold it back must not keep every connection busy.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unwantedBodyTimeout)) // as above
+	}
+}
+
+const unwantedBodyTimeout = 100 * time.Millisecond
+
+type watchedBody struct {
+	io.ReadCloser
+	wasRead bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.wasRead = true
+	return b.ReadCloser.Read(p)
 }
 
 func (s *Server) checkShutdown() error {

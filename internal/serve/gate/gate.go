@@ -1,7 +1,7 @@
 // Package gate tells the API server's calls from anyone else's, by the key at the end of their path.
 //
 // It must never cost a real admission. So a path that a configuration holds is always let through, one that it held
-// is for as long as an API server may lag, and nothing is refused without a fresh read of the configurations.
+// is for as long as an API server may lag, and short of a flood nothing is refused without a fresh read of the configurations.
 package gate
 
 import (
@@ -23,6 +23,9 @@ import (
 // minReadGap bounds the reads that strangers can cause.
 const minReadGap = 200 * time.Millisecond
 
+// maxWaiting bounds the connections that strangers can keep busy, as they wait for a read.
+const maxWaiting = 64
+
 // Options configure a Gate.
 type Options struct {
 	// Read reads the two configurations. Steps is to be poked whenever they change.
@@ -43,6 +46,9 @@ type Gate struct {
 	// reads counts those begun.
 	reads   atomic.Int64
 	current atomic.Pointer[view]
+	// waiting counts the calls that wait for a read, and refusedAt is when one was last refused after it.
+	waiting   atomic.Int64
+	refusedAt atomic.Pointer[time.Time]
 }
 
 // A view is what follows from one read. It never changes once stored.
@@ -159,14 +165,27 @@ func (g *Gate) holds(ctx context.Context, isTrue func(*view) bool) bool {
 	needed := g.reads.Load() + 1
 	for v := g.current.Load(); !isTrue(v); v = g.current.Load() {
 		if v.read >= needed {
+			g.refusedAt.Store(new(g.Clock.Now()))
 			return false
 		}
-		g.Steps.Poke()
-		select {
-		case <-v.superseded:
-		case <-ctx.Done():
+		if !g.awaitRead(ctx, v) {
 			return false
 		}
 	}
 	return true
+}
+
+// awaitRead lets any number wait, unless strangers are about.
+func (g *Gate) awaitRead(ctx context.Context, v *view) bool {
+	defer g.waiting.Add(-1)
+	if at := g.refusedAt.Load(); g.waiting.Add(1) > maxWaiting && at != nil && g.Clock.Since(*at) < time.Second {
+		return false
+	}
+	g.Steps.Poke()
+	select {
+	case <-v.superseded:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

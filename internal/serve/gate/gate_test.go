@@ -105,7 +105,7 @@ func TestAFloodOfStrangersCostsFewReads(t *testing.T) {
 		var strangers sync.WaitGroup
 		for range 100 {
 			strangers.Go(func() {
-				for start := time.Now(); time.Since(start) < 10*time.Second; {
+				for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(10 * time.Millisecond) {
 					s.expect(false, s.Admits, "/b")
 				}
 			})
@@ -127,4 +127,29 @@ func BenchmarkAdmits(b *testing.B) {
 			b.Fatal("refused")
 		}
 	}
+}
+
+func TestOnlyStrangersMakeItTurnCallsAwayUnread(t *testing.T) {
+	play(t, true, func(s *scene) {
+		burst := func(want bool, path string) (waiting int64) {
+			var calls sync.WaitGroup
+			for range 10 * maxWaiting {
+				calls.Go(func() { s.expect(want, s.Admits, path) })
+			}
+			synctest.Wait()
+			defer calls.Wait()
+			return s.waiting.Load()
+		}
+		// Each of these uses up a read, so that the next must wait.
+		for _, path := range []string{"/a", "/b", "/c", "/d"} {
+			s.store(nil, path)
+			s.expect(true, s.Admits, path)
+		}
+		s.store(nil, "/new")
+		burst(true, "/new")
+		s.expect(false, s.Admits, "/stranger")
+		if waiting := burst(false, "/stranger"); waiting > maxWaiting {
+			t.Errorf("%d strangers wait", waiting)
+		}
+	})
 }
