@@ -51,6 +51,7 @@ spec:
 ---
 # No policy sees an excluded namespace, so whoever could make one would escape them all. That is left to those who can
 # run Pods in kube-system already. If you give Graft --exclude-namespaces, add those to the variable.
+# Graft's own namespace needs no place in it, since that exists.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -70,7 +71,7 @@ spec:
   variables:
   - name: excluded
     expression: >-
-      ["graft-system","kube-node-lease","kube-system","calico-apiserver","calico-system","ibm-operators","ibm-system","openshift-*","tigera-operator"]
+      ["kube-node-lease","kube-system","calico-apiserver","calico-system","ibm-operators","ibm-system","openshift-*","tigera-operator"]
   validations:
   - expression: >-
       !variables.excluded.exists(e, e.endsWith('*') ? object.metadata.name.startsWith(e.replace('*', '')) : object.metadata.name == e) ||

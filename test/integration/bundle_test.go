@@ -106,7 +106,7 @@ func TestOnlyAnAdministratorCreatesAnExcludedNamespace(t *testing.T) {
 		return err
 	}
 	maker, reserved := kubernetes.NewForConfigOrDie(config), []metav1.ObjectMeta{{GenerateName: "openshift-"}}
-	for _, pattern := range slices.Concat(resource.PlatformNamespaces(), resource.SystemNamespaces(), []string{in.Home}) {
+	for _, pattern := range slices.Concat(resource.PlatformNamespaces(), resource.SystemNamespaces()) {
 		reserved = append(reserved, metav1.ObjectMeta{Name: strings.Replace(pattern, "*", "x", 1)})
 	}
 	for _, name := range reserved {

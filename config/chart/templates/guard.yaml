@@ -53,7 +53,7 @@ metadata:
 spec:
   policyName: {{ include "graft.clusterName" . }}-guard
   validationActions: [Deny]
-{{- $excluded := concat (list .Release.Namespace "kube-node-lease" "kube-system") (.Values.excludeNamespaces | default list) }}
+{{- $excluded := concat (list "kube-node-lease" "kube-system") (.Values.excludeNamespaces | default list) }}
 {{- if .Values.excludePlatformNamespaces }}
 {{- $excluded = concat $excluded (list "calico-apiserver" "calico-system" "ibm-operators" "ibm-system" "openshift-*" "tigera-operator") }}
 {{- end }}
