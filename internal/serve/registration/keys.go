@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,9 +28,10 @@ type keyring struct {
 	// isStored is unset for keys that are yet to be written. Since is when the present epoch was first seen.
 	isStored bool
 	since    time.Time
-	// dying is a value of Shown that Oldest has yet to reach, and dyingSince when it was first seen.
-	dying      int64
-	dyingSince time.Time
+	// dying holds the values of Shown that Oldest has yet to reach, and when each was first seen.
+	dying map[int64]time.Time
+	// latest is the highest epoch seen. After a restore, the clocks alone may not lead past it.
+	latest int64
 	// exposedAt is when the present keys may last have shown, or zero.
 	exposedAt time.Time
 }
@@ -51,12 +53,14 @@ func (k *keyring) see(config *webhookconfig.Config, now time.Time) {
 	if isRestored || !k.isStored || stored.Epoch != k.Epoch {
 		k.since = now
 	}
-	if isRestored || !k.isStored || !isStored || k.dying <= stored.Oldest {
-		k.dying, k.dyingSince = stored.Shown, now
+	if isRestored || !k.isStored || !isStored {
+		k.dying = map[int64]time.Time{}
 	}
-	k.Keys, k.isStored = stored, isStored
+	k.dying[stored.Shown] = cmp.Or(k.dying[stored.Shown], now)
+	maps.DeleteFunc(k.dying, func(shown int64, _ time.Time) bool { return shown <= stored.Oldest })
+	k.Keys, k.isStored, k.latest = stored, isStored, max(k.latest, stored.Epoch)
 	// Every replica notices the same trouble, and one new key will do.
-	if moment := k.exposedAt.Add(-time.Second); k.Shown == k.Epoch && k.since.After(moment) && k.Epoch >= moment.Unix() {
+	if moment := k.exposedAt.Add(-time.Second); k.Shown == k.latest && k.since.After(moment) && k.Epoch >= moment.Unix() {
 		k.exposedAt = time.Time{}
 	}
 }
@@ -79,17 +83,19 @@ func (k *keyring) anew(config *webhookconfig.Config, now time.Time) webhookconfi
 // next returns the keys that should be stored now.
 func (k *keyring) next(times KeyTimes, now time.Time) webhookconfig.Keys {
 	next, age := k.Keys, now.Sub(k.since)
-	if now.Sub(k.dyingSince) >= times.Lag {
-		next.Oldest = max(next.Oldest, k.dying)
+	for shown, since := range k.dying {
+		if now.Sub(since) >= times.Lag {
+			next.Oldest = max(next.Oldest, shown)
+		}
 	}
-	successor := max(now.Unix(), k.Epoch+int64(age.Seconds()), k.Epoch+1)
+	successor := max(now.Unix(), k.Epoch+int64(age.Seconds()), k.latest+1)
 	switch {
 	// A tenant can bring about a late answer, and must not set the pace of writes.
 	case !k.exposedAt.IsZero() && (k.Shown <= k.Oldest || age >= times.Lag/3):
 		next.Epoch, next.Shown = successor, successor
 	case age >= times.Lag && successor-k.Epoch >= int64(times.Interval.Seconds()):
 		next.Epoch = successor
-		next.Oldest = max(next.Oldest, min(k.Epoch, successor-int64((times.Interval+times.Grace).Seconds())))
+		next.Oldest = max(next.Oldest, min(k.Epoch, successor-int64((times.Interval+times.Grace).Seconds())+1))
 	}
 	return next
 }

@@ -7,7 +7,7 @@ import (
 	"graft.sh/graft/internal/control/webhookconfig"
 )
 
-var keyTimes = KeyTimes{Lag: 15 * time.Second, Interval: time.Hour, Grace: 10 * time.Minute}
+var keyTimes = KeyTimes{Lag: 15 * time.Second, Interval: time.Hour, Grace: time.Hour}
 
 // A keyedConfig is a configuration of one entry, and the one replica that keeps its keys.
 type keyedConfig struct {
@@ -46,6 +46,12 @@ func settledKeys() *keyedConfig {
 func TestAKeyOutlivesItsSuccessorByTheLagAndNoLonger(t *testing.T) {
 	for name, replace := range map[string]func(*keyedConfig) (old string){
 		"it may have shown": func(c *keyedConfig) string {
+			c.ring.exposedAt = c.now
+			return c.path()
+		},
+		"it may have shown, as the one before is dying": func(c *keyedConfig) string {
+			c.ring.exposedAt = c.now
+			c.run(keyTimes.Lag / 2)
 			c.ring.exposedAt = c.now
 			return c.path()
 		},
