@@ -201,7 +201,7 @@ func (s *resourceCache) readLive(ctx context.Context, b *binding, namespace, nam
 	if _, missing := s.missing.Get(key); missing {
 		return "", nil
 	}
-	return s.cluster.flights.Do(ctx, key, readTimeout, func(ctx context.Context) (string, error) {
+	return s.cluster.flights.Do(ctx, ownFlight(ctx, key), readTimeout, func(ctx context.Context) (string, error) {
 		if err := s.reads.wait(ctx, 1); err != nil {
 			return "", errors.New("too many objects are missing from the cache at once")
 		}

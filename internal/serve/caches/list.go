@@ -57,7 +57,7 @@ const readsPerList = 10
 
 func (s *resourceCache) listLive(ctx context.Context, b *binding, namespace string) ([]string, error) {
 	key := fmt.Sprintf("list %p %s", s, namespace)
-	lines, err := s.cluster.flights.Do(ctx, key, readTimeout, func(ctx context.Context) (string, error) {
+	lines, err := s.cluster.flights.Do(ctx, ownFlight(ctx, key), readTimeout, func(ctx context.Context) (string, error) {
 		if err := s.reads.wait(ctx, readsPerList); err != nil {
 			return "", errors.New("the objects do not fit in the cache, and too many lists are being read at once")
 		}

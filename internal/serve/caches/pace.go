@@ -53,3 +53,6 @@ func (p *readPace) resize(namespace string, by int) *readQueue {
 	}
 	return q
 }
+
+// ownFlight keeps a namespace from joining a read that waits in another's queue.
+func ownFlight(ctx context.Context, key string) string { return request.NamespaceValue(ctx) + " " + key }

@@ -34,7 +34,7 @@ const (
 // A budget bounds the bytes of the reviews in progress.
 type budget struct {
 	small, large, trees *lane
-	// overdraft is for one review that holds part of trees, and needs more. If it waited for that, two could wait for each other.
+	// overdraft is for one review that holds part of trees, and needs more than is free. If it waited for that, two could wait for each other.
 	overdraft *lane
 }
 
@@ -94,16 +94,16 @@ func (a *account) read(ctx context.Context, w http.ResponseWriter, r *http.Reque
 func (a *account) charge(ctx context.Context, values int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.values += values
-	switch needed := min(a.values*nodeSize, a.trees.size); {
+	switch needed := min((a.values+values)*nodeSize, a.trees.size); {
 	case needed <= a.tree+fewValues*nodeSize || a.overdrawn:
-	case a.tree == 0 && a.trees.acquire(ctx, a.namespace, needed):
+	case a.trees.tryAcquire(a.namespace, needed-a.tree), a.tree == 0 && a.trees.acquire(ctx, a.namespace, needed):
 		a.tree = needed
 	case a.tree > 0 && a.overdraft.acquire(ctx, a.namespace, 1):
 		a.overdrawn = true
 	default:
 		return errBusy
 	}
+	a.values += values
 	return nil
 }
 

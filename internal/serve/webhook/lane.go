@@ -25,14 +25,22 @@ type waiter struct {
 
 func newLane(size int) *lane { return &lane{size: size, held: map[string]int{}} }
 
+func (l *lane) tryAcquire(namespace string, bytes int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isFree := len(l.waiting) == 0 && l.isWithinShare(namespace, bytes) && l.used+bytes <= l.size
+	if isFree {
+		l.add(namespace, bytes)
+	}
+	return isFree
+}
+
 // acquire reports false if ctx ends first.
 func (l *lane) acquire(ctx context.Context, namespace string, bytes int) bool {
-	l.mu.Lock()
-	if len(l.waiting) == 0 && l.isWithinShare(namespace, bytes) && l.used+bytes <= l.size {
-		l.add(namespace, bytes)
-		l.mu.Unlock()
+	if l.tryAcquire(namespace, bytes) {
 		return true
 	}
+	l.mu.Lock()
 	w := &waiter{namespace, bytes, make(chan struct{})}
 	l.waiting = append(l.waiting, w)
 	l.grant()

@@ -57,5 +57,20 @@ func TestWhatRulesLookUpIsChargedAndNoTwoReviewsWaitForEachOther(t *testing.T) {
 		if err := accounts[2].charge(ctx, 2*half); !errors.Is(err, errBusy) {
 			t.Errorf("one too many gets %v", err)
 		}
+		if err := accounts[2].charge(ctx, 1); err != nil {
+			t.Errorf("a charge that failed is held against the next policy: %v", err)
+		}
 	})
+}
+
+func TestReviewsGrowSideBySideWhileThereIsRoom(t *testing.T) {
+	b := newBudget(shares)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel() // none may wait
+	for range 5 {
+		a := &account{budget: b}
+		if err := errors.Join(a.charge(ended, 3*fewValues), a.charge(ended, 3*fewValues)); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
