@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -22,7 +23,7 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/client-go/dynamic"
@@ -44,7 +45,12 @@ import (
 func startPlugins(t *testing.T, store kubernetes.Interface, plugins ...admission.Interface) {
 	klog.SetLogger(logr.Discard())
 	watches := informers.NewSharedInformerFactory(store, 0)
-	authz := authorizerfactory.NewAlwaysDenyAuthorizer()
+	authz := authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+		if strings.HasSuffix(a.GetUser().GetName(), ":network-plugin") {
+			return authorizer.DecisionAllow, "", nil
+		}
+		return authorizer.DecisionDeny, "", nil
+	})
 	setUp := initializer.New(cluster, dynamic.NewForConfigOrDie(cluster.Config), watches, authz, feature.DefaultFeatureGate, nil,
 		t.Context().Done(), meta.NewDefaultRESTMapper(nil))
 	for _, plugin := range plugins {

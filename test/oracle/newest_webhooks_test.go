@@ -86,7 +86,8 @@ func TestTheNewestWebhookPluginsGetTheSameFromAReplica(t *testing.T) {
 // checkTheWaysOut is for entries that nothing answers. Only their matchConditions can let a request through.
 func checkTheWaysOut(t *testing.T, plugins *newestPlugins) {
 	const daemon = `{"apiVersion":"v1","kind":"Pod","metadata":{"labels":{"app":"shop","controller-revision-hash":"a"},
-		"ownerReferences":[{"kind":"DaemonSet"}]},"spec":{"hostNetwork":true,"priorityClassName":"system-node-critical"}}`
+		"ownerReferences":[{"kind":"DaemonSet"}]},
+		"spec":{"serviceAccountName":"network-plugin","hostNetwork":true,"priorityClassName":"system-node-critical"}}`
 	for _, c := range []struct {
 		kind, object, user string
 		phases             []admit.Phase
