@@ -40,7 +40,8 @@ func throughAPIServer(t rig.T, cluster *rig.Cluster, review string) {
 	defer stop(graft)
 	defer stop(serve(t, cluster, []string{job(byName, "named")}))
 	// These show what the way out for node-critical Pods costs all others.
-	defer stop(serve(t, cluster, []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}, "--admit-node-critical-pods=false"))
+	strict := []string{job(byName, "strict-named"), job(byLabel, "strict-labelled")}
+	defer stop(serve(t, cluster, strict, "--admit-node-critical-pods=false"))
 	defer registerFloor(t, graft, "labelled", "floor", review)()
 	exported := rig.Try(rig.Run(t, cluster.Binary, "export", "--api-version", "v1beta1", "-p",
 		rig.TempFile(t, "policy.yaml", job(byName, "exported")))).Must(t)

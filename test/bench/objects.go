@@ -40,7 +40,8 @@ func largeObjects(t rig.T) {
 	} {
 		job := func(count int) func() {
 			container := `{` + part.container + `"name":"app","image":"i"}`
-			pod := fmt.Sprintf(`{"metadata":{`+part.metadata+`},"spec":{`+part.spec+`"containers":[`+container+`]}}`, repeat(count, part.item))
+			layout := `{"metadata":{` + part.metadata + `},"spec":{` + part.spec + `"containers":[` + container + `]}}`
+			pod := fmt.Sprintf(layout, repeat(count, part.item))
 			return func() {
 				rig.Must(t, chain.Admit(t.Context(), admit.Submission{Resource: resource.Pods, Namespace: "n", Object: pod}).Fault)
 			}

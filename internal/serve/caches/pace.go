@@ -55,4 +55,6 @@ func (p *readPace) resize(namespace string, by int) *readQueue {
 }
 
 // ownFlight keeps a namespace from joining a read that waits in another's queue.
-func ownFlight(ctx context.Context, key string) string { return request.NamespaceValue(ctx) + " " + key }
+func ownFlight(ctx context.Context, key string) string {
+	return request.NamespaceValue(ctx) + " " + key
+}

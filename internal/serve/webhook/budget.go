@@ -34,7 +34,8 @@ const (
 // A budget bounds the bytes of the reviews in progress.
 type budget struct {
 	small, large, trees *lane
-	// overdraft is for one review that holds part of trees, and needs more than is free. If it waited for that, two could wait for each other.
+	// overdraft is for one review that holds part of trees, and needs more than is free.
+	// If it waited for that, two could wait for each other.
 	overdraft *lane
 }
 
