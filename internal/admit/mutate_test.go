@@ -193,3 +193,11 @@ func TestAMirrorForAnotherNamespaceHasNoSayInASidecar(t *testing.T) {
 	admission := chain.Admit(t.Context(), submit(t, resource.Pods, `{spec: {containers: [{name: app, image: a}, {name: agent, image: reg.lan/acme/agent}]}}`))
 	expectIn(t, admission.Object, "{spec: {initContainers: [{name: agent, image: acme/agent}]}}")
 }
+
+func TestASecondCallMeetsTheDefaultTolerationsAgain(t *testing.T) {
+	chain := chainOf(t, nil, "name: a, "+onPods+"rules: [{name: r, each: spec.tolerations, set: {key: pool}}]")
+	admission := chain.Admit(t.Context(), submit(t, resource.Pods, `{spec: {tolerations: [{key: own}], containers: [{name: app, image: a}]}}`))
+	if strings.Count(admission.Object, `"key":"pool"`) != 3 {
+		t.Errorf("got %s", admission.Object)
+	}
+}

@@ -87,10 +87,22 @@ func (chain Chain) Foresee(ctx context.Context, s Submission) Admission {
 	}
 	if a.call(ctx, chain) && apiserver.CallsAgain(a.request.Write, jsontree.Literal(s.Object)) {
 		a.request.Explain = nil
+		a.tolerateAgain(jsontree.Literal(s.Object))
 		a.call(ctx, chain)
 		a.request.Explain = s.Explain
 	}
 	return a
+}
+
+// tolerateAgain does what an admission plugin does before the second call, if rules have taken a default toleration away.
+func (a *Admission) tolerateAgain(submitted *jsontree.Node) {
+	object := jsontree.Literal(a.Object)
+	if a.request.Resource != resource.Pods || jsontree.Equal(object.At("spec", "tolerations"), submitted.At("spec", "tolerations")) {
+		return
+	}
+	apiserver.AddDefaultTolerations(object.Ensure("spec"))
+	a.Object = object.JSON()
+	a.Defaultings[0].After, a.request = a.Object, a.request.With(object.Clone())
 }
 
 // Admit does so for both phases.

@@ -16,6 +16,7 @@ import (
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
@@ -137,6 +138,13 @@ func (s *policySet) compare(t *testing.T) (outcome string, _ error) {
 		return "", fmt.Errorf("the server answers %.500v, and to what preview gave %.500v", fmt.Sprint(err), fmt.Sprint(errControl))
 	}
 	outcome = []string{"unchanged", "changed by one policy", bySeveral}[min(len(item.ChangedBy), 2)]
+	// The server gives the control its default tolerations, though rules took them away for good.
+	for _, toleration := range slices.Clone(control.object.At("spec", "tolerations").Items()) {
+		key := toleration.Get("key").Str()
+		if slices.Contains(apiserver.DefaultTaints(), key) && !strings.Contains(item.Stored, key) {
+			toleration.Remove()
+		}
+	}
 	got, want := s.essence(stored.object), s.essence(control.object)
 	return outcome, rig.Expect(got == want, "the server stored\n%.400s\nand preview gave\n%.400s", fromDifference(got, want), fromDifference(want, got))
 }
