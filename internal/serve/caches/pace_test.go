@@ -19,7 +19,8 @@ func TestOneNamespacesLiveReadsDoNotHoldUpAnothers(t *testing.T) {
 		if err := p.wait(request.WithNamespace(t.Context(), "other"), 1); err != nil || time.Since(start) > 20*time.Millisecond {
 			t.Errorf("it waited for %s, and got %v", time.Since(start), err)
 		}
-		if time.Sleep(time.Minute); len(p.queues) > 0 {
+		time.Sleep(time.Minute)
+		if synctest.Wait(); len(p.queues) > 0 {
 			t.Errorf("%d queues are left", len(p.queues))
 		}
 	})

@@ -31,7 +31,8 @@ func TestAFloodDelaysItsOwnNamespaceFirst(t *testing.T) {
 				t.Errorf("%+v: it waited for %s", c, time.Since(start))
 			}
 			l.release("other", c.other)
-			if time.Sleep(time.Hour); l.used != 0 || len(l.held)+len(l.waiting) > 0 {
+			time.Sleep(time.Hour)
+			if synctest.Wait(); l.used != 0 || len(l.held)+len(l.waiting) > 0 {
 				t.Errorf("%+v: the lane is left as %+v", c, l)
 			}
 		})
