@@ -46,7 +46,20 @@ func (w Write) Hold(leeway *Leeway) *Hold {
 func (h *Hold) Undo() bool {
 	edits := h.object.Edits()
 	h.undoIn(h.shape, nil)
-	return h.object.Edits() != edits
+	undid := h.object.Edits() != edits
+	h.restoreSpreadSelectors()
+	return undid
+}
+
+// restoreSpreadSelectors puts back what the server made of matchLabelKeys as the Pod was created. An apply replaces a selector whole.
+func (h *Hold) restoreSpreadSelectors() {
+	present, stored := h.object.At("spec", "topologySpreadConstraints").Items(), h.stored.At("spec", "topologySpreadConstraints").Items()
+	for i := range min(len(present), len(stored)) {
+		selector, was := present[i].Get("labelSelector"), stored[i].Get("labelSelector")
+		if stored[i].Get("matchLabelKeys").Exists() && selector.Exists() && jsontree.Includes(was, selector) {
+			present[i].Set("labelSelector", was)
+		}
+	}
 }
 
 func (h *Hold) undoIn(s *shape.Shape, at []string) {
@@ -73,6 +86,8 @@ func held(s *shape.Shape, result, submitted, stored *jsontree.Node) *jsontree.No
 		return stored // a rule wrote it before, perhaps with another value
 	case !result.Exists() && isRefilled(s, stored):
 		return stored // a rule removed it before, and the server filled in its default
+	case !result.Exists() && stored.Kind() == jsontree.Object && jsontree.Includes(submitted, stored):
+		return stored // the same, with members that the server generated, such as a Job's labels
 	case !result.Exists():
 		return submitted
 	case result.Kind() != submitted.Kind():
