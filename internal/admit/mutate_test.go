@@ -201,3 +201,31 @@ func TestASecondCallMeetsTheDefaultTolerationsAgain(t *testing.T) {
 		t.Errorf("got %s", admission.Object)
 	}
 }
+
+func TestADefaultFillsTheServiceNameThatTheServerSendsEmpty(t *testing.T) {
+	chain := chainOf(t, nil, "name: a, match: [{resources: [statefulsets]}], rules: [{name: r, default: {spec: {serviceName: s}}}]")
+	admission := chain.Admit(t.Context(), submit(t, resource.Name{Group: "apps", Resource: "statefulsets"}, `{spec: {serviceName: ""}}`))
+	expectIn(t, admission.Object, "{spec: {serviceName: s}}")
+}
+
+func TestASecondApplyGetsBackWhatTheServerMadeOfARule(t *testing.T) {
+	const (
+		spread   = `{spec: {topologySpreadConstraints: [{topologyKey: zone, matchLabelKeys: [rev], labelSelector: {matchLabels: {a: b}%s}}]}}`
+		template = `{spec: {template: {metadata: {labels: {job-name: j%s}}}}}`
+	)
+	for _, c := range []struct {
+		of                     resource.Name
+		rule, stored, manifest string
+	}{
+		{resource.Pods, "append: {spec: {topologySpreadConstraints: [{topologyKey: zone, matchLabelKeys: [rev]}]}}",
+			fmt.Sprintf(spread, ", matchExpressions: [{key: rev, operator: In, values: [r1]}]"), fmt.Sprintf(spread, "")},
+		{resource.Name{Group: "batch", Resource: "jobs"}, "remove: [spec.template.metadata.labels]",
+			fmt.Sprintf(template, ""), fmt.Sprintf(template, ", own: x")},
+	} {
+		chain := chainOf(t, nil, fmt.Sprintf("name: a, match: [{resources: [%s]}], rules: [{name: r, %s}]", c.of, c.rule))
+		r := request(t, admit.Submission{Resource: c.of, Namespace: "shop", Object: toJSON(t, c.manifest), OldObject: toJSON(t, c.stored)})
+		if chain.Mutate(t.Context(), r); !jsontree.Equal(r.Object.Get("spec"), r.OldObject.Get("spec")) {
+			t.Errorf("%s gives %s", c.rule, r.Object.JSON())
+		}
+	}
+}

@@ -103,7 +103,7 @@ func (m *Merger) member(parent, wanted *jsontree.Node, s *shape.Shape) {
 		m.mergeList(parent, wanted, s)
 	case m.Append && wanted.Kind() == jsontree.Array && stored.Kind() == jsontree.Array:
 		m.appendItems(stored, wanted, s)
-	case !stored.Exists():
+	case !stored.Exists(), apiserver.SendsEmpty(s) && stored.JSON() == `""`:
 		if !apiserver.Drops(s, wanted) {
 			m.noteAdded(parent.Set(wanted.Key(), wanted), s)
 		}

@@ -111,3 +111,6 @@ func ReadQuantity(value *jsontree.Node) (resource.Quantity, bool) {
 	quantity, err := resource.ParseQuantity(text)
 	return quantity, err == nil
 }
+
+// SendsEmpty reports whether a field may be left out, and yet reaches a webhook, as "".
+func SendsEmpty(s *shape.Shape) bool { return s.ID == "StatefulSetSpec.serviceName" }
