@@ -46,7 +46,8 @@ func (k Keys) keyOf(path string, epoch int64) string {
 // Opens reports whether a path has a key that lives. That may be of a later epoch than these Keys know.
 func (k Keys) Opens(path string) bool {
 	rest, key := CutKey(path)
-	if key == "" {
+	// While a path needs no key, any will do. It may be of a secret that a rollback has erased.
+	if key == "" || k.Oldest == 0 {
 		return k.Oldest == 0
 	}
 	digits, _, _ := strings.Cut(key[len(keyPrefix):], "-")

@@ -21,8 +21,11 @@ func TestAKeyOpensOnePathWhileItsEpochLives(t *testing.T) {
 			t.Errorf("%s opens: %t", path, !want)
 		}
 	}
-	if none := (Keys{}); none.Opens(none.Sign("/a")) || !none.Opens("/a") {
-		t.Error("with no secret, only a path with no key should open")
+	if none := (Keys{Epoch: 1, Oldest: 1}); none.Opens(none.Sign("/a")) {
+		t.Error("a key opens that is made from no secret")
+	}
+	if open := (Keys{}); !open.Opens("/a") || !open.Opens(Keys{Secret: "erased", Epoch: 1}.Sign("/a")) {
+		t.Error("while no key is needed, a path is refused")
 	}
 }
 

@@ -166,11 +166,14 @@ func keyedPaths(config sighting) (paths []string) {
 }
 
 // goBack restores an earlier configuration, or writes it as a release with no keys would.
+//
+// A replica that starts after a restore knows only the backup. So it cannot know another secret, or a recent rollback.
 func (w *world) goBack() {
+	present := webhookconfig.ReadStamp(w.configs[len(w.configs)-1].Annotations)
 	earlier := w.configs[w.random.IntN(len(w.configs))].Config
 	if stamp := webhookconfig.ReadStamp(earlier.Annotations); stamp == nil {
 		return
-	} else if w.chance(0.5) {
+	} else if w.chance(0.5) || present == nil || present.Keys.Oldest == 0 || present.Keys.Secret != stamp.Keys.Secret {
 		stamp.Keys, earlier.Entries = webhookconfig.Keys{}, slices.Clone(earlier.Entries)
 		earlier.Annotations = stamp.Onto(nil)
 		for i := range earlier.Entries {

@@ -57,7 +57,10 @@ func (k *keyring) see(config *webhookconfig.Config, now time.Time) {
 		k.dying = map[int64]time.Time{}
 	}
 	k.dying[stored.Shown] = cmp.Or(k.dying[stored.Shown], now)
-	maps.DeleteFunc(k.dying, func(shown int64, _ time.Time) bool { return shown <= stored.Oldest })
+	maps.DeleteFunc(k.dying, func(shown int64, _ time.Time) bool {
+		// Paths without a key die first, and may be newer than an earlier epoch.
+		return shown <= stored.Oldest || (stored.Oldest == 0 && shown != stored.Shown)
+	})
 	k.Keys, k.isStored, k.latest = stored, isStored, max(k.latest, stored.Epoch)
 	// Every replica notices the same trouble, and one new key will do.
 	if moment := k.exposedAt.Add(-time.Second); k.Shown == k.latest && k.since.After(moment) && k.Epoch >= moment.Unix() {
@@ -75,7 +78,9 @@ func (k *keyring) anew(config *webhookconfig.Config, now time.Time) webhookconfi
 		return webhookconfig.Path(entry) == webhookconfig.Address(entry).Path
 	}
 	if slices.ContainsFunc(config.Entries, hasNoKey) {
-		keys.Oldest = 0 // those paths last until the new ones have been stored for the lag
+		// Those paths last until the new ones have been stored for the lag. A new epoch tells that to a replica which never saw them.
+		epoch := max(now.Unix(), k.latest+1)
+		keys.Epoch, keys.Shown, keys.Oldest = epoch, epoch, 0
 	}
 	return keys
 }
@@ -91,7 +96,7 @@ func (k *keyring) next(times KeyTimes, now time.Time) webhookconfig.Keys {
 	successor := max(now.Unix(), k.Epoch+int64(age.Seconds()), k.latest+1)
 	switch {
 	// A tenant can bring about a late answer, and must not set the pace of writes.
-	case !k.exposedAt.IsZero() && (k.Shown <= k.Oldest || age >= times.Lag/3):
+	case !k.exposedAt.IsZero() && next.Oldest > 0 && (k.Shown <= k.Oldest || age >= times.Lag/3):
 		next.Epoch, next.Shown = successor, successor
 	case age >= times.Lag && successor-k.Epoch >= int64(times.Interval.Seconds()):
 		next.Epoch = successor

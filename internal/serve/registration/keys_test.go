@@ -101,3 +101,18 @@ func TestLateAnswersDoNotSetThePaceOfWrites(t *testing.T) {
 		t.Errorf("%d writes in a minute", writes)
 	}
 }
+
+func TestAReplicaThatMissedARollbackLetsItsPathsLast(t *testing.T) {
+	c := settledKeys()
+	c.ring.exposedAt = c.now
+	c.run(keyTimes.Lag - 2*time.Second)
+	other := &keyedConfig{config: c.config, now: c.now}
+	other.run(time.Second)
+	other.config = withoutKeys()
+	old := other.path()
+	other.run(time.Second)
+	c.config, c.now = other.config, other.now
+	if c.run(keyTimes.Lag - time.Second); !c.ring.Opens(old) {
+		t.Error("the path without a key died within the lag")
+	}
+}
