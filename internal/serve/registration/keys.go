@@ -53,7 +53,7 @@ func (k *keyring) see(config *webhookconfig.Config, now time.Time) {
 	if isRestored || !k.isStored || stored.Epoch != k.Epoch {
 		k.since = now
 	}
-	if isRestored || !k.isStored || !isStored {
+	if isRestored || !k.isStored || !isStored || stored.Oldest < k.Oldest { // the last shows a restore that this replica missed
 		k.dying = map[int64]time.Time{}
 	}
 	k.dying[stored.Shown] = cmp.Or(k.dying[stored.Shown], now)
