@@ -167,13 +167,14 @@ func keyedPaths(config sighting) (paths []string) {
 
 // goBack restores an earlier configuration, or writes it as a release with no keys would.
 //
-// A replica that starts after a restore knows only the backup. So it cannot know another secret, or a recent rollback.
+// A replica that starts after a restore knows only the backup. So it cannot know another secret, or keys that the backup has ended.
+// Nor can it tell a rollback from a first install, if that leaves no entries.
 func (w *world) goBack() {
 	present := webhookconfig.ReadStamp(w.configs[len(w.configs)-1].Annotations)
 	earlier := w.configs[w.random.IntN(len(w.configs))].Config
-	if stamp := webhookconfig.ReadStamp(earlier.Annotations); stamp == nil {
+	if stamp := webhookconfig.ReadStamp(earlier.Annotations); stamp == nil || len(earlier.Entries) == 0 {
 		return
-	} else if w.chance(0.5) || present == nil || present.Keys.Oldest == 0 || present.Keys.Secret != stamp.Keys.Secret {
+	} else if w.chance(0.5) || present == nil || present.Keys.Secret != stamp.Keys.Secret || stamp.Keys.Oldest > present.Keys.Oldest {
 		stamp.Keys, earlier.Entries = webhookconfig.Keys{}, slices.Clone(earlier.Entries)
 		earlier.Annotations = stamp.Onto(nil)
 		for i := range earlier.Entries {
