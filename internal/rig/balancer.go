@@ -27,6 +27,8 @@ type Balancer struct {
 	Detour   atomic.Pointer[string]
 	// Leisurely probes once a second, as the kubelet does, in place of ten times.
 	Leisurely atomic.Bool
+	// InitialDelay keeps a new replica unprobed, as the field of a readinessProbe does.
+	InitialDelay atomic.Bool
 
 	in        *Install
 	turn      atomic.Int64
@@ -87,7 +89,7 @@ func (b *Balancer) probe(ctx context.Context) {
 	}
 	state, ready := "", map[*Replica]bool{}
 	for i, r := range b.all() {
-		ready[r] = r.Running() && r.Ready() == nil
+		ready[r] = r.Running() && (r.ready.Load() || !b.InitialDelay.Load()) && r.Ready() == nil
 		if r.Running() {
 			isTerminating := r.stopping.Load()
 			state += fmt.Sprintln(r.Name, ready[r], isTerminating)

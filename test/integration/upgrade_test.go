@@ -28,8 +28,21 @@ func TestAnUpgradeAndARollbackFailAndSkipNothing(t *testing.T) {
 	rig.Long(t)
 	in := install(t)
 	old := lastRelease(t)
+	letPass := func(length time.Duration) {
+		in.Clock.Hurry()
+		defer in.Clock.Resume()
+		since := in.Clock.Now()
+		rig.Await(t, length.String(), func() error { return rig.Expect(in.Clock.Since(since) > length, "it is not over") })
+	}
 	up := func(binary string) *rig.Replica {
+		// The changelog's step for a rollback where an API server lags, as one of the load does.
+		in.Balancer.InitialDelay.Store(binary == old)
 		replica := in.StartProgram(binary, in.ServeArgs)
+		if binary == old {
+			rig.Await(t, "the replica's own entries", replica.Ready)
+			letPass(2 * time.Second)
+			in.Balancer.InitialDelay.Store(false)
+		}
 		replica.AwaitReady()
 		return replica
 	}
@@ -50,10 +63,7 @@ func TestAnUpgradeAndARollbackFailAndSkipNothing(t *testing.T) {
 			name := "during" + replica.Name
 			putLabeller(in, name, "yes", "")
 			rig.Await(t, "the policy "+name, func() error { return in.Admit(t.Context(), in.Workloads, name) })
-			in.Clock.Hurry()
-			since := in.Clock.Now()
-			rig.Await(t, "a long rollout", func() error { return rig.Expect(in.Clock.Since(since) > 6*time.Second, "it is not over") })
-			in.Clock.Resume()
+			letPass(6 * time.Second) // a long rollout
 			awaitPath("/shared/")
 			replica.Stop()
 		}
