@@ -274,7 +274,6 @@ func (r *replica) addRegistrar(keeper *certs.Keeper, route *registration.Route) 
 		Configurations: registration.Stored(r.client, r.Configurations),
 		Version:        r.Version,
 		Rollout:        registration.NewRollout(r.client.AppsV1().ReplicaSets(r.Namespace), r.Pod),
-		Settle:         r.EndpointSettle,
 		Keys:           r.keyTimes(),
 		Outage:         route.Outage,
 		Bundle:         keeper.Bundle,

@@ -29,8 +29,6 @@ func TestAnUpgradeAndARollbackFailAndSkipNothing(t *testing.T) {
 	in := install(t)
 	old := lastRelease(t)
 	letPass := func(length time.Duration) {
-		in.Clock.Hurry()
-		defer in.Clock.Resume()
 		since := in.Clock.Now()
 		rig.Await(t, length.String(), func() error { return rig.Expect(in.Clock.Since(since) > length, "it is not over") })
 	}
@@ -63,7 +61,9 @@ func TestAnUpgradeAndARollbackFailAndSkipNothing(t *testing.T) {
 			name := "during" + replica.Name
 			putLabeller(in, name, "yes", "")
 			rig.Await(t, "the policy "+name, func() error { return in.Admit(t.Context(), in.Workloads, name) })
-			letPass(6 * time.Second) // a long rollout
+			if i == 0 {
+				letPass(13 * time.Second) // longer than a roll call waits
+			}
 			awaitPath("/shared/")
 			replica.Stop()
 		}

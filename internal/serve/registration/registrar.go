@@ -28,8 +28,7 @@ const (
 	Tick = 250 * time.Millisecond
 	// recheck is how often a replica that leaves the entries to another rollout looks again.
 	recheck = 2 * time.Second
-	// patience is how long the newer rollout may leave a change of policies unregistered
-	// before it is taken to be gone.
+	// patience is how long another rollout may leave its work undone before it is taken to be gone.
 	patience = 10 * time.Second
 )
 
@@ -48,8 +47,6 @@ type Options struct {
 	// Version is Graft's. Releases may make different entries of one policy.
 	Version string
 	Rollout *Rollout
-	// Settle is how long Service proxies may lag.
-	Settle time.Duration
 	Keys   KeyTimes
 	// Outage reports whether, as this replica starts, no other is ready. It fails until that is known.
 	Outage func() (bool, error)

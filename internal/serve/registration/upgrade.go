@@ -25,7 +25,7 @@ func (r *Registrar) awaitsEarlierRelease(ctx context.Context, configs []*webhook
 	case r.Rollout.ReplicaSet != "" && stamp.ReplicaSet != "":
 		return !r.reach.Load().Alone, nil
 	case stamp.Policies == "":
-		return r.rollCall.silence(config.ResourceVersion, now) < max(r.Settle, recheck), nil
+		return r.rollCall.silence(config.ResourceVersion, now) < patience, nil
 	case now.Sub(r.rollCall.madeAt) < recheck:
 		return true, nil
 	default:
