@@ -23,7 +23,7 @@ type oneIngress struct {
 
 func (c oneIngress) Get(_ context.Context, in resource.Selection, _, _ string) (string, error) {
 	*c.given = `{"metadata":{"name":"a","namespace":"n","labels":{"x":"1","y":"2"},"annotations":{"bulk":"BULK"}},` +
-		`"spec":{"class":"c","rules":[{"host":"h"}],"tls":null}}`
+		`"spec":{"class":"c","rules":[{"host":"h"},{"host":"g","path":"PATH"}],"tls":null}}`
 	if !c.keepsAll {
 		*c.given = in.Fields.Apply(*c.given)
 	}
@@ -65,6 +65,21 @@ func TestAnExpressionGivesTheSameOnWhatIsKeptForIt(t *testing.T) {
 		}
 		if want, got := run(true), run(false); got != want || strings.Contains(given, "BULK") != readsBulk {
 			t.Errorf("%s gives %s, on %s; want %s", source, got, given, want)
+		}
+	}
+}
+
+func TestAListByValueHasOnlyTheObjectsWithItAtThatPath(t *testing.T) {
+	for arguments, want := range map[string]int{
+		"'spec.rules.host', 'g'": 1, "'spec.class', 'c'": 1, "'spec.rules.host', 'c'": 0, "'spec.rules', 'g'": 0, "'spec.tls', ''": 0,
+	} {
+		text := fmt.Sprintf("%smatch: [{resources: [pods]}]\nlookups: [ingresses]\n"+
+			`rules: [{name: r, require: "size(list('ingresses', '', %s)) == %d"}]`, header, arguments, want)
+		var given string
+		chain := admit.Chain{Set: admit.NewSet(rig.Try(engine.Load("p.yaml", []byte(text))).Must(t)...), Cluster: oneIngress{given: &given}}
+		a := chain.Admit(t.Context(), admit.Submission{Resource: resource.Pods, Object: `{"metadata":{},"spec":{}}`})
+		if !a.Allows() || (strings.Contains(arguments, "host") && strings.Contains(given, "PATH")) {
+			t.Errorf("%s gives %v, on %s", arguments, a.Refusals(), given)
 		}
 	}
 }

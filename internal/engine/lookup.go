@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
@@ -57,14 +58,15 @@ func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, 
 }
 
 // List reads each list once for a request. Its objects are sorted by namespace and name, and share their text with the Cluster.
-func (r *run) List(of resource.Name, namespace string) (*jsontree.Node, error) {
-	return r.remember(question{of: of, namespace: namespace, isList: true}, func() (*jsontree.Node, error) {
+func (r *run) List(of resource.Name, namespace string, only expr.Filter) (*jsontree.Node, error) {
+	return r.remember(question{of: of, namespace: namespace, name: only.Path + "=" + only.Value, isList: true}, func() (*jsontree.Node, error) {
 		selections, err := r.selections(of, namespace, "")
 		if err != nil {
 			return nil, hostError{err}
 		}
 		byName := map[string]string{}
 		for _, in := range selections {
+			in.Holding = only.Value
 			objects, err := r.cluster.List(r.ctx, in, cmp.Or(namespace, in.Namespace))
 			if err == nil {
 				err = r.makeRoomFor(objects...)
@@ -73,7 +75,7 @@ func (r *run) List(of resource.Name, namespace string) (*jsontree.Node, error) {
 				return nil, hostError{err}
 			}
 			for _, text := range objects {
-				if object := jsontree.Literal(strings.TrimSpace(text)); isSelected(in, object) {
+				if object := jsontree.Literal(strings.TrimSpace(text)); isSelected(in, object) && only.Selects(object) {
 					byName[object.At("metadata", "namespace").Str()+" "+object.At("metadata", "name").Str()] = object.JSON()
 				}
 			}
@@ -123,7 +125,7 @@ func (r *run) selections(of resource.Name, namespace, name string) ([]resource.S
 }
 
 func isSelected(in resource.Selection, object *jsontree.Node) bool {
-	if in == (resource.Selection{Resource: in.Resource, Fields: in.Fields}) {
+	if in.Namespace == "" && in.Name == "" && in.Labels == "" {
 		return true
 	}
 	if !in.MayHold(object.At("metadata", "namespace").Str(), object.At("metadata", "name").Str()) {
@@ -157,7 +159,7 @@ type question struct {
 	of              resource.Name
 	namespace, name string
 	isList          bool
-	// call names a call, whose body is then in name.
+	// call names a call. Its body is in name, as is the filter of a list.
 	call string
 }
 

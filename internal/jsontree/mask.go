@@ -1,7 +1,9 @@
 package jsontree
 
+import "strings"
+
 // A Mask says which parts of a document to keep. It is the JSON of a tree of keys, where true keeps all that is below.
-// The empty Mask keeps everything.
+// The keys below a list are those of its items. The empty Mask keeps everything.
 type Mask string
 
 // MaskOf returns the Mask that keeps some paths.
@@ -54,6 +56,13 @@ func (m Mask) Apply(text string) string {
 }
 
 func masked(n, mask *Node) *Node {
+	if !mask.True() && n.Kind() == Array {
+		var items []string
+		for _, item := range n.Items() {
+			items = append(items, masked(item, mask).JSON())
+		}
+		return Literal("[" + strings.Join(items, ",") + "]")
+	}
 	if mask.True() || n.Kind() != Object {
 		return n
 	}

@@ -93,6 +93,16 @@ func TestLimitsOfATenant(t *testing.T) {
 			}
 			atOnce(100*times, smallIngress)
 		}},
+		{"many hosts", func(s site, times int) {
+			for i := range 300 * times {
+				rules := make([]networkingv1.IngressRule, 100)
+				for j := range rules {
+					rules[j].Host = fmt.Sprintf("%d.%d.rude.example", i, j)
+				}
+				rig.Must(s.T, s.Objects.Create(t.Context(), ingress(rude, fmt.Sprint("hosts-", i), rules...)))
+			}
+			atOnce(100*times, smallIngress)
+		}},
 		{"empty rules", func(s site, times int) {
 			_ = s.Objects.Create(t.Context(), ingress(rude, "empty", make([]networkingv1.IngressRule, 60_000*times)...))
 			atOnce(10, smallIngress)

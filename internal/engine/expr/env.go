@@ -3,6 +3,8 @@ package expr
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,8 +64,29 @@ type Host interface {
 	Namespace() (*jsontree.Node, error)
 	Owner() (*jsontree.Node, error)
 	Lookup(name resource.Name, namespace, object string) (*jsontree.Node, error)
-	List(name resource.Name, namespace string) (*jsontree.Node, error)
+	List(name resource.Name, namespace string, only Filter) (*jsontree.Node, error)
 	Call(name string, body []byte) (*jsontree.Node, error)
+}
+
+// A Filter selects the objects that have a string at a path of field names, which leads through any lists on its way.
+// The zero Filter selects all.
+type Filter struct{ Path, Value string }
+
+// Keys splits the path.
+func (f Filter) Keys() []string { return strings.Split(f.Path, ".") }
+
+// Selects applies the filter.
+func (f Filter) Selects(object *jsontree.Node) bool { return f.Path == "" || f.isAt(object, f.Keys()) }
+
+func (f Filter) isAt(value *jsontree.Node, keys []string) bool {
+	switch {
+	case value.Kind() == jsontree.Array:
+		return slices.ContainsFunc(value.Items(), func(item *jsontree.Node) bool { return f.isAt(item, keys) })
+	case len(keys) == 0:
+		return value.Kind() == jsontree.String && value.Str() == f.Value
+	default:
+		return f.isAt(value.Get(keys[0]), keys[1:])
+	}
 }
 
 // environment is built on first use, so a process that has no expression never pays for it.
@@ -74,12 +97,14 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Function("lookup", cel.Overload("graft_lookup", []*cel.Type{cel.DynType, cel.StringType, cel.StringType, cel.StringType},
 			cel.OptionalType(cel.DynType), cel.FunctionBinding(lookup))),
 		cel.Function("list", cel.Overload("graft_list", []*cel.Type{cel.DynType, cel.StringType, cel.StringType},
-			cel.ListType(cel.DynType), cel.FunctionBinding(list))),
+			cel.ListType(cel.DynType), cel.FunctionBinding(list)),
+			cel.Overload("graft_list_with", []*cel.Type{cel.DynType, cel.StringType, cel.StringType, cel.StringType, cel.StringType},
+				cel.ListType(cel.DynType), cel.FunctionBinding(list))),
 		cel.Function("call", cel.Overload("graft_call", []*cel.Type{cel.DynType, cel.StringType, cel.DynType},
 			cel.DynType, cel.FunctionBinding(call))),
 		cel.Function(mixedFunction, cel.Overload("graft_mixed", []*cel.Type{cel.TypeParamType("T")},
 			cel.TypeParamType("T"), cel.UnaryBinding(func(value ref.Val) ref.Val { return value }))),
-		cel.Macros(passHost("lookup", 3), passHost("list", 2), passHost("call", 2)),
+		cel.Macros(passHost("lookup", 3), passHost("list", 2), passHost("list", 4), passHost("call", 2)),
 		cel.ASTValidators(mixedLiterals{}),
 		cel.Variable(Now, cel.TimestampType),
 	}
@@ -137,7 +162,11 @@ func list(args ...ref.Val) ref.Val {
 	if err != nil {
 		return types.WrapErr(err)
 	}
-	objects, err := hostOf(args[0]).List(name, text(args[2]))
+	var only Filter
+	if len(args) > 3 {
+		only = Filter{text(args[3]), text(args[4])}
+	}
+	objects, err := hostOf(args[0]).List(name, text(args[2]), only)
 	if err != nil {
 		return types.WrapErr(fmt.Errorf("list of %s: %w", name, err))
 	}

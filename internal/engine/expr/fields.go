@@ -30,6 +30,9 @@ func (scope Scope) noteFields(checked *cel.Ast) (lists []resource.Name) {
 			note(resourceOf(node), celtree.ReadsOfValue(node), false)
 		case function == "list":
 			note(resourceOf(node), celtree.ReadsOfItems(node), true)
+			if args := node.AsCall().Args(); len(args) > 3 {
+				scope.Reads(resourceOf(node), Filter{Path: text(args[3].AsLiteral())}.Keys())
+			}
 		case node.AsIdent() == Variables:
 			parent, ok := node.Parent()
 			for _, variable := range scope.Declared {

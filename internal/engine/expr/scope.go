@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/google/cel-go/cel"
@@ -30,6 +31,8 @@ func (scope Scope) check(checked *cel.Ast, reads celtree.Reads) error {
 	return nil
 }
 
+var fieldPath = regexp.MustCompile(`^\w+(\.\w+)*$`)
+
 // checkCall refuses a use of lookup, list or call that the policy does not declare.
 func (scope Scope) checkCall(node ast.NavigableExpr) error {
 	if node.Kind() != ast.CallKind || !slices.Contains([]string{"lookup", "list", "call"}, node.AsCall().FunctionName()) {
@@ -49,7 +52,14 @@ func (scope Scope) checkCall(node ast.NavigableExpr) error {
 	if function == "lookup" && isComparedWithNull(node) {
 		return errors.New("lookup gives an optional, which is never null; use .hasValue()")
 	}
-	if err := scope.checkLookup(string(name), node.AsCall().Args()[2:]); err != nil {
+	args := node.AsCall().Args()[2:]
+	if len(args) == 3 {
+		if !fieldPath.MatchString(text(args[1].AsLiteral())) {
+			return errors.New("the third argument of list must be field names in quotes, such as 'spec.rules.host'")
+		}
+		args = args[:1]
+	}
+	if err := scope.checkLookup(string(name), args); err != nil {
 		return fmt.Errorf("%s(%q): %w", function, string(name), err)
 	}
 	return nil

@@ -12,6 +12,8 @@ type Selection struct {
 	Version string
 	// Fields, in a question, are the parts of each object that the answer must have.
 	Fields jsontree.Mask
+	// Holding, in a question for a list, is a string that each wanted object has somewhere.
+	Holding string
 }
 
 // MayHold reports whether the selection takes in a namespace and a name. Either may be empty, for any.

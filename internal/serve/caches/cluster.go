@@ -92,7 +92,7 @@ func (key cacheKey) keptFor(spec *policy.Spec) kept {
 // lookupCache returns the cache that can answer a question, or nil.
 func (c *Cluster) lookupCache(in resource.Selection) *resourceCache {
 	needed := kept{fields: in.Fields}
-	in.Fields = ""
+	in.Fields, in.Holding = "", ""
 	if cache := (*c.caches.Load())[cacheKey{in, lookups}]; cache != nil && cache.keep.contains(needed) {
 		return cache.having(needed)
 	}

@@ -3,6 +3,7 @@ package caches
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,13 +36,11 @@ func (c *Cluster) List(ctx context.Context, in resource.Selection, namespace str
 	case len(rest.IsValidPathSegmentName(namespace)) > 0:
 		return nil, nil
 	}
-	if b.feed.Err() != nil {
-		return s.listLive(ctx, b, namespace)
-	}
 	objects, whole := b.shelf.objectsIn(namespace)
-	if !whole {
-		return s.listLive(ctx, b, namespace)
+	if !whole || b.feed.Err() != nil {
+		return s.listLive(ctx, b, namespace, in.Holding)
 	}
+	objects = slices.DeleteFunc(objects, lacks(in.Holding))
 	size := 0
 	for _, object := range objects {
 		size += len(object)
@@ -52,11 +51,19 @@ func (c *Cluster) List(ctx context.Context, in resource.Selection, namespace str
 	return objects, nil
 }
 
+// lacks returns a test for the objects that cannot hold a string. It decodes nothing, so what other
+// tenants have stored costs a review next to no time, and no memory.
+func lacks(text string) func(object string) bool {
+	quoted, _ := json.Marshal(text) // as the objects were; strings always marshal
+	wanted := string(quoted)
+	return func(object string) bool { return text != "" && !strings.Contains(object, wanted) }
+}
+
 // A list costs the API server as much as many reads of one object.
 const readsPerList = 10
 
-func (s *resourceCache) listLive(ctx context.Context, b *binding, namespace string) ([]string, error) {
-	key := fmt.Sprintf("list %p %s", s, namespace)
+func (s *resourceCache) listLive(ctx context.Context, b *binding, namespace, holding string) ([]string, error) {
+	key, isUnwanted := fmt.Sprintf("list %p %s %s", s, namespace, holding), lacks(holding)
 	lines, err := s.cluster.flights.Do(ctx, ownFlight(ctx, key), readTimeout, func(ctx context.Context) (string, error) {
 		if err := s.reads.wait(ctx, readsPerList); err != nil {
 			return "", errors.New("the objects do not fit in the cache, and too many lists are being read at once")
@@ -66,8 +73,8 @@ func (s *resourceCache) listLive(ctx context.Context, b *binding, namespace stri
 		var lines strings.Builder // the JSON has no line breaks of its own
 		options := s.watchOptions().Filter(metav1.ListOptions{})
 		_, err := b.list(ctx, namespace, options, func(object metav1.Object) {
-			if ctx.Err() == nil {
-				lines.WriteString(b.shelf.keep(object).json + "\n")
+			if text := b.shelf.keep(object).json; ctx.Err() == nil && !isUnwanted(text) {
+				lines.WriteString(text + "\n")
 			}
 			if lines.Len() > maxListed {
 				cancel(errLongList)

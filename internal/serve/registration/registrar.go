@@ -47,7 +47,7 @@ type Options struct {
 	// Version is Graft's. Releases may make different entries of one policy.
 	Version string
 	Rollout *Rollout
-	Keys   KeyTimes
+	Keys    KeyTimes
 	// Outage reports whether, as this replica starts, no other is ready. It fails until that is known.
 	Outage func() (bool, error)
 	// Bundle reads the caBundle afresh.
