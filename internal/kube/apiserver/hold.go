@@ -3,6 +3,7 @@ package apiserver
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
@@ -47,17 +48,27 @@ func (h *Hold) Undo() bool {
 	edits := h.object.Edits()
 	h.undoIn(h.shape, nil)
 	undid := h.object.Edits() != edits
-	h.restoreSpreadSelectors()
+	// Keys that the user wrote are between the user and the server. Those that a rule wrote have no manager.
+	if !strings.Contains(h.stored.At("metadata", "managedFields").JSON(), "atchLabelKeys") {
+		for _, field := range []string{"affinity", "topologySpreadConstraints"} {
+			restoreSelectors(h.object.At("spec", field), h.stored.At("spec", field))
+		}
+	}
 	return undid
 }
 
-// restoreSpreadSelectors puts back what the server made of matchLabelKeys as the Pod was created. An apply replaces a selector whole.
-func (h *Hold) restoreSpreadSelectors() {
-	present, stored := h.object.At("spec", "topologySpreadConstraints").Items(), h.stored.At("spec", "topologySpreadConstraints").Items()
-	for i := range min(len(present), len(stored)) {
-		selector, was := present[i].Get("labelSelector"), stored[i].Get("labelSelector")
-		if stored[i].Get("matchLabelKeys").Exists() && selector.Exists() && jsontree.Includes(was, selector) {
-			present[i].Set("labelSelector", was)
+// restoreSelectors puts back what the server made of matchLabelKeys as the Pod was created. An apply replaces a selector whole.
+func restoreSelectors(present, stored *jsontree.Node) {
+	hasKeys := stored.Get("matchLabelKeys").Exists() || stored.Get("mismatchLabelKeys").Exists()
+	if selector, was := present.Get("labelSelector"), stored.Get("labelSelector"); hasKeys && selector.Exists() && jsontree.Includes(was, selector) {
+		present.Set("labelSelector", was)
+		return
+	}
+	for i, kid := range present.Children() {
+		if present.Kind() == jsontree.Object {
+			restoreSelectors(kid, stored.Get(kid.Key()))
+		} else if i < len(stored.Items()) {
+			restoreSelectors(kid, stored.Items()[i])
 		}
 	}
 }
