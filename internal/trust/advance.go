@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -109,6 +110,14 @@ func (r *Record) observe(v *View, now time.Time) {
 		r.ReleasedAt = now
 	}
 	r.Served = r.Served || v.serves(r.Fingerprint)
+	if v.serves(r.Fingerprint) && v.Serving.NotAfter.After(r.LeafEnds) {
+		r.LeafEnds = v.Serving.NotAfter.UTC()
+	}
+}
+
+// mayBeInUse reports whether a server that does not follow the Secret has, or may have, a valid leaf of a CA.
+func (v *View) mayBeInUse(r *Record, now time.Time) bool {
+	return slices.Contains(v.InUse, r.Fingerprint) || (v.Unasked && now.Before(cmp.Or(r.LeafEnds, r.NotAfter)))
 }
 
 func (r *Record) released() bool { return !r.ReleasedAt.IsZero() }
@@ -151,7 +160,7 @@ func (r Rules) retire(l *Ledger, current *Record, v *View, now time.Time) {
 			// It was released for a successor that this replica never served, and that has
 			// been replaced since. The replica needs it until the current CA has settled.
 			record.reclaim()
-		case record.released() && slices.Contains(v.InUse, record.Fingerprint):
+		case record.released() && v.mayBeInUse(record, now):
 			// A replica that does not follow this Secret still serves it, such as an old Pod in a
 			// rollout that is stuck. It gets another grace period.
 			record.ReleasedAt = now

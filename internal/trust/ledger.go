@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ type Record struct {
 	TrustedAt time.Time `json:"trustedAt,omitzero"`
 	// Served is set once a replica has served one of its leaves.
 	Served bool `json:"served,omitempty"`
+	// LeafEnds is when the last of the leaves that were served expires.
+	LeafEnds time.Time `json:"leafEnds,omitzero"`
 	// ReleasedAt is when a successor was seen to have settled, and ReleasedBy
 	// names the Secret that held the successor.
 	ReleasedAt time.Time `json:"releasedAt,omitzero"`
@@ -78,7 +81,7 @@ func (l *Ledger) Equal(other *Ledger) bool {
 	}
 	return slices.Equal(l.Revoked, other.Revoked) && slices.EqualFunc(l.CAs, other.CAs, func(a, b Record) bool {
 		return a.Fingerprint == b.Fingerprint && a.Served == b.Served && a.ReleasedBy == b.ReleasedBy &&
-			a.TrustedAt.Equal(b.TrustedAt) && a.ReleasedAt.Equal(b.ReleasedAt)
+			a.TrustedAt.Equal(b.TrustedAt) && a.ReleasedAt.Equal(b.ReleasedAt) && a.LeafEnds.Equal(b.LeafEnds)
 	})
 }
 
@@ -108,6 +111,16 @@ func (l *Ledger) Lists(bundle []CA) bool {
 func (l *Ledger) Find(fingerprint string) *Record {
 	for i := 0; l != nil && i < len(l.CAs); i++ {
 		if l.CAs[i].Fingerprint == fingerprint {
+			return &l.CAs[i]
+		}
+	}
+	return nil
+}
+
+// IssuerOf returns the record of a CA that a chain is valid under, or nil.
+func (l *Ledger) IssuerOf(chain []*x509.Certificate, now time.Time) *Record {
+	for i := 0; l != nil && i < len(l.CAs); i++ {
+		if l.CAs[i].Verifies(chain, now) {
 			return &l.CAs[i]
 		}
 	}

@@ -39,7 +39,7 @@ func StandardKeys(data map[string][]byte) map[string][]byte {
 }
 
 // CAName is the name of the CAs that Graft makes, unless it has adopted one of another name.
-// It never changes: the library that mints them replaces a CA whose name it does not expect.
+// It never changes: cert-controller, which an operator may go back to, replaces a CA whose name it does not expect.
 const CAName = "graft-ca"
 
 // CASize is a little more than the bytes that one of Graft's CAs takes up in a bundle.
@@ -49,6 +49,14 @@ const CASize = 1200
 type Pair struct {
 	Leaf
 	Certificate tls.Certificate
+}
+
+// Chain returns the leaf and its intermediates, as PEM.
+func (p *Pair) Chain() (text []byte) {
+	for _, raw := range p.Certificate.Certificate {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: raw})...)
+	}
+	return text
 }
 
 // ParsePair reads a Secret's leaf, and verifies it as an API server would at a

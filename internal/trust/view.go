@@ -52,6 +52,8 @@ type View struct {
 	// InUse holds the fingerprints of CAs that a ready replica was seen to serve. Finding out takes
 	// a connection to each, so a replica does it only before a CA would leave the bundle.
 	InUse []string
+	// Unasked is set if some server could not be asked that, and may never reload its leaf.
+	Unasked bool
 }
 
 // Trusts reports whether a CA is in every bundle that the replica can keep.

@@ -1,9 +1,12 @@
 package certs
 
 import (
+	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,9 +32,7 @@ type cluster interface {
 
 	writeBundle(ctx context.Context, to *target.Target, bundle []byte, dryRun bool) error
 	writeLedger(ctx context.Context, over *corev1.ConfigMap, ledger *trust.Ledger) error
-	// createSecret creates an empty one, which the rotator fills in.
-	createSecret(context.Context) error
-	// reissue gives the Secret a new leaf.
+	// reissue gives the Secret a new leaf. It creates the Secret if over is nil.
 	reissue(ctx context.Context, over *corev1.Secret, wanted order) error
 }
 
@@ -41,8 +42,9 @@ type peers interface {
 	MayBeReady() bool
 	// IncludesThis reports whether this replica is a ready one, or is outside the cluster, where it cannot be.
 	IncludesThis() bool
-	// Serving returns the fingerprints of those of some CAs that a ready one serves a leaf of.
-	Serving(ctx context.Context, cas []trust.CA, now time.Time) []string
+	// Serving returns the fingerprints of those of some CAs that a ready one serves a leaf of. It also reports whether
+	// one could not be asked, and may not follow the Secret.
+	Serving(ctx context.Context, cas []trust.CA, now time.Time) (_ []string, unasked bool)
 }
 
 // endpointPeers are the peers behind a real Service.
@@ -53,12 +55,21 @@ type endpointPeers struct {
 
 func (p endpointPeers) IncludesThis() bool { return !p.self.InPod || p.HasReady(p.self.Is) }
 
-func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string) {
-	for _, chain := range p.Served(ctx) {
-		for _, ca := range cas {
-			if ca.Verifies(chain, now) {
-				fingerprints = append(fingerprints, ca.Fingerprint)
-			}
+// Serving takes a peer that is out of reach to have followed the Secret, as a Keeper does.
+func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string, unasked bool) {
+	for _, server := range p.Survey(ctx) {
+		if server.Ready {
+			fingerprints = append(fingerprints, servedBy(server, cas, now)...)
+		}
+	}
+	return fingerprints, false
+}
+
+// servedBy returns the fingerprints of those of some CAs that a server has a leaf of.
+func servedBy(server endpoints.Server, cas []trust.CA, now time.Time) (fingerprints []string) {
+	for _, ca := range cas {
+		if slices.ContainsFunc(server.Chains, func(chain []*x509.Certificate) bool { return ca.Verifies(chain, now) }) {
+			fingerprints = append(fingerprints, ca.Fingerprint)
 		}
 	}
 	return fingerprints
@@ -116,17 +127,25 @@ func (c apiCluster) writeLedger(ctx context.Context, over *corev1.ConfigMap, led
 	return state.WriteLedger(ctx, c.configMaps(), over, ledger)
 }
 
-func (c apiCluster) createSecret(ctx context.Context) error {
-	_, err := c.secrets().Create(ctx, &corev1.Secret{ObjectMeta: state.NewMeta(c.options.Secret)}, metav1.CreateOptions{})
-	return err
-}
-
 func (c apiCluster) reissue(ctx context.Context, over *corev1.Secret, wanted order) error {
-	secret := over.DeepCopy()
-	wanted.names = namesAfter(over, wanted.names)
+	secret := c.successorOf(over)
+	wanted.names = namesAfter(secret, wanted.names)
 	if err := c.options.mint(secret, wanted); err != nil {
 		return err
 	}
-	_, err := c.secrets().Update(ctx, secret, metav1.UpdateOptions{})
+	return c.writeSecret(ctx, secret)
+}
+
+// successorOf returns a Secret to fill in and write.
+func (c apiCluster) successorOf(stored *corev1.Secret) *corev1.Secret {
+	return cmp.Or(stored.DeepCopy(), &corev1.Secret{ObjectMeta: state.NewMeta(c.options.Secret)})
+}
+
+func (c apiCluster) writeSecret(ctx context.Context, secret *corev1.Secret) (err error) {
+	if secret.ResourceVersion == "" {
+		_, err = c.secrets().Create(ctx, secret, metav1.CreateOptions{})
+	} else {
+		_, err = c.secrets().Update(ctx, secret, metav1.UpdateOptions{})
+	}
 	return err
 }

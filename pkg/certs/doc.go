@@ -13,7 +13,7 @@
 //
 // A Keeper needs these permissions:
 //
-//   - in its namespace, list, watch and create on Secrets, with get and update
+//   - in its namespace, create on Secrets, with get, list, watch and update
 //     on its own (with External: get, list and watch on that one alone);
 //   - in its namespace, create on ConfigMaps, with get, list, watch and update
 //     on its state;

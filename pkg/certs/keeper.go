@@ -9,13 +9,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"graft.sh/graft/internal/control/webhookconfig"
+
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/loop"
@@ -36,7 +40,10 @@ type Keeper struct {
 	// watches are those that a replica cannot do without.
 	watches, targetWatches watch.Group
 	metrics                *metrics
-	description            *state.Keeper
+	// description is nil for a Publisher, whose declaration says it all.
+	description *state.Keeper
+	// handOver gives the offered leaf to whoever serves it, if that is not this process.
+	handOver func(context.Context, *reading) error
 	// poke asks for another sync.
 	poke func()
 	// started is checkStarted, until that has passed once.
@@ -49,8 +56,9 @@ type Keeper struct {
 	serving   atomic.Pointer[trust.Pair]
 	switching sync.Mutex
 
-	// upkeeps belong to the loop.
+	// These belong to the loop.
 	upkeeps map[target.Ref]*upkeep
+	repairs *rate.Limiter
 }
 
 // New adds a Keeper to a manager.
@@ -80,7 +88,7 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 			o.TargetChanged()
 		}
 	})
-	return k, mgr.Add(beforeCaches(func(ctx context.Context) {
+	return k, mgr.Add(withCaches{cache: mgr.GetCache(), Everywhere: func(ctx context.Context) {
 		log := o.Logger
 		if log.IsZero() {
 			log = mgr.GetLogger()
@@ -88,12 +96,9 @@ func New(mgr manager.Manager, options Options) (*Keeper, error) {
 		ctx = logr.NewContext(ctx, log.WithName("certs"))
 		var running sync.WaitGroup
 		running.Go(func() { service.Spec.Run(ctx) })
-		if !o.External {
-			running.Go(func() { keepRotatorRunning(ctx, mgr, api, k.last.Load) })
-		}
 		k.run(ctx, steps)
 		running.Wait()
-	}))
+	}})
 }
 
 // Watched returns the Service as the Keeper follows it, and a way to its latest reading of a target, which is nil if there is none.
@@ -107,18 +112,14 @@ func (k *Keeper) Watched() (*endpoints.Service, func(target.Ref) *target.Target)
 	}
 }
 
-// beforeCaches returns a runnable that the manager starts together with its webhook server.
-// Any other waits for the manager's caches, which may themselves be waiting for a conversion
-// webhook to get its certificate. The manager tells the two apart by their type alone.
-func beforeCaches(run loop.Everywhere) manager.Runnable { return webhookStage{run: run} }
-
-type webhookStage struct {
-	webhook.Server // nil: the manager calls only the two methods below
-	run            loop.Everywhere
+// withCaches is a runnable that the manager starts together with its caches. Any other waits for
+// those, which may themselves be waiting for a conversion webhook to get its certificate.
+type withCaches struct {
+	loop.Everywhere
+	cache cache.Cache
 }
 
-func (s webhookStage) Start(ctx context.Context) error { return s.run.Start(ctx) }
-func (webhookStage) NeedLeaderElection() bool          { return false }
+func (r withCaches) GetCache() cache.Cache { return r.cache }
 
 func newKeeper(o Options, c cluster, p peers, poke func()) *Keeper {
 	targets := o.targets()
@@ -129,6 +130,8 @@ func newKeeper(o Options, c cluster, p peers, poke func()) *Keeper {
 		peers:     p,
 		poke:      poke,
 		upkeeps:   newUpkeeps(targets),
+		repairs:   webhookconfig.NewRepairLimiter(),
+		handOver:  func(context.Context, *reading) error { return nil },
 		targets:   targets,
 		startedAt: o.Clock.Now(),
 		description: &state.Keeper{
@@ -143,10 +146,10 @@ func newKeeper(o Options, c cluster, p peers, poke func()) *Keeper {
 func (k *Keeper) allWatches() watch.Group { return slices.Concat(k.watches, k.targetWatches) }
 
 func (k *Keeper) run(ctx context.Context, steps *loop.Loop) {
-	tick := min(max(k.options.Settle/8, 10*time.Millisecond), 500*time.Millisecond)
+	tick := k.options.tick()
 	var running sync.WaitGroup
 	running.Go(func() { k.allWatches().Run(ctx) })
-	running.Go(func() { wait.UntilWithContext(ctx, k.switchLeaf, tick) })
+	running.Go(func() { wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.switchLeaf(ctx) }, tick) })
 	steps.Run(ctx, tick, k.due, func(ctx context.Context) error {
 		err := k.sync(ctx)
 		if !loop.LostRace(err) {

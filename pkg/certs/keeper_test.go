@@ -39,7 +39,7 @@ func (*stub) Err() error         { return nil }
 func (*stub) MayBeReady() bool   { return false }
 func (*stub) IncludesThis() bool { return true }
 
-func (*stub) Serving(context.Context, []trust.CA, time.Time) []string { return nil }
+func (*stub) Serving(context.Context, []trust.CA, time.Time) ([]string, bool) { return nil, false }
 
 func (s *stub) readTarget(ctx context.Context, _ target.Ref) (*target.Target, error) {
 	if s.stalled.Load() {
@@ -132,10 +132,9 @@ func TestWhichSecretsTheKeeperMendsItself(t *testing.T) {
 		want           string
 	}{
 		"a sound one is left alone":             {secret: sound},
-		"an empty one is left to the rotator":   {secret: &corev1.Secret{}, after: o.rotatorPatience()},
-		"but not for long":                      {secret: &corev1.Secret{}, after: o.rotatorPatience() + 1, want: "no tls.crt"},
-		"a renewal is left to the rotator":      {secret: sound, after: renewalDue + o.checkInterval()},
-		"until it is overdue":                   {secret: sound, after: renewalDue + 2*o.checkInterval(), want: "overdue"},
+		"an empty one":                          {secret: &corev1.Secret{}, want: "no tls.crt"},
+		"a renewal waits":                       {secret: sound, after: renewalDue - 2*time.Second},
+		"until it is due":                       {secret: sound, after: renewalDue + time.Second, want: "was due"},
 		"one that has expired":                  {secret: sound, after: 2 * o.CertLifetime, want: "the clock has left"},
 		"one from the future":                   {secret: minted(t, o, now.Add(24*time.Hour)), want: "not yet valid"},
 		"one that lacks the name of an entry":   {secret: sound, entryName: "other.example", want: "lacked the name other.example"},
@@ -143,7 +142,7 @@ func TestWhichSecretsTheKeeperMendsItself(t *testing.T) {
 		"a CA that is revoked costs the CA too": {secret: sound, revoked: true, want: "revoked", newCA: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := &reading{secret: inspectSecret(c.secret, o.Names, now), secretSince: now, names: []string{cmp.Or(c.entryName, o.Names[0])}}
+			r := &reading{secret: inspectSecret(c.secret, o.Names, now), names: []string{cmp.Or(c.entryName, o.Names[0])}}
 			if c.revoked {
 				r.view.Ledger = &trust.Ledger{Revoked: []string{r.secret.pair.CA.Fingerprint}}
 			}
@@ -213,7 +212,7 @@ func TestAnotherToolsCertificateIsLeftAloneUntilNearItsEnd(t *testing.T) {
 		"one that is for servers alone":        {data: rig.CertControllerPair(t, "widget-ca", o.Names[0]), clientAuth: true, want: "not for clients"},
 	} {
 		o.ClientAuth = c.clientAuth
-		r := &reading{secret: inspectSecret(&corev1.Secret{Data: c.data}, o.Names, now), secretSince: now, names: o.Names}
+		r := &reading{secret: inspectSecret(&corev1.Secret{Data: c.data}, o.Names, now), names: o.Names}
 		fault := o.secretFault(r, now.Add(c.after))
 		if r.secret.pair == nil || (fault == nil) != (c.want == "") || (fault != nil && !strings.Contains(fault.cause, c.want)) {
 			t.Errorf("%s: the fault is %+v, want %q; %v", name, fault, c.want, r.secret.unusable)

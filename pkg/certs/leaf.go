@@ -21,14 +21,17 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 	return nil, errors.New("there is no certificate to serve yet")
 }
 
-// switchLeaf starts serving the Secret's leaf, if it is time to. It does no I/O, and
-// runs beside the loop: the served leaf may expire while a sync waits for the API server.
-func (k *Keeper) switchLeaf(ctx context.Context) {
+// switchLeaf starts serving the Secret's leaf, if it is time to. Only a handOver does I/O or fails. Without
+// one it also runs beside the loop: the served leaf may expire while a sync waits for the API server.
+func (k *Keeper) switchLeaf(ctx context.Context) error {
 	k.switching.Lock()
 	defer k.switching.Unlock()
 	r, serving := k.last.Load(), k.serving.Load()
 	if r == nil || !k.shouldSwitch(r, serving, k.options.Clock.Now()) {
-		return
+		return nil
+	}
+	if err := k.handOver(ctx, r); err != nil {
+		return err
 	}
 	next := r.secret.pair
 	k.serving.Store(next)
@@ -43,6 +46,7 @@ func (k *Keeper) switchLeaf(ctx context.Context) {
 		k.metrics.rotations.WithLabelValues("leaf").Inc()
 		k.report(ctx, r, corev1.EventTypeNormal, "CertificateRotated", "Serving certificate %s, valid until %s", leaf, expires)
 	}
+	return nil
 }
 
 func (k *Keeper) shouldSwitch(r *reading, serving *trust.Pair, now time.Time) bool {

@@ -14,7 +14,7 @@ import (
 	"graft.sh/graft/internal/trust"
 )
 
-// backdate allows for API servers whose clocks are behind, as the rotator does.
+// backdate allows for API servers whose clocks are behind.
 const backdate = time.Hour
 
 // An order says what to mint.
@@ -28,7 +28,11 @@ type order struct {
 // mint puts a new leaf in secret. The CA is new too if that is asked for, or if the
 // present one cannot sign or is itself due for renewal.
 func (o Options) mint(secret *corev1.Secret, wanted order) error {
-	minter, now := o.newRotator(wanted.caName, wanted.names), o.Clock.Now()
+	// cert-controller only mints. Its own loop would replace the bundle with no overlap, and could stop the process.
+	minter := &rotator.CertRotator{
+		CAName: wanted.caName, CAOrganization: "graft", DNSName: wanted.names[0], ExtraDNSNames: wanted.names[1:], ExtKeyUsages: new(o.usages()),
+	}
+	now := o.Clock.Now()
 	ca, err := readCA(secret.Data)
 	if wanted.newCA || err != nil || now.Before(ca.Cert.NotBefore) || now.Add(o.lookahead()).After(ca.Cert.NotAfter) {
 		if ca, err = minter.CreateCACert(now.Add(-backdate), now.Add(o.CALifetime)); err != nil {
@@ -87,7 +91,7 @@ func namesAfter(old *corev1.Secret, wanted []string) []string {
 	return names
 }
 
-// readCA returns the Secret's CA, if the rotator could sign with it.
+// readCA returns the Secret's CA, if it can sign.
 func readCA(data map[string][]byte) (*rotator.KeyPairArtifacts, error) {
 	certificates := trust.ParseCertificates(data[trust.CACertKey])
 	block, _ := pem.Decode(data[trust.CAKeyKey])

@@ -140,15 +140,13 @@ func (o Options) WithDefaults() Options {
 }
 
 // lookahead is how long before its expiry a certificate is renewed. The old one
-// must outlast the wait for the next check, and then the settle time.
+// must outlast a short outage, and then the settle time.
 func (o Options) lookahead() time.Duration { return max(o.CertLifetime/3, o.Settle+o.CertLifetime/6) }
 
-// checkInterval is how often the rotator looks at the dates.
-func (o Options) checkInterval() time.Duration { return min(o.CertLifetime/24, time.Minute) }
-
-// rotatorPatience is how long the rotator has to do its work before the Keeper steps in.
-// The rotator goes by a cache and a timer of its own, which an outage can stall for a minute.
-func (o Options) rotatorPatience() time.Duration { return min(o.CertLifetime/24, 5*time.Second) }
+// tick is how often a Keeper looks at the time.
+func (o Options) tick() time.Duration {
+	return min(max(o.Settle/8, 10*time.Millisecond), 500*time.Millisecond)
+}
 
 // foreignLookahead is lookahead for an adopted leaf, whose life may be far shorter than CertLifetime.
 // It is less than the third at which cert-manager renews, so that an issuer still at work goes first.

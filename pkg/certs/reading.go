@@ -22,8 +22,6 @@ type reading struct {
 	// described is what the state says of its Keepers. It may be nil.
 	described *state.Keeper
 	secret    storedSecret
-	// secretSince is when this version of the Secret was first read.
-	secretSince time.Time
 	// view lacks what [Keeper.view] adds.
 	view trust.View
 	// names are the Keeper's own and those that the targets point to.
@@ -50,10 +48,6 @@ func (k *Keeper) read(ctx context.Context) (_ *reading, err error) {
 	}
 
 	r.described = state.ReadKeeper(r.state)
-	r.secretSince = last.secretSince
-	if last.secretSince.IsZero() || last.secret.version() != r.secret.version() {
-		r.secretSince = k.options.Clock.Now()
-	}
 	// A CA keeps the name of the one before it. Pods that still run cert-controller, or run it
 	// again, would replace a CA of any other name.
 	r.caName = cmp.Or(r.secret.caName, last.caName)

@@ -20,7 +20,7 @@ type storedSecret struct {
 	unusable error
 	// startsAt is when the next of its certificates becomes valid, if one is not yet.
 	startsAt time.Time
-	// caCannotSign is set if the rotator could not use the CA's key.
+	// caCannotSign is set if the CA's key cannot be used.
 	caCannotSign bool
 	// caName is empty unless cert-controller made the CA.
 	caName string
@@ -56,27 +56,24 @@ func (s storedSecret) version() string {
 	return s.object.ResourceVersion
 }
 
-// A secretFault is something wrong with the Secret that the rotator does not mend.
+// A secretFault is a reason to write the Secret.
 type secretFault struct {
 	cause string
 	newCA bool
+	// isRoutine is set if nothing is broken.
+	isRoutine bool
 }
 
-// secretFault returns nil if the Secret is sound, or is the rotator's or its owner's affair.
+// secretFault returns nil if the Secret is sound, or is its owner's affair.
 func (o Options) secretFault(r *reading, now time.Time) *secretFault {
 	secret, pair := r.secret, r.secret.pair
 	switch {
 	case o.External:
 		return nil
 	case secret.object == nil:
-		return &secretFault{cause: "it did not exist"}
-	case pair == nil && !secret.startsAt.IsZero():
-		// The rotator checks dates only at the end of its lookahead, so it misses this.
-		return &secretFault{cause: secret.unusable.Error()}
-	case pair == nil && now.Sub(r.secretSince) > o.rotatorPatience():
-		return &secretFault{cause: secret.unusable.Error()}
-	case pair == nil:
-		return nil // the rotator gets the first try
+		return &secretFault{cause: "it did not exist", isRoutine: r.view.Ledger == nil}
+	case pair == nil: // graft rotate asks by emptying it
+		return &secretFault{cause: secret.unusable.Error(), isRoutine: len(secret.object.Data[trust.CertKey]) == 0}
 	case r.view.Ledger.IsRevoked(pair.CA.Fingerprint):
 		return &secretFault{cause: "its CA was revoked", newCA: true}
 	case !pair.InDate(now):
@@ -87,10 +84,8 @@ func (o Options) secretFault(r *reading, now time.Time) *secretFault {
 		}
 	case secret.caCannotSign:
 		return &secretFault{cause: "its CA's key cannot sign", newCA: true}
-	case pair.NotAfter.Sub(now) < o.lookahead()-o.checkInterval()-o.rotatorPatience():
-		// Either the rotator is stuck, or another replica has renewed it and this one's
-		// watch lags. The fresh reading that comes before any write tells which.
-		return &secretFault{cause: "its renewal was overdue"}
+	case pair.NotAfter.Sub(now) < o.lookahead():
+		return &secretFault{cause: "its renewal was due", isRoutine: true}
 	}
 	if name := trust.Lacks(pair.Certificate.Leaf, r.names...); name != "" {
 		return &secretFault{cause: "its certificate lacked the name " + name}
@@ -101,20 +96,19 @@ func (o Options) secretFault(r *reading, now time.Time) *secretFault {
 	return nil
 }
 
-func (k *Keeper) repairSecret(ctx context.Context, r *reading, now time.Time) (err error) {
+func (k *Keeper) keepSecret(ctx context.Context, r *reading, now time.Time) error {
 	fault := k.options.secretFault(r, now)
-	switch {
-	case fault == nil:
+	if fault == nil {
 		return nil
-	case r.secret.object == nil:
-		err = k.cluster.createSecret(ctx)
-	default:
-		err = k.cluster.reissue(ctx, r.secret.object, order{names: r.names, caName: r.caName, newCA: fault.newCA})
 	}
-	if err != nil {
+	if !fault.isRoutine && k.repairs.TokensAt(now) < 1 {
+		return fmt.Errorf("another writer, or a replica with a wrong clock, keeps spoiling Secret %q: %s", k.options.Secret, fault.cause)
+	}
+	if err := k.cluster.reissue(ctx, r.secret.object, order{names: r.names, caName: r.caName, newCA: fault.newCA}); err != nil {
 		return fmt.Errorf("writing Secret %q: %w", k.options.Secret, err)
 	}
-	if r.view.Ledger != nil { // on a first install nothing was broken
+	if !fault.isRoutine {
+		k.repairs.AllowN(now, 1)
 		k.metrics.repairs.WithLabelValues("secret").Inc()
 		k.report(ctx, r, corev1.EventTypeWarning, "SecretRepaired", "Rewrote the Secret: %s", fault.cause)
 	}

@@ -22,7 +22,6 @@ type simulation struct {
 	t *testing.T
 	// harmsSecret and losesLedger allow faults beyond the crash of a replica.
 	harmsSecret, losesLedger bool
-	rotatorIsStuck           bool
 	// givenUp is a target that has been blocked for too long to keep the promise for.
 	givenUp target.Kind
 	// absentAt is when each CA was last seen to be missing from a bundle.
@@ -50,24 +49,14 @@ func (s *simulation) run(length time.Duration, faultEvery int) {
 		if faultEvery > 0 && s.random.IntN(faultEvery) == 0 {
 			s.fault()
 		}
-		s.rotate()
 		for range 6 * len(s.replicas) {
 			r := s.replicas[s.random.IntN(len(s.replicas))]
 			r.step()
 			if s.random.IntN(4) == 0 { // it has a goroutine of its own, and may come at any point of a sync
-				r.keeper.switchLeaf(context.Background())
+				_ = r.keeper.switchLeaf(context.Background()) // it has no handOver
 			}
 			s.check()
 		}
-	}
-}
-
-// rotate does what cert-controller does.
-func (s *simulation) rotate() {
-	switch pair := s.secret.value; {
-	case s.rotatorIsStuck:
-	case pair == nil && s.random.IntN(3) == 0, pair != nil && pair.NotAfter.Sub(s.Now()) < s.options.lookahead():
-		s.mint()
 	}
 }
 
@@ -164,20 +153,12 @@ func TestNoFaultMakesAReplicaServeWhatIsNotTrusted(t *testing.T) {
 }
 
 func TestNoReplicaServesPastExpiryThroughManyRenewals(t *testing.T) {
-	for name, prepare := range map[string]func(*simulation){
-		"by the rotator":             func(*simulation) {},
-		"while the rotator is stuck": func(s *simulation) { s.rotatorIsStuck = true },
-	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, 20, time.Minute, func(s *simulation, _ uint64) {
-				prepare(s)
-				s.run(5*time.Minute, 20)
-				if len(s.minted) < 7 {
-					s.t.Errorf("only %d CAs were made", len(s.minted))
-				}
-			})
-		})
-	}
+	simulate(t, 40, time.Minute, func(s *simulation, _ uint64) {
+		s.run(5*time.Minute, 20)
+		if len(s.minted) < 7 {
+			s.t.Errorf("only %d CAs were made", len(s.minted))
+		}
+	})
 }
 
 func TestAReplicaWhoseWatchIsSilentStillFindsTheRenewal(t *testing.T) {

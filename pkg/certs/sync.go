@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"graft.sh/graft/internal/control/loop"
+	"graft.sh/graft/internal/control/state"
 	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/trust"
 )
@@ -28,7 +29,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 			"Still serving the last good certificate: the Secret is not usable: %v", r.secret.unusable)
 	}
 	k.reportTargets(ctx, last, r)
-	k.switchLeaf(ctx)
+	switchErr := k.switchLeaf(ctx)
 
 	// A CA in the bundle is kept if another replica may serve it, and dropped if not. That
 	// cannot be decided before the endpoints are known.
@@ -41,7 +42,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 		return ledgerErr
 	}
 	// If the ledger cannot be written, the stored one can still repair a wiped bundle.
-	return errors.Join(k.inject(ctx, r, ledger, now), ledgerErr, k.repairSecret(ctx, r, now), k.hindrance(r))
+	return errors.Join(k.inject(ctx, r, ledger, now), ledgerErr, switchErr, k.keepSecret(ctx, r, now), k.hindrance(r))
 }
 
 // hindrance says why some target cannot be kept. As the error of a sync, it has the loop
@@ -60,7 +61,7 @@ func (k *Keeper) due() bool {
 		return false
 	}
 	becameValid := !r.secret.startsAt.IsZero() && !now.Before(r.secret.startsAt)
-	return becameValid || k.options.secretFault(r, now) != nil || k.shouldDescribe(r, r.view.Ledger) ||
+	return becameValid || k.options.secretFault(r, now) != nil || k.stateAfter(r, r.view.Ledger) != r.state ||
 		!k.rules.Advance(k.view(r, now), now).Equal(r.view.Ledger)
 }
 
@@ -69,13 +70,11 @@ func (k *Keeper) advanceLedger(ctx context.Context, r *reading, now time.Time) (
 	view := k.view(r, now)
 	ledger := k.rules.Advance(view, now)
 	if leaving := view.Leaving(ledger); len(leaving) > 0 {
-		view.InUse = k.peers.Serving(ctx, leaving, now)
+		view.InUse, view.Unasked = k.peers.Serving(ctx, leaving, now)
 		ledger = k.rules.Advance(view, now)
 	}
-	configMap := r.state
-	if k.shouldDescribe(r, ledger) {
-		configMap = k.description.Annotate(configMap)
-	} else if ledger.Equal(r.view.Ledger) {
+	configMap := k.stateAfter(r, ledger)
+	if configMap == r.state && ledger.Equal(r.view.Ledger) {
 		return ledger, nil
 	}
 	if err := k.cluster.writeLedger(ctx, configMap, ledger); err != nil {
@@ -83,6 +82,22 @@ func (k *Keeper) advanceLedger(ctx context.Context, r *reading, now time.Time) (
 	}
 	k.poke()
 	return ledger, nil
+}
+
+// stateAfter returns the state with what it should tell those who may not read the Secret. That is r.state if it does.
+func (k *Keeper) stateAfter(r *reading, ledger *trust.Ledger) *corev1.ConfigMap {
+	if k.description == nil {
+		return r.state
+	}
+	if k.shouldDescribe(r, ledger) {
+		return k.description.Annotate(r.state)
+	}
+	// Only a leaf that is both served and in the Secret counts, so that the replicas agree.
+	serving, offered := k.serving.Load(), r.secret.pair
+	if serving == nil || offered == nil || !serving.SameAs(&offered.Leaf) || r.described == nil || r.described.Secret != k.options.Secret {
+		return r.state
+	}
+	return state.WithServed(r.state, serving)
 }
 
 // shouldDescribe reports whether the state needs this replica's description. A replica that

@@ -32,7 +32,7 @@ import (
 // A Keeper is stopped before each read and write, and any other may go next. So every
 // interleaving can happen, and so can a crash between any two writes.
 //
-// Its certificates are only names and dates, and the world plays the rotator.
+// Its certificates are only names and dates.
 type world struct {
 	*clocktesting.FakePassiveClock
 	options Options
@@ -202,8 +202,8 @@ func (r *replica) MayBeReady() bool {
 	return slices.ContainsFunc(r.replicas, func(other *replica) bool { return other != r && other.keeper.serving.Load() != nil })
 }
 
-func (r *replica) Serving(context.Context, []trust.CA, time.Time) []string {
-	return []string{r.stranger} // other Keepers are taken to be out of reach, as under a NetworkPolicy
+func (r *replica) Serving(context.Context, []trust.CA, time.Time) ([]string, bool) {
+	return []string{r.stranger}, false // other Keepers are taken to be out of reach, as under a NetworkPolicy
 }
 
 const everyKind target.Kind = "*"
@@ -264,8 +264,6 @@ func (r *replica) writeLedger(_ context.Context, over *corev1.ConfigMap, ledger 
 		r.annotations = over.Annotations
 	})
 }
-
-func (*replica) createSecret(context.Context) error { return errors.New("the Secret always exists") }
 
 func (r *replica) reissue(_ context.Context, over *corev1.Secret, _ order) error {
 	return write(r, &r.secret, over.ObjectMeta, r.mint)

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -110,7 +112,7 @@ func (o operator) startOn(secret map[string][]byte, replacements []string) {
 // onCertController returns the replacements for an operator that runs cert-controller, and grants what that needs.
 func (o operator) onCertController(args string) []string {
 	o.kubectl("create", "clusterrole", "widget-cert-controller", "--verb", "get,list,watch,update",
-		"--resource", "mutatingwebhookconfigurations,validatingwebhookconfigurations,customresourcedefinitions,apiservices")
+		"--resource", "mutatingwebhookconfigurations,validatingwebhookconfigurations,customresourcedefinitions,apiservices,secrets")
 	o.kubectl("create", "clusterrolebinding", "widget-cert-controller", "--clusterrole", "widget-cert-controller", "--serviceaccount", o.Home+":widget-manager")
 	o.T.Cleanup(func() { o.kubectl("delete", "clusterrole,clusterrolebinding", "widget-cert-controller") })
 	return variant("-cert-dir=/certs -cert-controller "+args, "[]")
@@ -121,6 +123,8 @@ func TestOperatorFailsNothing(t *testing.T) {
 	o.kubectl("apply", "-k", "examples/operator/config")
 	t.Log(o.graft("status", "--wait"))
 	o.under("a first install", o.finishRollout)
+	rig.Must(t, rig.ExpectText(o.graft("status"), "not checked: the conversion"))
+	rig.Must(t, rig.ExpectText(rig.Try(o.Graft(t, "doctor")).Must(t), "Errors: 0. Warnings: 0."))
 	o.under("a CA change", func() { o.changeCA(func() { o.graft("rotate", "--ca") }) })
 	o.under("a deleted Secret", func() { o.changeCA(func() { o.kubectl("-n", o.Home, "delete", "secret", widgetSecret) }) })
 	o.under("rolling restarts", func() {
@@ -148,6 +152,13 @@ func TestOperatorFailsNothing(t *testing.T) {
 	rig.Must(t, o.CreateWidget(t.Context(), o.workloads, "new"))
 	o.AwaitAlike(t, o.workloads, "new", 21)
 	o.kubectl("-n", o.workloads, "delete", "widgets", "--all")
+
+	// The steps in the docs for retiring a conversion.
+	o.kubectl("patch", "crd", "widgets.widgets.example", "--type=merge", "-p", `{"spec": {"conversion": {"strategy": "None", "webhook": null}}}`)
+	crd := rig.Parse(t, rig.Read(t, "examples/operator/config/crd.yaml"))[0]
+	unstructured.RemoveNestedField(crd.Object, "spec", "conversion")
+	o.kubectl("apply", "--server-side", "-f", rig.TempFile(t, "crd.json", string(rig.Try(crd.MarshalJSON()).Must(t))))
+	rig.Must(t, rig.ExpectText(o.graft("status", "--wait"), "needs no caBundle"))
 }
 
 // The old Pods drain. With controller-runtime's own server, each of their stops may fail a request.
@@ -204,6 +215,7 @@ func TestOperatorKeepsTrustingTheOldPodsOfAStuckRollout(t *testing.T) {
 
 // This is the figure to compare with. It has no Graft in it.
 func TestOperatorOnCertControllerAloneFailsRequestsAtACAChange(t *testing.T) {
+	rig.Long(t)
 	o := newOperator(t)
 	o.startOn(rig.CertControllerPair(t, "widget-ca", widgetHost), o.onCertController("-stock-server"))
 	load := o.load()

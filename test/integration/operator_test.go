@@ -122,7 +122,7 @@ func TestAnOperatorMovesInFromCertControllerAndOutAgain(t *testing.T) {
 	if pair.CA.Fingerprint != ca || !slices.Contains(pair.Certificate.Leaf.ExtKeyUsage, x509.ExtKeyUsageClientAuth) {
 		t.Errorf("the CA is %.12s, was %.12s, and the leaf is for %v", pair.CA.Fingerprint, ca, pair.Certificate.Leaf.ExtKeyUsage)
 	}
-	rig.Must(t, rig.ExpectText(o.graft("status", "--wait"), `APIService "v1.stats.widgets.example" points to`, "answers /apis/widgets.example/v1alpha1/widgets"))
+	rig.Must(t, rig.ExpectText(o.graft("status", "--wait"), `APIService "v1.stats.widgets.example" points to`, "not checked: the conversion"))
 
 	t.Log("cert-controller takes back a CA that the Keeper made")
 	o.graft("rotate", "--ca")

@@ -193,7 +193,7 @@ func TestARenewalThatMayNotBeWrittenIsLoggedAndAGrantHeals(t *testing.T) {
 	grant := withholdFrom(in, role, &role.Rules, authorizationv1.ResourceAttributes{Verb: "update", Resource: "secrets", Namespace: in.Home, Name: "graft-tls"})
 	replica := in.UpLabelling(1)[0]
 	rig.Await(t, "a complaint", func() error {
-		return rig.ExpectText(replica.Log(), "Cannot write a new certificate", "cannot update resource")
+		return rig.ExpectText(replica.Log(), "writing Secret", "cannot update resource")
 	})
 	stuck := replica.Leaf()
 	grant()

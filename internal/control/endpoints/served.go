@@ -1,13 +1,20 @@
 package endpoints
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 )
@@ -15,36 +22,64 @@ import (
 // dialTimeout is short, because a NetworkPolicy may drop the packets, and a repair may be waiting.
 const dialTimeout = time.Second
 
-// Served returns the certificate chains that the ready endpoints serve, on any of their ports.
-// A port that cannot be reached, or has no TLS, gives nothing.
-func (w *Watcher) Served(ctx context.Context) [][]*x509.Certificate {
+// maxDials bounds one survey. The endpoints beyond it count as out of reach.
+const maxDials = 256
+
+// A Server is an endpoint, with the certificate chains that it serves. A port that cannot be reached, or has no TLS, gives none.
+type Server struct {
+	Name   string
+	Ready  bool
+	Chains [][]*x509.Certificate
+}
+
+// Survey makes a TLS handshake with each port of each endpoint.
+func (w *Watcher) Survey(ctx context.Context) []Server { return survey(ctx, w.Values()) }
+
+// Survey does so for a Service that is not watched.
+func Survey(ctx context.Context, client kubernetes.Interface, namespace, service string) ([]Server, error) {
+	list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector(service)})
+	if err != nil {
+		return nil, fmt.Errorf("reading the endpoints of Service %q: %w", service, err)
+	}
+	var all []*discoveryv1.EndpointSlice
+	for i := range list.Items {
+		all = append(all, &list.Items[i])
+	}
+	return survey(ctx, all), nil
+}
+
+func survey(ctx context.Context, all []*discoveryv1.EndpointSlice) (servers []Server) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return served(ctx, w.Values())
-}
-
-func served(ctx context.Context, all []*discoveryv1.EndpointSlice) [][]*x509.Certificate {
-	addresses := readyAddresses(all)
-	chains := make([][]*x509.Certificate, len(addresses))
-	var dials sync.WaitGroup
-	for i, address := range addresses {
-		dials.Go(func() { chains[i] = chainAt(ctx, address) })
-	}
-	dials.Wait()
-	return chains
-}
-
-func readyAddresses(all []*discoveryv1.EndpointSlice) (addresses []string) {
+	var (
+		dials  sync.WaitGroup
+		mu     sync.Mutex
+		count  int
+		byName = map[string]*Server{}
+	)
 	for _, slice := range all {
 		for _, endpoint := range slice.Endpoints {
+			server := cmp.Or(byName[Name(endpoint)], &Server{Name: Name(endpoint), Ready: IsReady(endpoint)})
+			byName[server.Name] = server
 			for _, port := range slice.Ports {
-				if IsReady(endpoint) && len(endpoint.Addresses) > 0 && port.Port != nil {
-					addresses = append(addresses, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*port.Port))))
+				if count++; len(endpoint.Addresses) == 0 || port.Port == nil || count > maxDials {
+					continue
 				}
+				dials.Go(func() {
+					if chain := chainAt(ctx, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*port.Port)))); chain != nil {
+						mu.Lock()
+						defer mu.Unlock()
+						server.Chains = append(server.Chains, chain)
+					}
+				})
 			}
 		}
 	}
-	return addresses
+	dials.Wait()
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		servers = append(servers, *byName[name])
+	}
+	return servers
 }
 
 func chainAt(ctx context.Context, address string) (chain []*x509.Certificate) {

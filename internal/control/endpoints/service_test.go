@@ -58,7 +58,7 @@ func TestWhetherAServiceLeadsToThisReplica(t *testing.T) {
 	}
 }
 
-func TestOnlyReadyEndpointsAreAskedWhatTheyServe(t *testing.T) {
+func TestASurveyGivesEachEndpointWhatItServesOnAnyPort(t *testing.T) {
 	secure, plain := httptest.NewTLSServer(nil), httptest.NewServer(nil)
 	defer secure.Close()
 	defer plain.Close()
@@ -66,10 +66,11 @@ func TestOnlyReadyEndpointsAreAskedWhatTheyServe(t *testing.T) {
 		address, _ := server.Listener.Addr().(*net.TCPAddr)
 		return slice(address.IP.String(), "", int32(address.AddrPort().Port()))
 	}
-	unready := at(secure)
-	unready.Endpoints[0].Conditions.Ready = new(false)
-	chains := served(t.Context(), []*discoveryv1.EndpointSlice{at(secure), unready, at(plain)})
-	if len(chains) != 2 || len(chains[0]) != 1 || !chains[0][0].Equal(secure.Certificate()) || chains[1] != nil {
-		t.Errorf("got %v", chains)
+	unready := at(plain)
+	unready.Endpoints[0].Conditions.Ready, unready.Endpoints[0].TargetRef = new(false), &corev1.ObjectReference{Name: "unready"}
+	servers := survey(t.Context(), []*discoveryv1.EndpointSlice{at(secure), unready, at(plain)})
+	if len(servers) != 2 || !servers[0].Ready || len(servers[0].Chains) != 1 || !servers[0].Chains[0][0].Equal(secure.Certificate()) ||
+		servers[1].Ready || servers[1].Chains != nil {
+		t.Errorf("got %v", servers)
 	}
 }

@@ -24,9 +24,25 @@ func ReadLedger(ctx context.Context, client corev1client.ConfigMapInterface, nam
 }
 
 // WriteLedger replaces the ledger in a ConfigMap from [ReadLedger], unless
-// someone has written it since.
+// someone has written it since. The bundle stands beside it, for clients such as Prometheus.
 func WriteLedger(ctx context.Context, client corev1client.ConfigMapInterface, configMap *corev1.ConfigMap, ledger *trust.Ledger) error {
-	configMap = configMap.DeepCopy()
-	configMap.Data = map[string]string{trust.LedgerKey: ledger.String()}
+	configMap = with(with(configMap, trust.LedgerKey, ledger.String()), trust.CACertKey, string(ledger.Bundle()))
 	return Write(ctx, client, configMap)
+}
+
+// WithServed returns a ConfigMap that has the chain of the leaf that is served. That is the same one if it has already.
+func WithServed(configMap *corev1.ConfigMap, pair *trust.Pair) *corev1.ConfigMap {
+	return with(configMap, trust.CertKey, string(pair.Chain()))
+}
+
+func with(configMap *corev1.ConfigMap, key, value string) *corev1.ConfigMap {
+	if configMap.Data[key] == value {
+		return configMap
+	}
+	configMap = configMap.DeepCopy()
+	if configMap.Data == nil {
+		configMap.Data = map[string]string{}
+	}
+	configMap.Data[key] = value
+	return configMap
 }

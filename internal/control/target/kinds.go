@@ -28,6 +28,9 @@ type holder interface {
 	slots(object []byte) ([]Slot, error)
 }
 
+// Resource returns the resource that holds a kind.
+func (k Kind) Resource() schema.GroupVersionResource { return k.holder().resource() }
+
 func (k Kind) holder() holder {
 	switch k {
 	case CRD:

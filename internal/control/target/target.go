@@ -62,7 +62,7 @@ func Read(ctx context.Context, client kubernetes.Interface, ref Ref) (*Target, e
 	var t *Target
 	if err == nil {
 		body, _ := result.Raw() // its error is the one above
-		t, err = parse(ref, body)
+		t, err = Parse(ref, body)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", ref, err)
@@ -70,21 +70,38 @@ func Read(ctx context.Context, client kubernetes.Interface, ref Ref) (*Target, e
 	return t, nil
 }
 
-func parse(ref Ref, body []byte) (*Target, error) {
+// Parse reads a target's JSON.
+func Parse(ref Ref, body []byte) (*Target, error) {
 	var object metav1.PartialObjectMetadata
 	if err := json.Unmarshal(body, &object); err != nil {
 		return nil, err
 	}
 	slots, err := ref.Kind.holder().slots(body)
 	t := &Target{Ref: ref, ResourceVersion: object.ResourceVersion, Annotations: object.Annotations, Slots: slots}
+	t.Bundles = bundlesOf(slots)
+	return t, err
+}
+
+func bundlesOf(slots []Slot) (bundles [][]trust.CA) {
 	seen := map[string]bool{}
 	for _, slot := range slots {
 		if bundle := slot.ClientConfig.CABundle; !seen[string(bundle)] {
 			seen[string(bundle)] = true
-			t.Bundles = append(t.Bundles, trust.ParseBundle(bundle))
+			bundles = append(bundles, trust.ParseBundle(bundle))
 		}
 	}
-	return t, err
+	return bundles
+}
+
+// For returns the target with only the slots that point to a Service. The others are someone else's.
+func (t *Target) For(namespace, service string) *Target {
+	own := *t
+	own.Slots = slices.DeleteFunc(slices.Clone(t.Slots), func(slot Slot) bool {
+		to := slot.ClientConfig.Service
+		return to == nil || to.Namespace != namespace || to.Name != service
+	})
+	own.Bundles = bundlesOf(own.Slots)
+	return &own
 }
 
 func (r Ref) at(request *rest.Request) *rest.Request {
