@@ -52,10 +52,12 @@ func (p *Policy) mayApply(ctx context.Context, request *Request, cluster Cluster
 	spared := sets.New[string]()
 	for i, e := range p.Exempt {
 		// One for some users or objects leaves others, whose Pods need the copy.
-		if (e.ObjectSelector == nil || request.Resource == resource.Namespaces) && r.isExemptBy(&p.Exempt[i]) {
-			if e.Rules == nil {
-				return false, nil
-			}
+		if e.ObjectSelector != nil && request.Resource != resource.Namespaces {
+			continue
+		}
+		if exempt, err := r.isExemptBy(&p.Exempt[i]); err != nil || (exempt && e.Rules == nil) {
+			return false, err
+		} else if exempt {
 			spared.Insert(e.Rules...)
 		}
 	}

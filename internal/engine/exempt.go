@@ -39,27 +39,34 @@ func (r *run) policyApplies() (bool, error) {
 }
 
 // exemption returns the first that lets the request past the present rule, or nil.
-func (r *run) exemption() *policy.Exemption {
-	for i := range r.policy.Exempt {
-		if e := &r.policy.Exempt[i]; (e.Rules == nil || slices.Contains(e.Rules, r.rule.Name)) && r.isExemptBy(e) {
-			return e
+func (r *run) exemption() (*policy.Exemption, error) {
+	for i, e := range r.policy.Exempt {
+		if e.Rules != nil && !slices.Contains(e.Rules, r.rule.Name) {
+			continue
+		}
+		if exempt, err := r.isExemptBy(&r.policy.Exempt[i]); exempt || err != nil {
+			return &r.policy.Exempt[i], err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
-func (r *run) isExemptBy(e *policy.Exemption) bool {
+func (r *run) isExemptBy(e *policy.Exemption) (bool, error) {
 	isListedGroup := func(group *jsontree.Node) bool { return resource.Exclusions(e.Groups).Has(group.Str()) }
+	object := cmp.Or(r.vars.Declared.Arrived.Object, r.request.OldObject)
 	switch {
 	case e.HasEnded(r.vars.Now),
 		e.Namespaces != nil && !resource.Exclusions(e.Namespaces).Has(r.request.Namespace),
 		e.Users != nil && (r.request.UserUnknown || !resource.Exclusions(e.Users).Has(r.request.User())),
-		e.Groups != nil && (r.request.UserUnknown || !slices.ContainsFunc(r.request.UserInfo.Get("groups").Items(), isListedGroup)):
-		return false
-	case e.ObjectSelector == nil:
-		return true
-	default:
-		object := cmp.Or(r.vars.Declared.Arrived.Object, r.request.OldObject)
-		return apiserver.CarriesParent(r.request.Resource) && apiserver.Selects(e.ObjectSelector, pod.Labels(object))
+		e.Groups != nil && (r.request.UserUnknown || !slices.ContainsFunc(r.request.UserInfo.Get("groups").Items(), isListedGroup)),
+		e.ObjectSelector != nil && !(apiserver.CarriesParent(r.request.Resource) && apiserver.Selects(e.ObjectSelector, pod.Labels(object))):
+		return false, nil
+	case e.NamespaceSelector == nil:
+		return true, nil
 	}
+	namespace, err := r.request.With(object).NamespaceObject(r.ctx, r.cluster)
+	if err != nil {
+		return false, hostError{err}
+	}
+	return namespace != nil && apiserver.Selects(e.NamespaceSelector, pod.Labels(namespace)), nil
 }

@@ -95,6 +95,9 @@ func (p *Policy) labelsSelectedBy(of resource.Name) (paths [][]string) {
 	}
 	for _, e := range p.Exempt {
 		terms = append(terms, apiserver.Terms(e.ObjectSelector)...)
+		if of == resource.Namespaces {
+			terms = append(terms, apiserver.Terms(e.NamespaceSelector)...)
+		}
 	}
 	for _, term := range terms {
 		paths = append(paths, []string{"metadata", "labels", term.Key})

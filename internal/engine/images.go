@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -251,6 +252,14 @@ type Mirrors struct {
 	prefixes map[string]string
 	// rest is the mirror for "*", or empty.
 	rest string
+	// hosts are those of the mirrors. What is there needs no mirror, so "*" does not take it.
+	hosts []string
+}
+
+// isPublic reports whether a registry also has the images of strangers.
+func isPublic(host string) bool {
+	return strings.HasSuffix(host, ".pkg.dev") || strings.HasSuffix("."+host, ".gcr.io") ||
+		slices.Contains([]string{"docker.io", "ghcr.io", "public.ecr.aws", "quay.io", "registry.gitlab.com"}, host)
 }
 
 // Add maps a prefix, or "*" for every name that no other prefix takes.
@@ -268,6 +277,9 @@ func (m *Mirrors) Add(from, to string) error {
 		if err := m.add(from, to); err != nil {
 			return err
 		}
+	}
+	if host, _, _ := strings.Cut(to, "/"); !isPublic(host) {
+		m.hosts = appendNew(m.hosts, host)
 	}
 	return m.add(to, to)
 }
@@ -313,7 +325,7 @@ func (m *Mirrors) Rewrite(name string) (string, bool) {
 			return to + full[end:] + parsed.Version(), true
 		}
 	}
-	if m.rest == "" {
+	if m.rest == "" || slices.Contains(m.hosts, parsed.Registry) {
 		return name, true
 	}
 	// A path cannot hold a port's colon or an IPv6 address's brackets.
@@ -322,7 +334,14 @@ func (m *Mirrors) Rewrite(name string) (string, bool) {
 }
 
 // Table returns each prefix with its replacement, and the mirror for all other names, or "".
-func (m *Mirrors) Table() (prefixes map[string]string, rest string) { return m.prefixes, m.rest }
+func (m *Mirrors) Table() (prefixes map[string]string, rest string) {
+	prefixes = map[string]string{}
+	for _, host := range m.hosts {
+		prefixes[host] = host
+	}
+	maps.Copy(prefixes, m.prefixes)
+	return prefixes, m.rest
+}
 
 // Serves reports whether a name is at one of the mirrors.
 func (m *Mirrors) Serves(name string) bool {
@@ -332,5 +351,5 @@ func (m *Mirrors) Serves(name string) bool {
 			return true
 		}
 	}
-	return false
+	return slices.Contains(m.hosts, parsed.Registry)
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -19,11 +18,10 @@ import (
 // Lineage labels an object with its owner.
 type Lineage struct {
 	Walker *lineage.Walker
-	// Labels is nil for the standard three: the owner's group, kind and name.
 	Labels []OwnerLabel
 }
 
-// An OwnerLabel is a label whose value comes from the owner.
+// An OwnerLabel is a label whose value comes from the owner. The standard three have no Value.
 type OwnerLabel struct {
 	Key   string
 	Value *expr.Text
@@ -46,22 +44,45 @@ func compileLineage(c *compiler, source *ruleSource) (Action, error) {
 	}
 	c.scope.Variables = []string{expr.Owner}
 	action, walker := &Lineage{}, &lineage.Walker{Through: resource.Workloads()}
+	readLabel := func(key, value *yaml.Node) error {
+		var label OwnerLabel
+		err := cmp.Or(readLabelKey(&label.Key)(key), c.readText(&label.Value)(value))
+		action.Labels = append(action.Labels, label)
+		return err
+	}
+	hasLabels := true
 	err := yamldoc.Fields{
-		"through":  policy.ReadResources(&walker.Through),
+		"through":  readThrough(walker),
 		"stopWhen": c.readCondition(&walker.StopWhen),
 		"hops":     yamldoc.AtMost(policy.MaxListed, yamldoc.List(func(node *yaml.Node) error { return readHop(walker, node) })),
-		"labels": yamldoc.Map(func(key, value *yaml.Node) error {
-			var label OwnerLabel
-			err := cmp.Or(readLabelKey(&label.Key)(key), c.readText(&label.Value)(value))
-			action.Labels = append(action.Labels, label)
-			return err
-		}),
+		"labels": func(node *yaml.Node) error {
+			if hasLabels = node.Value != "false"; !hasLabels {
+				return nil
+			}
+			return yamldoc.Map(readLabel)(node)
+		},
 	}.Read(source.body)
+	if hasLabels && action.Labels == nil {
+		action.Labels = []OwnerLabel{{Key: ownerGroupLabel}, {Key: ownerKindLabel}, {Key: ownerNameLabel}}
+	}
 	// The rule is compiled once for each resource. Keep the first walker for all of them, so that
 	// later rules have a single one to find the variable owner with.
 	c.walker = cmp.Or(c.walker, walker)
 	action.Walker = c.walker
 	return action, err
+}
+
+func readThrough(walker *lineage.Walker) yamldoc.Reader {
+	return yamldoc.AtMost(policy.MaxListed, yamldoc.List(func(node *yaml.Node) error {
+		if node.Value == "*" {
+			walker.ThroughAny = true
+			return nil
+		}
+		var name resource.Name
+		err := policy.ReadResource(&name)(node)
+		walker.Through = appendNew(walker.Through, name)
+		return err
+	}))
 }
 
 func readHop(walker *lineage.Walker, node *yaml.Node) error {
@@ -71,9 +92,7 @@ func readHop(walker *lineage.Walker, node *yaml.Node) error {
 		return err
 	}
 	walker.Hops = append(walker.Hops, hop)
-	if !slices.Contains(walker.Through, hop.Resource) {
-		walker.Through = append(walker.Through, hop.Resource)
-	}
+	walker.Through = appendNew(walker.Through, hop.Resource)
 	return nil
 }
 
@@ -90,9 +109,6 @@ func readLabelKey(into *string) yamldoc.Reader {
 // apply recomputes every label, so that none that arrived is believed.
 func (l *Lineage) apply(r *run, t target) error {
 	object, labels := t.node, l.Labels
-	if labels == nil {
-		labels = []OwnerLabel{{Key: ownerGroupLabel}, {Key: ownerKindLabel}, {Key: ownerNameLabel}}
-	}
 	if r.request.IsBeingDeleted() {
 		// Owners are often deleted first. The object keeps its labels to the end.
 		for _, label := range labels {

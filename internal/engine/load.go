@@ -110,7 +110,8 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 	c.noteDeadMatches(yamldoc.Get(document, "match").Content)
 	c.warnOfMisfits()
 	p.addGuards()
-	p.Needs.Namespaces = p.Needs.Namespaces || slices.ContainsFunc(p.Match, selectsByNamespaceLabels)
+	p.Needs.Namespaces = p.Needs.Namespaces || slices.ContainsFunc(p.Match, selectsByNamespaceLabels) ||
+		slices.ContainsFunc(p.Exempt, func(e policy.Exemption) bool { return e.NamespaceSelector != nil })
 	for _, walker := range c.walkers {
 		walker.Keys = p.Needs.OwnerKeys
 	}

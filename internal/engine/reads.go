@@ -55,6 +55,7 @@ func addNeeds(needs *policy.Needs, rule *Rule) {
 	needs.Namespaces = needs.Namespaces || rule.Reads.Namespace
 	needs.OwnerKeys = needs.OwnerKeys.Union(rule.Reads.OwnerKeys)
 	if action, ok := rule.Action.(*Lineage); ok {
+		needs.AnyOwner = needs.AnyOwner || action.Walker.ThroughAny
 		for _, name := range action.Walker.Through {
 			if !slices.Contains(needs.Owners, name) {
 				needs.Owners = append(needs.Owners, name)

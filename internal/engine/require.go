@@ -158,8 +158,8 @@ func (r *run) isOldViolation(q *Require, t target) (bool, error) {
 	if IsUnreadable(err) {
 		return false, err
 	}
-	if !applies || earlier.exemption() != nil {
-		return false, nil
+	if e, err := earlier.exemption(); !applies || e != nil {
+		return false, err
 	}
 	before := earlier.vars
 	for _, old := range r.targetsIn(before.Object) {

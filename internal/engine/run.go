@@ -166,7 +166,9 @@ func FailedRule(err error) string {
 
 func (r *run) runUnlessExempt() error {
 	// An exemption comes first, so that it also spares a request the faults of the policy's when.
-	if e := r.exemption(); e != nil {
+	if e, err := r.exemption(); err != nil {
+		return err
+	} else if e != nil {
 		r.explain(target{}, "skipped: exempt: %s", cmp.Or(e.Reason, "no reason is given"))
 		r.results = append(r.results, Result{Rule: r.rule.Name, Outcome: Exempt, Reason: e.Reason})
 		return nil

@@ -83,7 +83,7 @@ func TestTheReadyMadePoliciesDoTheSameExported(t *testing.T) {
 	corpus = corpus[:min(len(corpus), *twinCases/4)] // make twins takes them all
 	var all []*twins
 	for _, name := range []string{"tracing", "tenant-id", "default-requests", "restricted", "mirror", "company-network"} {
-		w := rig.Try(exportTwins(t, readyMade(t, name))).Must(t)
+		w := rig.Try(exportTwins(t, strings.Replace(readyMade(t, name), "pod-security.kubernetes.io/enforce: restricted", "tier: production", 1))).Must(t)
 		w.created, w.lived = slices.Concat(samples, corpus), samples[:1]
 		all = append(all, w)
 	}

@@ -155,6 +155,13 @@ func (g *generator) exempt(object place) code {
 		if e.ObjectSelector != nil && !apiserver.CarriesParent(g.target.Resource) {
 			continue
 		}
+		switch {
+		case e.NamespaceSelector == nil:
+		case g.isNamespaced():
+			terms = append(terms, selects(e.NamespaceSelector, place{value: value{code: dyn(expr.NamespaceObject)}}))
+		default:
+			g.refuse("an exemption from it has a namespaceSelector, and %s may be in no namespace", g.target.Resource)
+		}
 		reasons = append(reasons, and(append(terms, selects(e.ObjectSelector, object))...))
 	}
 	return or(reasons...)

@@ -23,16 +23,34 @@ const Label = "graft.sh/granted-to"
 // Manifests returns, as YAML, the roles of each policy and their bindings to account.
 //
 // Each policy has a role of its own, so that applying one never takes away what another needs.
-// As in the chart, the names include the account's namespace unless that is defaultNamespace,
-// so that two installations do not share a binding.
 func Manifests(policies []*engine.Policy, account rbacv1.Subject, defaultNamespace string) (string, error) {
-	prefix := account.Name
-	if account.Namespace != defaultNamespace {
-		prefix += "-" + account.Namespace
-	}
+	prefix := Prefix(account, defaultNamespace)
 	var documents []string
 	for _, p := range policies {
 		text, err := grantFor(&p.Spec, prefix+"-policy-"+p.Name, account)
+		if err != nil {
+			return "", err
+		}
+		documents = append(documents, text)
+	}
+	return strings.Join(documents, "---\n"), nil
+}
+
+// Prefix starts the name of a grant. As in the chart, it has the account's namespace unless that is
+// defaultNamespace, so that two installations do not share a binding.
+func Prefix(account rbacv1.Subject, defaultNamespace string) string {
+	if account.Namespace == defaultNamespace {
+		return account.Name
+	}
+	return account.Name + "-" + account.Namespace
+}
+
+// Grant returns a Role and its binding for the rules of each namespace, and for those of "" a ClusterRole and its binding.
+func Grant(name string, rules map[string][]rbacv1.PolicyRule, account rbacv1.Subject) (string, error) {
+	var documents []string
+	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
+		meta := metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{Label: account.Namespace}}
+		text, err := grant(meta, rules[namespace], account)
 		if err != nil {
 			return "", err
 		}
@@ -66,15 +84,7 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 			APIGroups: []string{of.Group}, Resources: []string{of.Resource}, Verbs: []string{"get"},
 		})
 	}
-	var documents []string
-	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
-		meta := metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{Label: account.Namespace}}
-		text, err := grant(meta, rules[namespace], account)
-		if err != nil {
-			return "", err
-		}
-		documents = append(documents, text)
-	}
+	text, err := Grant(name, rules, account)
 	var comment string
 	if slices.ContainsFunc(reads, func(in resource.Selection) bool { return in.Resource == resource.Secrets }) {
 		comment += "# Graft reads only the names and labels of Secrets, but RBAC cannot grant less than all.\n"
@@ -85,7 +95,10 @@ func grantFor(spec *policy.Spec, name string, account rbacv1.Subject) (string, e
 	if len(rules) == 1 && len(rules[""]) == 0 {
 		comment = fmt.Sprintf("# Policy %q needs nothing more.\n", spec.Name)
 	}
-	return comment + strings.Join(documents, "---\n"), nil
+	if spec.Needs.AnyOwner {
+		comment += "# For through: [\"*\"], also let Graft get each kind that it is to walk through.\n"
+	}
+	return comment + text, err
 }
 
 // scaledCustomResources returns those that Graft may have to read when one is scaled.
@@ -125,7 +138,7 @@ func rulesToRead(reads []resource.Selection) map[string][]rbacv1.PolicyRule {
 	var needed []resource.Selection
 	usual := append(resource.Workloads(), resource.Namespaces, resource.ServiceAccounts, resource.RuntimeClasses)
 	for _, in := range reads {
-		in.Labels = ""
+		in.Labels, in.Optional = "", false
 		if !slices.Contains(usual, in.Resource) && !slices.Contains(needed, in) {
 			needed = append(needed, in)
 		}

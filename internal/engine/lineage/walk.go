@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,7 +28,12 @@ type Reference struct {
 	Namespace, Name, UID string
 	// Version is that of the apiVersion, if that is known.
 	Version string
+	// Kind is set for an owner of a resource that the policy does not name. Resource is then only a guess from it.
+	Kind string
 }
+
+// ErrClosed is for [Owners] to give for a Reference with a Kind, if such objects cannot be read. The walk ends there.
+var ErrClosed = errors.New("this kind cannot be read")
 
 // Owners reads owners, as JSON. It gives "" for one that is not there.
 type Owners interface {
@@ -38,9 +44,11 @@ type Owners interface {
 // A Walker says how far to walk.
 type Walker struct {
 	// Through are the resources whose own owners are followed.
-	Through  []resource.Name
-	Hops     []Hop
-	StopWhen *expr.Expr
+	Through []resource.Name
+	// ThroughAny also follows those of any other kind that can be read.
+	ThroughAny bool
+	Hops       []Hop
+	StopWhen   *expr.Expr
 	// Keys are the labels and annotations that the policy reads of owners.
 	Keys policy.OwnerKeys
 }
@@ -77,12 +85,11 @@ func (w *Walker) Walk(ctx context.Context, owners Owners, namespace string, obje
 				return result, err
 			}
 		} else {
-			of, walkable := w.resourceOf(reference, owners)
-			if !walkable {
+			next, err = w.follow(ctx, owners, namespace, reference)
+			if errors.Is(err, ErrClosed) {
 				result.Owner = fromReference(reference)
 				return result, nil
 			}
-			next, err = w.read(ctx, owners, of, namespace, reference.Get("name").Str(), reference.Get("uid").Str())
 			if err != nil {
 				return Result{}, err
 			}
@@ -133,19 +140,24 @@ func chooseReference(object *jsontree.Node, result *Result) *jsontree.Node {
 	return chosen
 }
 
-func (w *Walker) resourceOf(reference *jsontree.Node, owners Owners) (resource.Name, bool) {
-	kind := schema.GroupKind{Group: Group(reference), Kind: reference.Get("kind").Str()}
-	for _, name := range w.Through {
-		if name.Group != kind.Group {
+// follow reads the owner that a reference names.
+func (w *Walker) follow(ctx context.Context, owners Owners, namespace string, reference *jsontree.Node) (*jsontree.Node, error) {
+	kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str(), reference.Get("kind").Str())
+	of := Reference{Namespace: namespace, Name: reference.Get("name").Str(), UID: reference.Get("uid").Str()}
+	for _, of.Resource = range w.Through {
+		if of.Resource.Group != kind.Group {
 			continue
 		}
-		// Just after a CRD is installed its kind is not known yet, so fall back on guessing the
-		// plural.
-		if known := owners.Kind(name); known == kind.Kind || (known == "" && resource.ForKind(kind) == name) {
-			return name, true
+		// Just after a CRD is installed its kind is not known yet, so fall back on guessing the plural.
+		if known := owners.Kind(of.Resource); known == kind.Kind || (known == "" && resource.ForKind(kind.GroupKind()) == of.Resource) {
+			return w.read(ctx, owners, of)
 		}
 	}
-	return resource.Name{}, false
+	if !w.ThroughAny {
+		return nil, ErrClosed
+	}
+	of.Resource, of.Version, of.Kind = resource.ForKind(kind.GroupKind()), kind.Version, kind.Kind
+	return w.read(ctx, owners, of)
 }
 
 // hop returns the object that one of current's labels names, or nil.
@@ -156,7 +168,7 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 		if name == "" || itself {
 			continue
 		}
-		next, err := w.read(ctx, owners, hop.Resource, namespace, name, "")
+		next, err := w.read(ctx, owners, Reference{Resource: hop.Resource, Namespace: namespace, Name: name})
 		if next != nil || err != nil {
 			return next, err
 		}
@@ -167,10 +179,10 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 	return nil, nil
 }
 
-func (w *Walker) read(ctx context.Context, owners Owners, of resource.Name, namespace, name, uid string) (*jsontree.Node, error) {
-	text, err := owners.Owner(ctx, Reference{Resource: of, Namespace: namespace, Name: name, UID: uid}, w.Keys)
+func (w *Walker) read(ctx context.Context, owners Owners, of Reference) (*jsontree.Node, error) {
+	text, err := owners.Owner(ctx, of, w.Keys)
 	if err != nil {
-		return nil, fmt.Errorf("reading owner %s %.80q: %w", of, name, err)
+		return nil, fmt.Errorf("reading owner %s %.80q: %w", of.Resource, of.Name, err)
 	}
 	if text == "" {
 		return nil, nil
@@ -178,8 +190,7 @@ func (w *Walker) read(ctx context.Context, owners Owners, of resource.Name, name
 	return jsontree.Literal(text), nil
 }
 
-// fromReference builds an owner from its reference alone. It is for a kind that is not in Through,
-// whose objects Graft does not read.
+// fromReference builds an owner from its reference alone. It is for a kind that is not read.
 func fromReference(reference *jsontree.Node) *jsontree.Node {
 	return jsontree.Literal(fmt.Sprintf(`{"apiVersion":%s,"kind":%s,"metadata":{"name":%s,"uid":%s,"labels":{},"annotations":{}}}`,
 		reference.Get("apiVersion").JSON(), reference.Get("kind").JSON(), reference.Get("name").JSON(), reference.Get("uid").JSON()))

@@ -20,8 +20,8 @@ type Exemption struct {
 	// Rules is nil for all of them.
 	Rules []string
 	// In these three, a name that ends in * is a prefix.
-	Namespaces, Users, Groups []string
-	ObjectSelector            *metav1.LabelSelector
+	Namespaces, Users, Groups         []string
+	NamespaceSelector, ObjectSelector *metav1.LabelSelector
 	// Until is the last moment at which it holds, or zero.
 	Until  time.Time
 	Reason string
@@ -32,27 +32,34 @@ func (e *Exemption) HasEnded(now time.Time) bool { return !e.Until.IsZero() && n
 
 func readExemption(node, rules *yaml.Node) (e Exemption, _ error) {
 	err := yamldoc.Fields{
-		"rules":      yamldoc.AtMost(MaxListed, yamldoc.Texts(&e.Rules)),
-		"namespaces": readPatterns(&e.Namespaces, func(pattern string) error { return resource.Exclusions{pattern}.Validate() }),
-		"users":      readPatterns(&e.Users, checkPattern),
-		"groups":     readPatterns(&e.Groups, checkPattern),
-		"objectSelector": func(node *yaml.Node) error {
-			e.ObjectSelector = &metav1.LabelSelector{}
-			if err := readSelector(e.ObjectSelector)(node); err != nil || e.ObjectSelector.Size() > 0 {
-				return err
-			}
-			return yamldoc.Errorf(node, "the selector is empty, and would exempt every object")
-		},
-		"until":  yamldoc.Time(&e.Until, 24*time.Hour-time.Nanosecond),
-		"reason": yamldoc.Text(&e.Reason),
+		"rules":             yamldoc.AtMost(MaxListed, yamldoc.Texts(&e.Rules)),
+		"namespaces":        readPatterns(&e.Namespaces, func(pattern string) error { return resource.Exclusions{pattern}.Validate() }),
+		"users":             readPatterns(&e.Users, checkPattern),
+		"groups":            readPatterns(&e.Groups, checkPattern),
+		"namespaceSelector": readNarrowing(&e.NamespaceSelector, "namespace"),
+		"objectSelector":    readNarrowing(&e.ObjectSelector, "object"),
+		"until":             yamldoc.Time(&e.Until, 24*time.Hour-time.Nanosecond),
+		"reason":            yamldoc.Text(&e.Reason),
 	}.Read(node)
 	if err != nil {
 		return e, err
 	}
-	if e.Namespaces == nil && e.Users == nil && e.Groups == nil && e.ObjectSelector == nil && e.Until.IsZero() && e.Rules == nil {
-		return e, yamldoc.Errorf(node, "this would exempt every request; give namespaces, users, groups, objectSelector, rules or until")
+	isForAll := e.Namespaces == nil && e.NamespaceSelector == nil && e.Users == nil && e.Groups == nil && e.ObjectSelector == nil
+	if isForAll && e.Until.IsZero() && e.Rules == nil {
+		return e, yamldoc.Errorf(node, "this would exempt every request; give namespaces, users, groups, a selector, rules or until")
 	}
 	return e, checkRuleNames(yamldoc.Get(node, "rules"), rules)
+}
+
+// readNarrowing reads a selector that must leave something out.
+func readNarrowing(into **metav1.LabelSelector, what string) yamldoc.Reader {
+	return func(node *yaml.Node) error {
+		*into = &metav1.LabelSelector{}
+		if err := readSelector(*into)(node); err != nil || (*into).Size() > 0 {
+			return err
+		}
+		return yamldoc.Errorf(node, "the selector is empty, and would exempt every %s", what)
+	}
 }
 
 func checkRuleNames(named, rules *yaml.Node) error {

@@ -45,6 +45,7 @@ func readSelection(into *resource.Selection) yamldoc.Reader {
 			"resource":  ReadResource(&into.Resource),
 			"namespace": readChecked(&into.Namespace, "a namespace", validation.IsDNS1123Label),
 			"name":      readChecked(&into.Name, "an object", content.IsPathSegmentName),
+			"optional":  yamldoc.Bool(&into.Optional),
 			"selector":  readSelector(&selector),
 		}.Read(node, "resource")
 		if err != nil {

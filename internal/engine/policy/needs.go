@@ -17,6 +17,8 @@ type Needs struct {
 	// its labels and annotations only OwnerKeys.
 	Owners    []resource.Name
 	OwnerKeys OwnerKeys
+	// AnyOwner is set if they also walk through any other resource that may be read.
+	AnyOwner bool
 }
 
 // OwnerKeys are the labels and annotations that policies read from owners. The

@@ -21,6 +21,10 @@ const (
 	ProbeAnswer = "answered by "
 	// ProbeProblem is followed by a reason why it cannot run a policy.
 	ProbeProblem = "problem: "
+	// ProbeForbidden is followed by a permission that it lacks.
+	ProbeForbidden = "forbidden: "
+	// ProbeStuck is followed by the name of a Pod that does not reload its certificate, a space, and what it serves.
+	ProbeStuck = "stuck: "
 	// ProbeNote is followed by what hinders a policy, and does not stop it.
 	ProbeNote = "note: "
 	// ProbePending is followed by what it has yet to finish.
@@ -28,6 +32,9 @@ const (
 	// ProbeUnsaved is followed by the reason why it cannot save the policies.
 	ProbeUnsaved = "unsaved: "
 )
+
+// ProbeSubject is the annotation by which a dry run asks about the declaration of an adopted Service.
+const ProbeSubject = "graft.sh/declaration"
 
 // A Route is what the path of one of Graft's own entries says. It names no policy: any call runs them all.
 type Route struct {

@@ -26,7 +26,7 @@ const (
 	TokenLabel = "graft.sh/token" //nolint:gosec // the name of a label
 	// CopyLabel marks a Secret or ConfigMap that a policy may copy to other namespaces.
 	CopyLabel = "graft.sh/copy"
-	// ProbeLabel marks the ConfigMap that graft status sends as a dry run.
+	// ProbeLabel marks the object that graft status sends as a dry run.
 	ProbeLabel = "graft.sh/probe"
 )
 
@@ -137,18 +137,6 @@ func ReadResource(into *resource.Name) yamldoc.Reader {
 		}
 		return nil
 	})
-}
-
-// ReadResources reads a list of what [ReadResource] reads.
-func ReadResources(into *[]resource.Name) yamldoc.Reader {
-	return yamldoc.AtMost(MaxListed, yamldoc.List(func(node *yaml.Node) error {
-		var name resource.Name
-		err := ReadResource(&name)(node)
-		if !slices.Contains(*into, name) {
-			*into = append(*into, name)
-		}
-		return err
-	}))
 }
 
 // Resources returns everything that the policy matches, once each.

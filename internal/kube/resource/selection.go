@@ -8,6 +8,8 @@ type Selection struct {
 	Namespace, Name string
 	// Labels is a label selector.
 	Labels string
+	// Optional takes a resource that is not installed for one with no objects.
+	Optional bool
 	// Version is the one to read a custom resource in, if not the preferred one.
 	Version string
 	// Fields, in a question, are the parts of each object that the answer must have.

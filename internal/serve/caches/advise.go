@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
+	"graft.sh/graft/internal/serve/rights"
 )
 
 // maxQuestions bounds what one review of policies asks the API server.
@@ -28,7 +27,9 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 		matched := spec.Resources()
 		names := slices.Clone(matched)
 		for _, in := range spec.Needs.Lookups {
-			names = append(names, in.Resource)
+			if !in.Optional {
+				names = append(names, in.Resource)
+			}
 		}
 		for _, name := range names {
 			// A name that may hold a version is matched in both of its readings. One must be there.
@@ -39,18 +40,7 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 				warnings = append(warnings, fmt.Sprintf("policy %q: %v", spec.Name, err))
 			}
 		}
-		for _, in := range spec.Needs.Reads() {
-			if err := a.ask(inquiry{Selection: in, permission: true}, func() error { return c.checkPermission(ctx, in) }); err != nil {
-				warnings = append(warnings, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
-			}
-		}
-		for _, match := range spec.Match {
-			for _, guard := range match.Guards {
-				if err := a.checkScaling(ctx, guard); err != nil {
-					warnings = append(warnings, fmt.Sprintf("policy %q cannot judge a scaling yet: %v", spec.Name, err))
-				}
-			}
-		}
+		warnings = append(warnings, a.forbidden(ctx, spec)...)
 		for _, source := range spec.Copies {
 			if a.ask(inquiry{Selection: source, permission: true}, func() error { return c.checkPermission(ctx, source) }) != nil {
 				const warning = "policy %q cannot copy %s/%s yet: a permission is missing; `graft rbac` prints what to grant"
@@ -59,6 +49,34 @@ func (c *Cluster) Advise(ctx context.Context, specs []*policy.Spec) (warnings []
 		}
 	}
 	return warnings
+}
+
+// Forbidden says what some policies need to read, and Graft may not. A cache notices only when it renews its watch.
+func (c *Cluster) Forbidden(ctx context.Context, specs []*policy.Spec) (lacks []string) {
+	a := adviser{Cluster: c, answers: map[inquiry]error{}}
+	for _, spec := range specs {
+		lacks = append(lacks, a.forbidden(ctx, spec)...)
+	}
+	return lacks
+}
+
+func (a adviser) forbidden(ctx context.Context, spec *policy.Spec) (lacks []string) {
+	for _, in := range spec.Needs.Reads() {
+		// A permission is no use until its resource is installed, and these need not be.
+		mayBeAbsent := in.Optional || slices.Contains(spec.Needs.Owners, in.Resource)
+		err := a.ask(inquiry{Selection: in, permission: true}, func() error { return a.checkPermission(ctx, in) })
+		if err != nil && (!mayBeAbsent || a.checkInstalled(ctx, in.Resource, "") == nil) {
+			lacks = append(lacks, fmt.Sprintf("policy %q cannot run yet: %v", spec.Name, err))
+		}
+	}
+	for _, match := range spec.Match {
+		for _, guard := range match.Guards {
+			if err := a.checkScaling(ctx, guard); err != nil {
+				lacks = append(lacks, fmt.Sprintf("policy %q cannot judge a scaling yet: %v", spec.Name, err))
+			}
+		}
+	}
+	return lacks
 }
 
 // An adviser asks each question once. Past the limit it assumes that all is well.
@@ -125,14 +143,8 @@ func (a adviser) checkScaling(ctx context.Context, guard policy.Guard) error {
 
 // checkPermission returns an error only if the permission is known to be missing.
 func (c *Cluster) checkPermission(ctx context.Context, in resource.Selection) error {
-	review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Verb: "list", Group: in.Resource.Group, Resource: in.Resource.Resource, Namespace: in.Namespace, Name: in.Name,
-			},
-		},
-	}, metav1.CreateOptions{})
-	if err == nil && !review.Status.Allowed {
+	right := rights.Right{Verb: "list", Selection: in}
+	if denied, _ := right.IsDenied(ctx, c.client.AuthorizationV1().SelfSubjectAccessReviews()); denied {
 		return missingPermission(in)
 	}
 	return nil

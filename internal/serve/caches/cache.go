@@ -164,11 +164,19 @@ func (s *resourceCache) err() error {
 	return err
 }
 
+// unlessOptional leaves out the error that a resource is not installed, if it need not be.
+func (s *resourceCache) unlessOptional(err error) error {
+	if errors.Is(err, ErrNotInstalled) && (s.Optional || s.view == owners) {
+		return nil
+	}
+	return err
+}
+
 // read returns an object, going to the API server if the cache may be behind.
 func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (string, error) {
 	b, err := s.find(ctx)
 	if err != nil {
-		return "", err
+		return "", s.unlessOptional(err)
 	}
 	if b.ClusterScoped {
 		namespace = ""
@@ -190,7 +198,7 @@ func (s *resourceCache) read(ctx context.Context, namespace, name, uid string) (
 		case err == nil || errors.Is(err, watch.ErrSyncing):
 			return held.json, nil
 		case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
-			return "", s.err()
+			return "", s.unlessOptional(s.err())
 		}
 	}
 	return s.readLive(ctx, b, namespace, name, uid)

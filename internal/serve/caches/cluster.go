@@ -44,6 +44,8 @@ type Cluster struct {
 	rareReads *readPace
 	// selectors and suspects are by the uid of a controller.
 	selectors, suspects *utilcache.LRUExpireCache
+	// remembered has the owners, and their kinds, that were read live.
+	remembered *utilcache.LRUExpireCache
 
 	mu                         sync.Mutex // held by those who replace caches
 	caches                     atomic.Pointer[map[cacheKey]*resourceCache]
@@ -112,6 +114,7 @@ func (c *Cluster) tokensKey() cacheKey {
 func New(config *rest.Config, httpClient *http.Client, namespace string, budget int) (*Cluster, error) {
 	c := &Cluster{namespace: namespace, changed: func() {}, namespacesChanged: func() {}, rareReads: newReadPace()}
 	c.selectors, c.suspects = utilcache.NewLRUExpireCache(maxControllers), utilcache.NewLRUExpireCache(maxControllers)
+	c.remembered = utilcache.NewLRUExpireCache(maxRemembered)
 	c.Caller = NewCaller(c.token)
 	c.pool = &pool{limit: budget, shelves: map[*shelf]bool{}, overflowed: func() { c.changed() }}
 	c.caches.Store(&map[cacheKey]*resourceCache{})
@@ -198,10 +201,9 @@ func (c *Cluster) Check(spec *policy.Spec) error {
 		if err != nil {
 			return fmt.Errorf("all policies together may read at most %d resources; look up fewer", maxCaches)
 		}
-		switch err := cache.having(key.keptFor(spec)).err(); {
+		switch err := cache.unlessOptional(cache.having(key.keptFor(spec)).err()); {
 		case errors.Is(err, watch.ErrSyncing):
 			loading = err
-		case errors.Is(err, ErrNotInstalled) && key.view == owners: // nothing can be owned by it yet
 		case err != nil:
 			return err
 		}

@@ -30,7 +30,7 @@ func (c *Cluster) List(ctx context.Context, in resource.Selection, namespace str
 	b, err := s.find(ctx)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, s.unlessOptional(err)
 	case b.ClusterScoped:
 		namespace = ""
 	case len(rest.IsValidPathSegmentName(namespace)) > 0:

@@ -2,7 +2,6 @@ package caches
 
 import (
 	"context"
-	"errors"
 
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
@@ -11,15 +10,14 @@ import (
 
 // Owner returns an owner's metadata. While a cache is loaded anew for the sake of another policy's keys, the old one serves.
 func (c *Cluster) Owner(ctx context.Context, of lineage.Reference, keys policy.OwnerKeys) (string, error) {
+	if of.Kind != "" {
+		return c.anyOwner(ctx, of, keys)
+	}
 	cache, err := c.cache(keyOf(of.Resource, owners))
 	if err != nil {
 		return "", err
 	}
-	owner, err := cache.having(kept{keys: keys}).read(ctx, of.Namespace, of.Name, of.UID)
-	if errors.Is(err, ErrNotInstalled) {
-		return "", nil
-	}
-	return owner, err
+	return cache.having(kept{keys: keys}).read(ctx, of.Namespace, of.Name, of.UID)
 }
 
 // Kind returns the kind of an owner's resource, without asking the API server.

@@ -163,3 +163,11 @@ rules: [{name: held, require: "'corp.example/hold' in object.metadata.?finalizer
 # An object that is being deleted gets no new finalizer.
 match: [{resources: [configmaps]}]
 rules: [{name: hold, append: {metadata: {finalizers: [corp.example/second]}}}]
+---
+match: [{resources: [pods], operations: [CREATE]}]
+exempt:
+- {rules: [spared], namespaceSelector: {matchLabels: {tier: production}}}
+- {rules: [held], namespaceSelector: {matchLabels: {tier: test}}}
+rules:
+- {name: spared, require: "false"}
+- {name: held, set: {metadata: {annotations: {held: "yes"}}}}
