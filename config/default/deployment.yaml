@@ -5,6 +5,8 @@ metadata:
   namespace: graft-system
 spec:
   replicas: 2
+  # On a first install, entries fail closed 3 seconds after a replica is ready. With this, available means in force.
+  minReadySeconds: 5
   strategy:
     type: RollingUpdate
     rollingUpdate:

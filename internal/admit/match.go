@@ -25,6 +25,8 @@ type Chain struct {
 	Cluster engine.Cluster
 	// Only, if set, is the one policy to run. Its caller has done the matching, and decides what a fault means.
 	Only *engine.Policy
+	// Records notes in the annotation [ChangedBy] which rules change an object.
+	Records bool
 	// offline is set where no API server converts the object to the version that a policy names.
 	offline bool
 }
@@ -146,6 +148,7 @@ func (c *call) matches(t *turn, request *engine.Request) bool {
 			t.failsClosed, t.timeout = t.failsClosed || claim.FailsClosed, max(t.timeout, time.Duration(claim.TimeoutSeconds)*time.Second)
 		}
 	}
+	t.failsClosed = t.failsClosed && !slices.Contains(c.Set.departing, t.Policy.Name)
 	t.matched = t.matched || t.timeout > 0
 	return t.timeout > 0
 }

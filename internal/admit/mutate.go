@@ -53,6 +53,10 @@ func (chain Chain) Mutate(ctx context.Context, request *engine.Request) Result {
 	if result.Allows() {
 		result.Patch = request.Object.Patch()
 	}
+	if chain.Records && result.Patch != nil && request.Resource.Subresource == "" {
+		m.record(result.RulesThat(engine.Changed))
+		result.Patch = request.Object.Patch()
+	}
 	for i := 0; result.Patch == nil && i < len(result.Reports); i++ {
 		engine.Reword(result.Reports[i].Results, engine.Changed, engine.Passed)
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apiserver/pkg/storage/names"
+
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -109,11 +111,22 @@ func (a *Admission) tolerateAgain(submitted *jsontree.Node) {
 func (chain Chain) Admit(ctx context.Context, s Submission) Admission {
 	a := chain.Foresee(ctx, s)
 	if chain.offline = true; a.Allows() {
-		validated := chain.Validate(ctx, a.request)
+		validated := chain.Validate(ctx, named(a.request))
 		a.judgements = validated.Warnings
 		a.join(validated)
 	}
 	return a
+}
+
+// named gives an object that has only a generateName a name, as the API server does between the phases.
+func named(r *engine.Request) *engine.Request {
+	prefix := r.Object.At("metadata", "generateName").Str()
+	if prefix == "" || r.Object.At("metadata", "name").Str() != "" {
+		return r
+	}
+	object := r.Object.Clone()
+	object.Get("metadata").Set("name", jsontree.Text(prefix[:min(len(prefix), names.MaxGeneratedNameLength)]+"x7k2p"))
+	return r.With(object)
 }
 
 // call mutates once, and reports whether the object changed.

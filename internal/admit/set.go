@@ -59,6 +59,8 @@ type Set struct {
 	claims   []*Claim
 	index    map[subject][]*Claim
 	mirrors  map[resource.Name][]*engine.Images
+	// departing names the policies whose faults are ignored, whatever their failurePolicy.
+	departing []string
 }
 
 type subject struct {
@@ -82,6 +84,17 @@ func NewSet(policies ...*engine.Policy) *Set {
 		s.index[subject{c.Phase, c.Resource}] = append(s.index[subject{c.Phase, c.Resource}], c)
 	}
 	return s
+}
+
+// WithDeparting returns a set in which some policies have been deleted, and are in force for a moment longer.
+// What they read, and the right to read it, may have been deleted with them. So their faults refuse nothing.
+func (s *Set) WithDeparting(names []string) *Set {
+	if slices.Equal(s.departing, names) {
+		return s
+	}
+	changed := *s
+	changed.departing = names
+	return &changed
 }
 
 // Policies returns them in the order that they run, which is by name.

@@ -29,23 +29,13 @@ func (v *validation) forewarn() (warnings []string) {
 	if pod.ControllerOf(r.Object) != nil || jsontree.Equal(pod.Template(r.Object), pod.Template(r.OldObject)) {
 		return nil
 	}
-	created := pod.CreatedBy(r.Object, r.Namespace)
-	if created == nil {
-		return nil
-	}
-	apiserver.Default(resource.Pods, created.Submitted)
-	apiserver.AddDefaultTolerations(created.Submitted.Get("spec"))
 	// The request must not fail for the sake of a warning.
 	ctx, cancel := v.ctx, func() {}
 	if deadline, limited := ctx.Deadline(); limited {
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*3/4)
 	}
 	defer cancel()
-	chain := Chain{Set: v.Set, Cluster: withOwners{v.Cluster, []*jsontree.Node{r.Object, created.Via}}}
-	admission := chain.Admit(ctx, Submission{
-		Resource: resource.Pods, Namespace: r.Namespace, Object: created.Submitted.JSON(),
-		User: created.Creator, Stores: !r.DryRun(), Options: engine.Options{Now: r.Now, Charge: r.Charge},
-	})
+	admission, _ := v.AdmitPodOf(ctx, r.Object, r.Namespace, !r.DryRun(), engine.Options{Now: r.Now, Charge: r.Charge})
 	// A fault is not passed on: the real Pod may fare better.
 	for _, denial := range admission.Denials() {
 		warnings = append(warnings, "its Pods would be refused: "+denial)
@@ -54,6 +44,21 @@ func (v *validation) forewarn() (warnings []string) {
 		warnings = append(warnings, "for its Pods: "+warning)
 	}
 	return warnings
+}
+
+// AdmitPodOf admits the Pod that a workload would create. It reports false for an object that creates none.
+func (chain Chain) AdmitPodOf(
+	ctx context.Context, workload *jsontree.Node, namespace string, stores bool, options engine.Options,
+) (Admission, bool) {
+	created := pod.CreatedBy(workload, namespace)
+	if created == nil {
+		return Admission{}, false
+	}
+	apiserver.Default(resource.Pods, created.Submitted)
+	apiserver.AddDefaultTolerations(created.Submitted.Get("spec"))
+	return Chain{Set: chain.Set, Cluster: withOwners{chain.Cluster, []*jsontree.Node{workload, created.Via}}}.Admit(ctx, Submission{
+		Resource: resource.Pods, Namespace: namespace, Object: created.Submitted.JSON(), User: created.Creator, Stores: stores, Options: options,
+	}), true
 }
 
 // withOwners is a Cluster that also has the owners of a workload's Pod, which are not stored yet.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/yamldoc"
@@ -16,9 +18,9 @@ import (
 // A decider says what a replica should answer with, and what it should save. It does no I/O.
 type decider struct {
 	library library
-	// linger is how long a deleted policy is still answered for.
-	linger time.Duration
-	caches Caches
+	// stay is how long a deleted policy is still in force, and linger how long after that it is still answered for.
+	stay, linger time.Duration
+	caches       Caches
 	// othersReady reports whether another replica is ready.
 	othersReady func() bool
 	// checkAlone fails while a replica of another rollout may be getting requests.
@@ -31,6 +33,8 @@ type decider struct {
 type decision struct {
 	Resolution
 	version string
+	// departing names the policies that are in force although their ConfigMap is gone.
+	departing []string
 	// deleted holds the policies that linger, and that this replica can load.
 	deleted map[string]*engine.Policy
 	// complete is set once every policy has been loaded. Until then one that this replica lacks may be in force
@@ -53,6 +57,7 @@ func (d *decider) decide(
 	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
 		known.policies, known.deleted = merged(known.policies, old.Saved), merged(known.deleted, old.state.deleted)
 	}
+	departing := d.departing(known, snap.files, now)
 	known.deleted = maps.Clone(known.deleted)
 	maps.DeleteFunc(known.deleted, func(_ string, gone deletion) bool { return gone.isOver(d.linger, now) })
 	if err := d.library.update(ctx, snap.files, known, held); err != nil {
@@ -74,18 +79,26 @@ func (d *decider) decide(
 		}
 		return d.caches.Check(p)
 	})
+	for name, gone := range departing {
+		if _, replaced := next.Saved[name]; replaced {
+			delete(departing, name)
+		} else {
+			next.keepLastGood(name, gone.File, load)
+		}
+	}
+	next.departing = slices.Sorted(maps.Keys(departing))
 	next.text = map[string]int{}
 	for _, source := range snap.sources.all {
 		next.text[source.object.Name] = source.size
 	}
 	stored := asSavedToday(snap.saved, load)
-	next.state = savedState{next.Saved, deletedAfter(known, next.Saved, now), max(stored.generation, 1)}
+	next.state = savedState{next.Saved, merged(deletedAfter(known, next.Saved, now), departing), max(stored.generation, 1)}
 	if !maps.Equal(next.Saved, stored.policies) {
 		next.state.generation++
 	}
 	next.stored, next.version = next.state.equal(stored), versionOf(next.state.generation, &next.Resolution)
 	for name, gone := range next.state.deleted {
-		if v, ok := load.find(gone.File, name); ok {
+		if v, ok := load.find(gone.File, name); ok && !slices.Contains(next.departing, name) {
 			next.deleted[name] = v.Policy
 		}
 	}
@@ -93,6 +106,26 @@ func (d *decider) decide(
 	next.complete = old.complete || next.Loading == nil
 	next.memory = d.library.held().total()
 	return next, nil
+}
+
+// departing returns the saved policies whose ConfigMap went a moment ago. A GitOps tool may delete one
+// before it creates its successor, and no request should fall between the two.
+func (d *decider) departing(known savedState, files []File, now time.Time) map[string]deletion {
+	present := sets.New[string]()
+	for _, file := range files {
+		present.Insert(file.ConfigMap)
+	}
+	departing := map[string]deletion{}
+	for name, file := range known.policies {
+		gone, isMarked := known.deleted[name]
+		if !isMarked || gone.File != file {
+			gone = deletedAt(file, now)
+		}
+		if !present.Has(file.ConfigMap) && !gone.isOver(d.stay, now) {
+			departing[name] = gone
+		}
+	}
+	return departing
 }
 
 func (d *decider) noteInherited(files []File, saved savedState, load loader) {
@@ -165,7 +198,7 @@ func (d *decider) noteShortages(r *decision, load loader, snap *snapshot) {
 func deletedAfter(before savedState, saved map[string]File, now time.Time) map[string]deletion {
 	deleted := merged(before.deleted, nil)
 	for name, file := range before.policies {
-		deleted[name] = deletion{file, now.UTC().Format(time.RFC3339Nano)}
+		deleted[name] = deletedAt(file, now)
 	}
 	for name := range saved {
 		delete(deleted, name)

@@ -73,13 +73,38 @@ func TestEachSetJudgesForTheOverlapAfterItIsReplaced(t *testing.T) {
 func TestADeletedPolicyLeavesTheChainAndLingersEvenOnAReplicaThatStartsLater(t *testing.T) {
 	first := newTestReplica(roomy)
 	saved := first.mustDecide(t, first.mustDecide(t, savedState{}, file("a", "one")).state).state
-	for after, lingers := range map[time.Duration]bool{0: true, linger: true, linger + 1: false, -time.Hour: false} {
+	for after, lingers := range map[time.Duration]bool{0: true, linger - 1: true, linger: false, -time.Hour: false} {
 		r := newTestReplica(roomy)
 		r.now = r.now.Add(after)
 		d := r.mustDecide(t, saved)
 		if r.roster.Find("x") != nil || (r.roster.Deleted["x"] != nil) != lingers || d.stored != lingers || d.version != first.roster.Version {
 			t.Errorf("after %s it has %v and %v, as version %s", after, r.roster.Policies(), r.roster.Deleted, d.version)
 		}
+	}
+}
+
+func TestAPolicyOutlastsItsConfigMapUntilItIsReplacedOrItsStayIsOver(t *testing.T) {
+	const stay = 15 * time.Second
+	start := func(after time.Duration) *testReplica {
+		r := newTestReplica(roomy)
+		r.stay, r.now = stay, r.now.Add(after)
+		return r
+	}
+	first := start(0)
+	before := first.mustDecide(t, savedState{}, file("a", "one"))
+	pruned := first.mustDecide(t, before.state)
+	if pruned.version != before.version || pruned.stored {
+		t.Errorf("the version went from %s to %s, and the time is stored already: %v", before.version, pruned.version, pruned.stored)
+	}
+	for after, stays := range map[time.Duration]bool{0: true, stay - 1: true, stay: false, time.Hour: false} {
+		r := start(after)
+		if r.mustDecide(t, pruned.state); (r.roster.Find("x") != nil) != stays || (r.roster.Deleted["x"] != nil) == stays {
+			t.Errorf("after %s it has %v and %v", after, r.roster.Policies(), r.roster.Deleted)
+		}
+	}
+	replaced := first.mustDecide(t, pruned.state, file("b", "two"))
+	if got := first.roster.Find("x").RuleNames; got[0] != "two" || len(replaced.state.deleted)+len(replaced.Problems) > 0 {
+		t.Errorf("the rules are %v, with %v and %v", got, replaced.state.deleted, replaced.Problems)
 	}
 }
 

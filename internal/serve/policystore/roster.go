@@ -68,6 +68,7 @@ func (r *Roster) advance(d *decision, settings *registration.Settings, now time.
 	policies := d.Policies()
 	isSame := slices.Equal(policies, r.Policies())
 	if isSame && next.Version == r.Version {
+		next.Set = r.WithDeparting(d.departing)
 		return &next
 	}
 	// What a replica finds at its start is no change. Otherwise every restart
@@ -75,7 +76,7 @@ func (r *Roster) advance(d *decision, settings *registration.Settings, now time.
 	if r.Version != "" && !isSame {
 		next.former = append(next.former, former{r.Policies(), now.Add(Overlap)})
 	}
-	next.Set, next.namespaces = admit.NewSet(policies...), map[string]labels.Selector{}
+	next.Set, next.namespaces = admit.NewSet(policies...).WithDeparting(d.departing), map[string]labels.Selector{}
 	if settings != nil {
 		next.layout = registration.Entries(*settings, next.Set, next.Version)
 	}

@@ -42,7 +42,7 @@ func recordOf(f File) record { return record{ConfigMap: f.ConfigMap, Key: f.Key,
 type savedState struct {
 	// policies holds the last good version of each. It is nil if the state is absent or damaged.
 	policies map[string]File
-	// deleted holds the policies that entries may still call.
+	// deleted holds the policies that entries may still call. One that is in policies too is still in force.
 	deleted map[string]deletion
 	// generation counts the changes of policies.
 	generation int
@@ -53,10 +53,14 @@ type deletion struct {
 	mark string
 }
 
+func deletedAt(file File, now time.Time) deletion {
+	return deletion{file, now.UTC().Format(time.RFC3339Nano)}
+}
+
 // isOver is also true for a time far ahead, which comes from a wrong clock.
-func (d deletion) isOver(linger time.Duration, now time.Time) bool {
+func (d deletion) isOver(period time.Duration, now time.Time) bool {
 	at, err := time.Parse(time.RFC3339Nano, d.mark)
-	return err != nil || now.Sub(at).Abs() > linger
+	return err != nil || now.Sub(at).Abs() >= period
 }
 
 func (s savedState) equal(other savedState) bool {

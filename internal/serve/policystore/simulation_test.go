@@ -301,7 +301,7 @@ func (w *world) start() *simulatedReplica {
 	registrar.SetReach(registration.Reach{This: true})
 	r.Store = New(Options{
 		Steps:   loop.New(),
-		Cluster: r, Caches: r, Compiler: NewCompiler(roomy), Registrar: registrar, Linger: linger,
+		Cluster: r, Caches: r, Compiler: NewCompiler(roomy), Registrar: registrar, Stay: 2 * time.Second, Linger: linger,
 		OthersReady: func() bool { return true }, CheckAlone: passes,
 		Dropped: func(string) {}, RuleDropped: func(string, string) {}, Events: &events.FakeRecorder{}, Clock: clock.RealClock{},
 	})

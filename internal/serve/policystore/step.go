@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -98,8 +99,8 @@ func (s *Store) refresh(ctx, lifetime context.Context, number int64, paths []str
 // due reports whether time alone calls for a step.
 func (s *Store) due() bool {
 	current, now := s.current.Load(), s.options.Clock.Now()
-	for _, gone := range current.state.deleted {
-		if gone.isOver(s.options.Linger, now) {
+	for name, gone := range current.state.deleted {
+		if gone.isOver(s.options.Linger, now) || (slices.Contains(current.departing, name) && gone.isOver(s.options.Stay, now)) {
 			return true
 		}
 	}

@@ -55,7 +55,9 @@ type Options struct {
 	Compiler *Compiler
 	// Registrar is nil if the user writes the entries.
 	Registrar *registration.Registrar
-	// Linger is how long a deleted policy is still answered for, on the paths that name it.
+	// Stay is how long a policy is still in force once its ConfigMap is gone.
+	Stay time.Duration
+	// Linger is how long after that it is still answered for, on the paths that name it.
 	Linger time.Duration
 	// OthersReady reports whether another replica is ready.
 	OthersReady func() bool
@@ -109,7 +111,7 @@ func New(options Options) *Store {
 		s.settings = &options.Registrar.Settings
 	}
 	s.decider = decider{
-		library: library{compiler: options.Compiler}, linger: options.Linger, caches: options.Caches,
+		library: library{compiler: options.Compiler}, stay: options.Stay, linger: options.Linger, caches: options.Caches,
 		othersReady: options.OthersReady, checkAlone: options.CheckAlone,
 	}
 	s.current.Store(&published{decision: &decision{}, roster: &Roster{Set: admit.NewSet()}, superseded: make(chan struct{})})
@@ -205,6 +207,14 @@ func (s *Store) Unready() error {
 	if current.Loading != nil {
 		return current.Loading
 	}
+	// A first install is not done while a policy is missing. Later, to be unready would fail the requests of the others.
+	if s.isFirstInstall(current) {
+		for _, problem := range current.Problems {
+			if problem.Kind == Invalid || problem.Kind == CannotRun {
+				return errors.New(problem.Message)
+			}
+		}
+	}
 	for _, p := range current.roster.Policies() {
 		// A policy that cannot run holds this replica back only while another is ready.
 		// Otherwise the remaining policies are better served than not.
@@ -214,4 +224,13 @@ func (s *Store) Unready() error {
 		}
 	}
 	return nil
+}
+
+func (s *Store) isFirstInstall(current *published) bool {
+	for _, version := range current.InForce {
+		if version.LastGood {
+			return false
+		}
+	}
+	return s.options.Registrar != nil && !s.options.Registrar.FailsClosed()
 }
