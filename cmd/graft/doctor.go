@@ -91,7 +91,7 @@ func (f *doctorFlags) snapshot(cmd *cobra.Command) (*doctor.Snapshot, error) {
 		}
 		return doctor.Gather(cmd.Context(), client.Discovery().RESTClient())
 	}
-	objects, err := readObjects(newReader(cmd), f.files)
+	objects, err := readRendered(newReader(cmd), f.files)
 	if err != nil {
 		return nil, err
 	}

@@ -23,13 +23,16 @@ func newDriftCommand() *cobra.Command {
 		Use:   "drift [-p POLICY]",
 		Short: "List stored objects that today's policies would change or refuse",
 		Long: `List the stored objects that today's policies would change or refuse: those older than
-a rule, or admitted during an outage. It reads with your permissions, not Graft's.
+a rule, or admitted during an outage. It also lists the Pods that their workload would
+get otherwise today. It reads with your permissions, not Graft's.
 
 With -p it shows what those policies alone would do if they were enforced. They need not
 be installed, and may have mode: Warn.
 
 --fix sends the objects that need only new metadata through admission again. Nothing is
 ever restarted or deleted. The exit code is 1 if any drift remains.`,
+		Example: `  graft drift --in shop -o name | xargs -r kubectl -n shop rollout restart
+  graft drift -o report | kubectl apply --server-side -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
@@ -48,13 +51,13 @@ ever restarted or deleted. The exit code is 1 if any drift remains.`,
 	}
 	cmd.Flags().BoolVar(&f.fix, "fix", false, "re-admit the objects that need only a metadata change")
 	cmd.Flags().Float64Var(&f.rate, "rate", 10, "objects to fix each second")
-	choiceVar(cmd.Flags(), &f.output, "output", "o", "output format", "text", "json")
+	choiceVar(cmd.Flags(), &f.output, "output", "o", "output format", "text", "json", "name", "report")
 	f.bind(cmd)
 	return cmd
 }
 
 func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
-	scanner := drift.Scanner{Scanner: f.scanner}
+	scanner := drift.Scanner{Scanner: f.scanner, KeepsResults: f.output == "report"}
 	report, err := scanner.Scan(ctx)
 	if err != nil {
 		return err
@@ -64,14 +67,28 @@ func (f *driftFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	if f.fix {
 		interrupted = scanner.Fix(ctx, report, f.rate)
 	}
-	if f.output == "json" {
-		err = writeJSON(cmd.OutOrStdout(), report)
-	} else {
-		_, err = fmt.Fprint(cmd.OutOrStdout(), report.Text(f.policies == nil))
-	}
-	err = errors.Join(interrupted, err)
+	err = errors.Join(interrupted, f.print(cmd, report))
 	if err == nil && !report.Clean() {
 		err = errors.New("some objects have drifted, or could not be checked")
+	}
+	return err
+}
+
+func (f *driftFlags) print(cmd *cobra.Command, report *drift.Report) (err error) {
+	var text, remarks string
+	switch f.output {
+	case "json":
+		return writeJSON(cmd.OutOrStdout(), report)
+	case "name":
+		text, remarks, err = report.Names()
+	case "report":
+		remarks = report.Remarks()
+		text, err = report.OpenReports()
+	default:
+		text = report.Text(f.policies == nil)
+	}
+	if cmd.PrintErr(remarks); err == nil {
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/spf13/cobra"
 
 	"graft.sh/graft/internal/cli/images"
@@ -18,10 +19,10 @@ import (
 
 type imagesFlags struct {
 	scanFlags
-	excluded    exclusionFlags
-	calls       []string
-	check, lock bool
-	caFile      string
+	excluded         exclusionFlags
+	calls, platforms []string
+	check, lock      bool
+	caFile           string
 }
 
 func newImagesCommand() *cobra.Command {
@@ -43,6 +44,8 @@ lacks an image, or if the list may be incomplete.`,
 	flags.BoolVar(&f.check, "check", false, "ask the mirror for each image, and print only those that it lacks")
 	flags.BoolVar(&f.lock, "lock", false, "ask the mirror for each image's digest, and print them as the pins of an images rule")
 	flags.StringVar(&f.caFile, "ca-file", "", "PEM file of CAs to trust for the mirror, beside the system's")
+	flags.StringSliceVar(&f.platforms, "platform", nil,
+		"with --check, the platforms that images must be for, such as linux/arm64 (default: those of the nodes, if there is no FILE)")
 	flags.StringArrayVar(&f.calls, "call", nil, "with FILE, the answer to a policy's call, as NAME=JSON or NAME=@FILE; may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("check", "lock")
 	f.excluded.bind(flags)
@@ -76,6 +79,12 @@ func (f *imagesFlags) run(cmd *cobra.Command, files []string) error {
 	case (f.check || f.lock) && len(mirrored) == 0:
 		return errors.New("no policy points an image at a mirror, so there is nothing to ask")
 	case f.check:
+		if registry.Platforms, err = f.wantedPlatforms(ctx, files); err != nil {
+			return err
+		}
+		if registry.Platforms == nil {
+			cmd.PrintErrln("note: no platform is known, so any will do; give --platform")
+		}
 		missing, unknown := registry.Missing(ctx, mirrored)
 		text, err = pairs(missing), shortfall(len(missing), unknown, len(mirrored))
 	case f.lock:
@@ -94,6 +103,20 @@ func (f *imagesFlags) run(cmd *cobra.Command, files []string) error {
 	return failed(err)
 }
 
+func (f *imagesFlags) wantedPlatforms(ctx context.Context, files []string) (platforms []v1.Platform, _ error) {
+	if f.platforms == nil && len(files) == 0 {
+		return images.PlatformsOfNodes(ctx, &f.scanner)
+	}
+	for _, text := range f.platforms {
+		platform, err := v1.ParsePlatform(text)
+		if err != nil || platform.Architecture == "" {
+			return nil, fmt.Errorf("--platform: %q is not like linux/arm64", text)
+		}
+		platforms = append(platforms, *platform)
+	}
+	return platforms, nil
+}
+
 func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []string) (_ *images.Inventory, err error) {
 	if err := cmp.Or(f.excluded.validate(), f.complete()); err != nil {
 		return nil, err
@@ -103,6 +126,7 @@ func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []stri
 			return nil, err
 		}
 		f.scanner.Exclude = append(f.scanner.Exclude, f.excluded.excluded...)
+		cmd.PrintErrln("note: custom resources that no policy matches are not read; for those, pipe in the output of kubectl get -o yaml")
 		return images.OfCluster(ctx, &f.scanner)
 	}
 	reader := newReader(cmd)
@@ -117,11 +141,14 @@ func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []stri
 	if options.Answers, err = preview.ReadAnswers(f.calls, options.Policies); err != nil {
 		return nil, err
 	}
+	reader.Charts = nil // those among the policies
 	objects, err := readObjects(reader, files)
 	if err != nil {
 		return nil, err
 	}
-	return images.OfManifests(ctx, options, objects)
+	inventory, err := images.OfManifests(ctx, options, objects)
+	inventory.Gaps = append(reader.Unrendered(), inventory.Gaps...)
+	return inventory, err
 }
 
 // printUnrewritten names the images that have no source to copy from, and returns those that are at a mirror.

@@ -8,9 +8,14 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -100,7 +105,7 @@ func TestImagesAsksAMirrorThatHasALoginAndAPrivateCA(t *testing.T) {
 	}
 	digest := push("a")
 	logIn("ann:wrong")
-	images("", "--check", ca).expect(t, exitFailed, "refuses access")
+	images("", "--check", ca).expect(t, exitFailed, "refuses access", "docker.io/library/a:latest "+host)
 	logIn("ann:sesame")
 	images("", "--check").expect(t, exitFailed, "give it with --ca-file")
 	if got := images("", "--check", ca).expect(t, exitFailed, "[2/2]", "lacks 1"); got.stdout != "docker.io/library/b:latest "+host+"/hub/library/b:latest\n" {
@@ -125,4 +130,89 @@ func TestImagesNeverCopiesTwoSourcesToOnePlace(t *testing.T) {
 	if got.stdout != "docker.io/library/nginx:1 m.io/hub/library/nginx:1\n" {
 		t.Errorf("to copy: %s", got.stdout)
 	}
+}
+
+func TestImagesListsWhatOperatorsWouldRunOrSaysThatItCannot(t *testing.T) {
+	policies := []string{"images", "-p", rig.Path(t, "config/policies/mirror"), "-p", rig.Path(t, "config/policies/tenant-id")}
+	got := graft(t, `
+{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: t}, spec: {steps: [{image: "golang:1"}], params: [{default: "quay.example/param:1"}]}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: runtimes.example.com},
+  spec: {group: example.com, scope: Cluster, names: {kind: Runtime, plural: runtimes}}}
+---
+{apiVersion: example.com/v1, kind: Runtime, metadata: {name: r}, spec: {containers: [{name: a, image: "registry.example:5000/team/own:1",
+  args: [--worker-image=quay.example/flag:1, --database=db.example/x:1], env: [{name: RELATED_IMAGE_A, value: "quay.example/env:1"}]}]}}`,
+		append(policies, "-")...).expect(t, exitFine, "no known source: registry.example:5000/team/own:1")
+	var sources []string
+	for line := range strings.Lines(got.stdout) {
+		sources = append(sources, strings.Fields(line)[0])
+	}
+	if want := "[docker.io/library/golang:1 quay.example/env:1 quay.example/flag:1 quay.example/param:1]"; fmt.Sprint(sources) != want {
+		t.Errorf("got %s, want %s", sources, want)
+	}
+	for object, want := range map[string]string{
+		`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: h}}`:                     "HelmRelease default/h: what it installs",
+		`{apiVersion: tekton.dev/v1, kind: Task, metadata: {name: t}, spec: {steps: [{image: $(params.a)}]}}`: "is not an image name",
+		`{apiVersion: a.example/v1, kind: A, metadata: {name: a}, spec: {image: {repository: a, tag: b}}}`:    "in parts",
+	} {
+		graft(t, object, append(policies, "-")...).expect(t, exitFailed, want)
+	}
+}
+
+func TestAChartOrAKustomizationIsNamedAsNotExamined(t *testing.T) {
+	folder, mirror := filepath.Dir(rig.TempFile(t, "pod.yaml", aPod)), rig.Path(t, "config/policies/mirror")
+	write := func(name, text string) {
+		rig.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700))
+		rig.Must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+	}
+	write("kustomization.yaml", "resources: [pod.yaml]")
+	graft(t, "", "images", "-p", mirror, folder).expect(t, exitFine)
+	for _, text := range []string{"resources: [../base]", "{resources: [pod.yaml], images: [{name: a, newTag: b}]}"} {
+		write("kustomization.yaml", text)
+		graft(t, "", "images", "-p", mirror, folder).expect(t, exitFailed, "kubectl kustomize "+folder)
+		graft(t, "", "preview", "-p", mirror, folder).expect(t, exitFine, "kubectl kustomize "+folder)
+	}
+	write("web/Chart.yaml", "{apiVersion: v2, name: web}")
+	write("web/templates/a.yaml", "{{- if .Values.a }}: [")
+	graft(t, "", "images", "-p", mirror, folder).expect(t, exitFailed, "helm template "+folder+"/web", "library/a:latest")
+	graft(t, "", "preview", "-p", mirror, folder).expect(t, exitUsage, "helm template "+folder+"/web")
+}
+
+func TestARecordCountsOnlyIfThePoliciesLeadFromItToTheRealImage(t *testing.T) {
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {graft.sh/original-images: '{"a": "%s"}'}}, spec: {containers: [{name: a, image: %q}]}}`
+	const pair = "docker.io/library/redis:7 registry.example:5000/hub/library/redis:7\n"
+	renamed := fmt.Sprintf(pod, "redis:7", "old.example/hub/library/redis:7")
+	for _, c := range []struct {
+		input, want string
+		code        int
+	}{
+		{fmt.Sprintf(pod, "redis:7", "registry.example:5000/hub/library/redis:7"), pair, exitFine},
+		{fmt.Sprintf(pod, "private.example/redis:7", "registry.example:5000/hub/library/redis:7"), "", exitFine},
+		{fmt.Sprintf(pod, "private.example/secret:1", "redis:7"), pair, exitFine},
+		{renamed, "", exitFailed},
+		{renamed + "\n---\n" + fmt.Sprintf(pod, "", "redis:7"), pair, exitFine},
+	} {
+		if got := graft(t, c.input, "images", "-p", rig.Path(t, "config/policies/mirror"), "-").expect(t, c.code); got.stdout != c.want {
+			t.Errorf("%s\ngives %q, want %q", c.input, got.stdout, c.want)
+		}
+	}
+}
+
+func TestTheCheckNoticesAPlatformThatTheMirrorLacks(t *testing.T) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	t.Cleanup(server.Close)
+	host := strings.TrimPrefix(server.URL, "http://")
+	at := func(repository string) name.Reference {
+		return rig.Try(name.ParseReference(host + "/hub/library/" + repository)).Must(t)
+	}
+	single := rig.Try(mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64"})).Must(t)
+	rig.Must(t, remote.Write(at("a"), single))
+	rig.Must(t, remote.WriteIndex(at("b"), mutate.AppendManifests(empty.Index,
+		mutate.IndexAddendum{Add: single, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "amd64"}}})))
+	check := func(pod, platforms string) outcome {
+		return graft(t, pod, "images", "-p", mirrorPolicy(t, host, ""), "-", "--check", "--platform", platforms)
+	}
+	check(aPod, "linux/amd64,windows/amd64").expect(t, exitFine)
+	check(aPod, "linux/amd64,linux/arm64").expect(t, exitFailed, "missing for linux/arm64", "lacks 2")
+	check(strings.Replace(aPod, "spec: {", "spec: {nodeSelector: {kubernetes.io/arch: amd64}, ", 1), "linux/amd64,linux/arm64").expect(t, exitFine)
 }

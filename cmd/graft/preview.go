@@ -72,7 +72,20 @@ func newReader(cmd *cobra.Command) *manifest.Reader {
 func readObjects(reader *manifest.Reader, paths []string) ([]manifest.Object, error) {
 	objects, err := reader.Objects(paths)
 	if err == nil && len(objects) == 0 {
-		err = fmt.Errorf("found no Kubernetes object in %s", strings.Join(paths, ", "))
+		err = errors.New(strings.Join(append([]string{"found no Kubernetes object in " + strings.Join(paths, ", ")}, reader.Unrendered()...), "; "))
+	}
+	return objects, err
+}
+
+// readRendered is for a command that judges files as they are written. A chart has no such reading.
+func readRendered(reader *manifest.Reader, paths []string) ([]manifest.Object, error) {
+	reader.Charts, reader.Kustomizations = nil, nil
+	objects, err := readObjects(reader, paths)
+	if err == nil && reader.Charts != nil {
+		err = errors.New(reader.Unrendered()[0])
+	}
+	for i := 0; err == nil && i < len(reader.Kustomizations); i++ {
+		reader.Warn(reader.Unrendered()[i])
 	}
 	return objects, err
 }
@@ -102,12 +115,12 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 		}
 		return nil
 	}
-	objects, err := readObjects(reader, files)
+	objects, err := readRendered(reader, files)
 	if err != nil {
 		return err
 	}
 	if f.old != nil {
-		if f.Old, err = readObjects(reader, f.old); err != nil {
+		if f.Old, err = readRendered(reader, f.old); err != nil {
 			return err
 		}
 	} else if !slices.ContainsFunc(objects, preview.IsReview) {

@@ -37,7 +37,7 @@ func TestLookupsFindWhatAPolicyWouldCopy(t *testing.T) {
   spec: {containers: [{name: app, image: "redis:7", resources: {requests: {cpu: 10m, memory: 16Mi}}}]}}`
 		missing = "the pull secret mirror-pull does not exist"
 	)
-	mirror, baseline := rig.Path(t, "config/policies/mirror"), rig.Path(t, "config/policies/baseline")
+	mirror, baseline := rig.Path(t, "config/policies/mirror"), rig.Path(t, "examples/cookbook/pull-secret-exists")
 	for _, c := range []struct {
 		source, home string
 		isFound      bool

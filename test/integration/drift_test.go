@@ -4,9 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	openreports "github.com/openreports/reports-api/apis/openreports.io/v1alpha1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -31,7 +36,7 @@ func TestDriftIsListedAndOnlyMetadataIsFixed(t *testing.T) {
 	deployment := b.create(workload("Deployment", "name: web"))
 	set := b.create(workload("ReplicaSet", ownedBy(deployment)))
 	stale := b.create("metadata: {name: stale, " + ownedBy(set) + "}")
-	mirrored := b.create(`metadata: {name: mirrored, ` + ownedBy(set) + `}, spec: {containers: [{name: a, image: reg.lan/a}]}`)
+	mirrored := b.create(`metadata: {name: mirrored, ` + ownedBy(set) + `}, spec: {containers: [{name: a, image: reg.lan/library/i}]}`)
 	b.create("apiVersion: v1, kind: Secret, metadata: {name: outlaw}, stringData: {password: hunter2}")
 	for i := range 5 {
 		b.create(fmt.Sprint("apiVersion: v1, kind: Secret, metadata: {name: s", i, "}"))
@@ -145,4 +150,95 @@ func TestDriftJudgesOnlyWhatItCanKnowAndFixesOnlyWhatIsHarmless(t *testing.T) {
 		_, err = b.CLI("drift", "--in", namespace)
 		expectError(t, err, "exit status 2", want)
 	}
+}
+
+// restartable makes a Deployment with one Pod, as its controllers would, and returns a way to replace the Pod.
+func restartable(b *bench) (restart func()) {
+	set := b.create(workload("ReplicaSet", ownedBy(b.create(workload("Deployment", "name: web")))))
+	template, _, _ := unstructured.NestedMap(set.Object, "spec", "template")
+	manifest := fmt.Sprintf("metadata: {labels: {a: b}, %s}, spec: %s", ownedBy(set), rig.Try(json.Marshal(template["spec"])).Must(b.t))
+	pod := b.create(manifest)
+	return func() {
+		rig.Must(b.t, b.Objects.Delete(b.t.Context(), pod))
+		pod = b.create(manifest)
+	}
+}
+
+func TestDriftFindsWhatANewPodWouldLackAndNothingOfOthers(t *testing.T) {
+	b, other := newBench(t, install(t)), cluster.Install(t)
+	b.Up(1)
+	other.Up(1)
+	enforce := func(in *rig.Install, rules string) {
+		rig.Must(t, in.PutPolicy(t.Context(), b.name, b.policy("pods", "rules: ["+rules+"]")))
+		in.AwaitStatus()
+		b.awaitConfigurationsSeen()
+	}
+	const ours = `{name: agent, sidecar: {container: {name: agent, image: "agent:%d"}}},
+		{name: level, each: containers, default: {env: [{name: LEVEL, value: %s}], resources: {requests: {cpu: 0.5, memory: 1024Mi}}}}`
+	const theirs = `{name: mesh, sidecar: {container: {name: mesh, image: "mesh:%d"}}}`
+	limits := b.create("apiVersion: v1, kind: LimitRange, spec: {limits: [{type: Container, defaultRequest: {cpu: 10m}}]}")
+	enforce(b.Install, fmt.Sprintf(ours, 1, "low"))
+	enforce(other, fmt.Sprintf(theirs, 1))
+	restart := restartable(b)
+	expectClean := func() {
+		t.Helper()
+		rig.Must(t, rig.ExpectText(rig.Try(b.CLI("drift", "--in", b.name)).Must(t), " 0 drifted"))
+	}
+	expectClean()
+	enforce(other, fmt.Sprintf(theirs, 2))
+	rig.Must(t, b.patch(limits, "spec: {limits: [{type: Container, defaultRequest: {cpu: 20m}}]}"))
+	expectClean()
+
+	for _, c := range []struct {
+		want   string
+		change func()
+	}{
+		{"/agent", func() { enforce(b.Install, fmt.Sprintf(ours, 2, "low")) }},
+		{"spec.containers[a].env[LEVEL].value", func() { enforce(b.Install, fmt.Sprintf(ours, 2, "high")) }},
+		{"a new Pod would differ", func() {
+			b.DeleteConfigMap(b.name)
+			b.AwaitStatus()
+			b.awaitConfigurationsSeen()
+		}},
+	} {
+		c.change()
+		out, err := b.CLI("drift", "--in", b.name)
+		expectError(t, err, "exit status 1")
+		rig.Must(t, rig.ExpectText(out, "restart", c.want))
+		if names, _ := b.CLI("drift", "--in", b.name, "-o", "name"); names != "deployment.apps/web\n" {
+			t.Errorf("the names are %q", names)
+		}
+		restart()
+		expectClean()
+	}
+}
+
+func TestDriftJudgesWorkloadsWithNoPodsAndReportsEachRule(t *testing.T) {
+	b := newBench(t, install(t))
+	module := strings.TrimSpace(rig.Try(rig.Run(t, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/openreports/reports-api")).Must(t))
+	b.MustApply(t, string(rig.Try(os.ReadFile(module+"/config/crd/openreports.io_reports.yaml")).Must(t)))
+	b.labelNamespace("legacy: yes-please")
+	b.create(workload("Deployment", "name: idle"))
+	b.create(`apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly},
+		spec: {schedule: "@daily", jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}}`)
+	policy := rig.TempFile(t, "policy.yaml", b.policy("pods", `exempt: [{rules: [spared], namespaceSelector: {matchLabels: {legacy: yes-please}}, reason: old}]
+rules:
+- {name: owned, require: "has(object.metadata.annotations)", message: name an owner}
+- {name: advice, require: "false", action: Warn, message: take care}
+- {name: spared, require: "false"}
+- {name: fine, require: "true"}`))
+	out, err := b.CLI("drift", "--in", b.name, "-p", policy)
+	expectError(t, err, "exit status 1")
+	rig.Must(t, rig.ExpectText(out, "deployments.apps/idle", "cronjobs.batch/nightly", "its Pods would be refused", "2 scanned"))
+
+	out, _ = b.CLI("drift", "--in", b.name, "-p", policy, "-o", "report")
+	rig.Await(t, "the real CRD to take the report", func() error {
+		return b.Objects.Create(t.Context(), rig.Parse(t, out)[0], client.FieldValidation("Strict"))
+	})
+	var report openreports.Report
+	rig.Must(t, yaml.UnmarshalStrict([]byte(out), &report))
+	if want := (openreports.ReportSummary{Pass: 2, Fail: 2, Warn: 2, Skip: 2}); report.Summary != want {
+		t.Errorf("the summary is %+v, want %+v", report.Summary, want)
+	}
+	rig.Must(t, rig.ExpectText(out, "exempt: old", "take care", "name an owner"))
 }

@@ -124,7 +124,7 @@ func (s *policySet) compare(t *testing.T) (outcome string, _ error) {
 	kind := schema.FromAPIVersionAndKind(s.written.Get("apiVersion").Str(), s.written.Get("kind").Str())
 	object := manifest.Object{Kind: kind, Name: s.at.name, JSON: string(s.at.named(s.written))}
 	options := preview.Options{Policies: s.policies, Namespace: s.at.namespace}
-	item := rig.Try(preview.Admit(t.Context(), options, nil, preview.Request{Object: &object})).Must(t)
+	item := rig.Try(preview.NewWorld(options, nil).Admit(t.Context(), options, preview.Request{Object: &object})).Must(t)
 	stored, err := s.at.try(t, s.written)
 	shown := jsontree.Literal(item.After)
 	shown.At("metadata", "namespace").Remove()

@@ -230,5 +230,5 @@ func (c *trial) preview() preview.Item {
 		Kind: schema.FromAPIVersionAndKind(c.written.Get("apiVersion").Str(), c.written.Get("kind").Str()), Name: "a", JSON: c.written.JSON(),
 	}
 	options := preview.Options{Policies: []*engine.Policy{c.policy}, Namespace: "n"}
-	return rig.Try(preview.Admit(c.t.Context(), options, nil, preview.Request{Object: &object})).Must(c.t)
+	return rig.Try(preview.NewWorld(options, nil).Admit(c.t.Context(), options, preview.Request{Object: &object})).Must(c.t)
 }

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -17,42 +18,80 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 )
 
-// examine adds what a stored object needs to the report.
-func (s *Scanner) examine(ctx context.Context, t resource.Type, stored *unstructured.Unstructured, report *Report) error {
-	excluded := s.Exclude.Has(stored.GetNamespace()) || (t.Name() == resource.Namespaces && s.Exclude.Has(stored.GetName()))
-	if excluded || stored.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	report.Scanned++
-	stored.SetManagedFields(nil)
+// A subject is a stored object.
+type subject struct {
+	resource.Type
+	stored *unstructured.Unstructured
+	// object lacks the managed fields.
+	object *jsontree.Node
+}
+
+func newSubject(t resource.Type, stored *unstructured.Unstructured) (subject, error) {
 	text, err := stored.MarshalJSON()
 	if err != nil {
-		return err
+		return subject{}, err
 	}
 	object := jsontree.Literal(strings.TrimSpace(string(text)))
-	addFinding := func(need Need, detail string) {
-		report.Findings = append(report.Findings, Finding{
-			Resource: t.Name().String(), Namespace: stored.GetNamespace(), Name: stored.GetName(), Need: need, Detail: detail,
-			of: t.GroupVersionResource(), version: stored.GetResourceVersion(),
-		})
-	}
+	object.At("metadata", "managedFields").Remove()
+	return subject{t, stored, jsontree.Literal(object.JSON())}, nil
+}
+
+func (o subject) workload() Workload {
+	return Workload{o.Kind, o.stored.GetNamespace(), o.stored.GetName()}
+}
+
+func (r *Report) add(o subject, need Need, detail string) {
+	r.Findings = append(r.Findings, Finding{
+		Resource: o.Name().String(), Namespace: o.stored.GetNamespace(), Name: o.stored.GetName(), Need: need, Detail: detail,
+		of: o.GroupVersionResource(), version: o.stored.GetResourceVersion(),
+	})
+}
+
+// examine adds what a stored object needs to the report.
+func (s *Scanner) examine(ctx context.Context, o subject, report *Report) {
+	report.Scanned++
 	// When a policy fails, report that and replay without it, so that it does not hide what the others
 	// would do.
 	set := s.set
-	r := s.replay(ctx, set, t.Name(), object)
+	r := s.replay(ctx, set, o.Name(), o.object)
 	for failed := r.fault(); failed != nil; failed = r.fault() {
-		addFinding(Unknown, failed.Fault.Error())
+		report.add(o, Unknown, failed.Fault.Error())
+		s.keepResults(report, o, admit.Result{Reports: []*admit.Report{failed}})
 		set = admit.NewSet(slices.DeleteFunc(slices.Clone(set.Policies()), func(p *engine.Policy) bool { return p == failed.Policy })...)
-		r = s.replay(ctx, set, t.Name(), object)
+		r = s.replay(ctx, set, o.Name(), o.object)
 	}
 	need, detail := r.classify()
+	isPod := o.Name() == resource.Pods
+	if r.finished {
+		s.keepResults(report, o, r.updated.Result)
+	} else {
+		s.keepResults(report, o, r.created.Result)
+	}
+	if isPod && !r.finished && set == s.set && (need == "" || need == Metadata) {
+		if fields := s.outdatedFields(ctx, o, report); fields != nil {
+			need, detail = Restart, "a new Pod would differ in "+summarise(fields)
+			s.keepOutdated(report, o, detail)
+		}
+	}
 	if need != "" {
-		addFinding(need, detail)
+		report.add(o, need, detail)
 	}
-	if need == Restart && t.Name() == resource.Pods {
-		report.Restart = append(report.Restart, s.workloadOf(ctx, object, stored.GetNamespace()))
+	switch {
+	case isPod && need == Restart:
+		report.Restart = append(report.Restart, s.workloadOf(ctx, o.object, o.stored.GetNamespace()))
+	case isPod && need == Refused:
+		s.refused[s.workloadOf(ctx, o.object, o.stored.GetNamespace())] = true
+	case need == Update && o.workload().canRestart(): // a restart is such an update
+		report.Restart = append(report.Restart, o.workload())
 	}
-	return nil
+}
+
+func summarise(fields []string) string {
+	const most = 3
+	if len(fields) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(fields[:most], ", "), len(fields)-most)
+	}
+	return strings.Join(fields, ", ")
 }
 
 // A replay admits a stored object twice: as if it were new, to see what it lacks,

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -37,8 +38,8 @@ func (r *Report) Text(canFix bool) string {
 	for _, w := range r.Restart {
 		text.WriteString(display.Line(fmt.Sprintf("  %s %s/%s", w.Kind, w.Namespace, w.Name)) + "\n")
 	}
-	for _, reason := range r.NotChecked {
-		fmt.Fprintf(&text, "\nNot checked: %s\n", display.Line(reason))
+	if remarks := r.Remarks(); remarks != "" {
+		text.WriteString("\n" + remarks)
 	}
 	if text.Len() > 0 {
 		text.WriteString("\n")
@@ -48,4 +49,43 @@ func (r *Report) Text(canFix bool) string {
 		fmt.Fprintf(&text, "--fix would mend the %d that need only metadata\n", fixable)
 	}
 	return text.String()
+}
+
+// Remarks returns a line for each thing that was not examined.
+func (r *Report) Remarks() string {
+	var text strings.Builder
+	for _, reason := range r.NotChecked {
+		fmt.Fprintf(&text, "Not checked: %s\n", display.Line(reason))
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintf(&text, "Note: %s\n", note)
+	}
+	return text.String()
+}
+
+// canRestart reports whether kubectl rollout restart takes the kind.
+func (w Workload) canRestart() bool {
+	return slices.Contains([]string{"DaemonSet", "Deployment", "StatefulSet"}, w.Kind)
+}
+
+// Names returns the workloads to restart, as kubectl spells them, and remarks on the rest. A name does not say its
+// namespace, so several namespaces are an error: kubectl would restart others of the same names.
+func (r *Report) Names() (names, remarks string, _ error) {
+	var lines, others strings.Builder
+	var namespaces []string
+	for _, w := range r.Restart {
+		if w.canRestart() {
+			fmt.Fprintf(&lines, "%s.apps/%s\n", strings.ToLower(w.Kind), w.Name)
+			namespaces = append(namespaces, w.Namespace)
+		} else {
+			others.WriteString(display.Line(fmt.Sprintf("Not listed, since kubectl cannot restart it: %s %s/%s", w.Kind, w.Namespace, w.Name)) + "\n")
+		}
+	}
+	if namespaces = slices.Compact(namespaces); len(namespaces) > 1 {
+		return "", "", fmt.Errorf("the workloads are in several namespaces, so give --in with each of: %s", strings.Join(namespaces, " "))
+	}
+	for _, namespace := range namespaces {
+		fmt.Fprintf(&others, "These are in namespace %s.\n", namespace)
+	}
+	return lines.String(), others.String() + r.Remarks(), nil
 }

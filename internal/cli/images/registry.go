@@ -15,17 +15,24 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/errgroup"
 )
 
-// errMissing means that a registry has answered that it does not have an image.
-var errMissing = errors.New("missing")
+var (
+	// errMissing means that a registry has answered that it does not have an image.
+	errMissing = errors.New("missing")
+	// errRefused may mean the same: many registries do not tell which repositories exist.
+	errRefused = errors.New("the repository is absent, or you must log in with docker login or crane auth login")
+)
 
 // A Registry asks registries about images, with the credentials that Docker would use.
 type Registry struct {
 	puller *remote.Puller
+	// Platforms are those that an image must be for, as far as its Pods can run there.
+	Platforms []v1.Platform
 	// Progress is told of each answer. One goroutine calls it at a time.
 	Progress func(done, all int, image string, err error)
 }
@@ -65,7 +72,7 @@ func (r *Registry) ask(ctx context.Context, images []Image) []answer {
 	asking.SetLimit(atOnce)
 	for i, image := range images {
 		asking.Go(func() error {
-			answers[i].digest, answers[i].err = r.digest(ctx, image.Destination)
+			answers[i].digest, answers[i].err = r.digest(ctx, image)
 			reporting.Lock()
 			defer reporting.Unlock()
 			done++
@@ -77,8 +84,8 @@ func (r *Registry) ask(ctx context.Context, images []Image) []answer {
 	return answers
 }
 
-func (r *Registry) digest(ctx context.Context, image string) (string, error) {
-	reference, err := name.ParseReference(image)
+func (r *Registry) digest(ctx context.Context, image Image) (string, error) {
+	reference, err := name.ParseReference(image.Destination)
 	if err != nil {
 		return "", err
 	}
@@ -89,12 +96,11 @@ func (r *Registry) digest(ctx context.Context, image string) (string, error) {
 	refusal, refused := errors.AsType[*transport.Error](err)
 	switch {
 	case err == nil:
-		return manifest.Digest.String(), nil
+		return manifest.Digest.String(), r.checkPlatforms(ctx, reference, manifest, image)
 	case refused && refusal.StatusCode == http.StatusNotFound:
 		return "", errMissing
 	case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
-		return "", fmt.Errorf("%s refuses access (HTTP %d); log in with docker login or crane auth login",
-			reference.Context().RegistryStr(), refusal.StatusCode)
+		return "", fmt.Errorf("%s refuses access (HTTP %d): %w", reference.Context().RegistryStr(), refusal.StatusCode, errRefused)
 	case strings.Contains(err.Error(), "certificate signed by unknown authority"):
 		return "", fmt.Errorf("the CA of %s is not trusted; give it with --ca-file", reference.Context().RegistryStr())
 	default:
@@ -105,7 +111,7 @@ func (r *Registry) digest(ctx context.Context, image string) (string, error) {
 // Missing returns the images that the mirror does not have, and counts those that it could not be asked about.
 func (r *Registry) Missing(ctx context.Context, images []Image) (missing []Image, unknown int) {
 	for i, answer := range r.ask(ctx, images) {
-		if errors.Is(answer.err, errMissing) {
+		if errors.Is(answer.err, errMissing) || errors.Is(answer.err, errRefused) {
 			missing = append(missing, images[i])
 		} else if answer.err != nil {
 			unknown++

@@ -22,6 +22,7 @@ import (
 func OfManifests(ctx context.Context, options preview.Options, objects []manifest.Object) (*Inventory, error) {
 	cluster, requests, err := preview.Stored(ctx, options, objects)
 	v := newInventory(options.Policies, cluster, options.Exclude)
+	v.namespace = options.Namespace
 	for _, request := range requests {
 		v.add(ctx, request)
 	}

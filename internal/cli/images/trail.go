@@ -17,8 +17,10 @@ import (
 // A trail follows the images of one object, through its own admission and that of its Pods.
 type trail struct {
 	*Inventory
-	usedBy        string
-	onlyRewritten bool
+	// namespace is that of the Pods.
+	usedBy, namespace string
+	// unlisted are the containers and volumes to leave out.
+	unlisted []string
 	// origins holds the names that each name was rewritten from, and mirrored those that an images rule has had.
 	origins  map[string][]string
 	mirrored map[string]bool
@@ -32,9 +34,9 @@ func (t *trail) follow(ctx context.Context, request admit.Submission) {
 		return
 	}
 	for _, spec := range podSpecs(admitted) {
-		created := podOf(admitted, spec, request.Namespace)
+		created := podOf(admitted, spec, t.namespace)
 		request := admit.Submission{
-			Resource: resource.Pods, Namespace: request.Namespace, Object: created.Submitted.JSON(), User: created.Creator,
+			Resource: resource.Pods, Namespace: t.namespace, Object: created.Submitted.JSON(), User: created.Creator,
 		}
 		t.collect(t.admit(ctx, request))
 	}
@@ -123,7 +125,10 @@ func (t *trail) sources(name string, depth int) (names []string) {
 func (t *trail) collect(admitted *jsontree.Node) {
 	for _, at := range pod.Images(pod.Spec(admitted)) {
 		destination, isName := image.Parse(at.Name())
-		if !isName || at.IsNeverPulled() || image.IsID(at.Name()) {
+		if !isName && at.Name() != "" {
+			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %.80q is not an image name; give the file with its value filled in", t.usedBy, at.Name()))
+		}
+		if !isName || at.IsNeverPulled() || image.IsID(at.Name()) || slices.Contains(t.unlisted, at.Key()) {
 			continue
 		}
 		for _, written := range t.sources(at.Name(), 0) {
@@ -136,9 +141,13 @@ func (t *trail) collect(admitted *jsontree.Node) {
 			found.Source = source.Full()
 			found.AtMirror = t.mirrored[at.Name()] || found.Source != found.Destination
 			key := [2]string{found.Source, found.Destination}
-			if _, known := t.images[key]; !known && (found.Source != found.Destination || !t.onlyRewritten) {
-				t.images[key] = found
+			if earlier, known := t.images[key]; known {
+				found = earlier
 			}
+			if where := placementOf(pod.Spec(admitted)); !slices.Contains(found.placements, where) {
+				found.placements = append(found.placements, where)
+			}
+			t.images[key] = found
 		}
 	}
 }

@@ -24,6 +24,9 @@ type Reader struct {
 	// Warn is called for each piece of input that was skipped or corrected.
 	Warn func(message string)
 
+	// Charts are the Helm charts that were passed over, and Kustomizations the folders whose objects kustomize would change.
+	Charts, Kustomizations []string
+
 	stdinUsed bool
 }
 
@@ -50,7 +53,7 @@ func (r *Reader) files(paths []string) ([]file, error) {
 			files = append(files, file{name: "stdin", data: data})
 			continue
 		}
-		names, isFolder, err := expand(path)
+		names, isFolder, err := r.expand(path)
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +86,7 @@ func readFile(name string) ([]byte, error) {
 }
 
 // expand returns a file, or the YAML and JSON files at any depth of a folder.
-func expand(path string) (names []string, isFolder bool, err error) {
+func (r *Reader) expand(path string) (names []string, isFolder bool, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, false, nil //nolint:nilerr // reading it gives the better error
 	}
@@ -93,13 +96,34 @@ func expand(path string) (names []string, isFolder bool, err error) {
 			return fmt.Errorf("%s: %w", path, err)
 		case hidden && item.IsDir():
 			return fs.SkipDir
+		case item.IsDir() && isChart(filepath.Join(path, name)):
+			r.Charts = append(r.Charts, filepath.Join(path, name))
+			return fs.SkipDir
 		case !hidden && !item.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 			names = append(names, filepath.Join(path, name))
 		}
 		return nil
 	})
-	if err == nil && names == nil {
+	if err == nil && names == nil && r.Charts != nil {
+		err = errors.New(r.Unrendered()[0])
+	} else if err == nil && names == nil {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 	}
 	return names, true, err
+}
+
+func isChart(folder string) bool {
+	_, err := os.Stat(filepath.Join(folder, "Chart.yaml"))
+	return err == nil
+}
+
+// Unrendered says, of each chart and kustomization so far, what to give in its place.
+func (r *Reader) Unrendered() (advice []string) {
+	for _, chart := range r.Charts {
+		advice = append(advice, fmt.Sprintf("%s is a Helm chart; give the output of helm template %[1]s", chart))
+	}
+	for _, folder := range r.Kustomizations {
+		advice = append(advice, fmt.Sprintf("kustomize would change or add to what is in %s; give the output of kubectl kustomize %[1]s", folder))
+	}
+	return advice
 }

@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -82,12 +84,17 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 	}
 	items := yamldoc.Get(node, "items")
 	switch {
+	case kind.Group == "kustomize.config.k8s.io" || (kind.Empty() && strings.HasPrefix(filepath.Base(c.name), "kustomization.")):
+		if folder := filepath.Dir(c.name); (!c.inFolder || !onlyListsFiles(node, folder)) && !slices.Contains(c.Kustomizations, folder) {
+			c.Kustomizations = append(c.Kustomizations, folder)
+		}
+		return nil
 	case kind.Empty() && c.inFolder:
 		c.warnf(node, "passed over: it is not a Kubernetes object")
 		return nil
 	case kind.Kind == "" || kind.Version == "":
 		return yamldoc.Errorf(node, "not a Kubernetes object: it needs apiVersion and kind")
-	case kind.GroupVersion().String() == policy.APIVersion || kind.Group == "kustomize.config.k8s.io":
+	case kind.GroupVersion().String() == policy.APIVersion:
 		if !c.inFolder {
 			c.warnf(node, "passed over: a %s is not stored in the cluster", kind.Kind)
 		}
@@ -120,6 +127,21 @@ func (c *converter) add(node *yaml.Node, implied schema.GroupVersionKind) error 
 		Namespace: object.At("metadata", "namespace").Str(), Name: object.At("metadata", "name").Str(),
 	})
 	return nil
+}
+
+// onlyListsFiles reports whether a kustomization gives the objects in its folder as they are.
+func onlyListsFiles(kustomization *yaml.Node, folder string) bool {
+	for key, value := range yamldoc.Pairs(kustomization) {
+		isElsewhere := func(item *yaml.Node) bool {
+			_, err := os.Stat(filepath.Join(folder, item.Value))
+			return err != nil || !filepath.IsLocal(item.Value)
+		}
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "resources"}, key.Value) ||
+			(key.Value == "resources" && slices.ContainsFunc(value.Content, isElsewhere)) {
+			return false
+		}
+	}
+	return true
 }
 
 // checkKind names a kind that one of Kubernetes' own groups does not have. No policy or rule

@@ -109,8 +109,10 @@ func (r *runner) runFile(ctx context.Context, file manifest.TestFile, result *Fi
 				r.rules.Insert(p.Name + "/" + rule)
 			}
 		}
+		options.Policies = t.policies
+		world := preview.NewWorld(options, t.inputs)
 		for _, c := range slices.DeleteFunc(t.cases, func(c testCase) bool { return !r.Only.MatchString(c.name) }) {
-			item, err := preview.Admit(ctx, c.options, t.inputs, c.request)
+			item, err := world.Admit(ctx, c.options, c.request)
 			if err != nil {
 				return yamldoc.Errorf(c.node, "%w", err)
 			}

@@ -32,7 +32,9 @@ type inputs struct {
 	custom  map[schema.GroupKind]resource.Type
 	kinds   map[resource.Name]string
 	objects map[objectKey]string
-	assumed []string // namespaces that are not among the inputs
+	// namespaces are those that hold some object.
+	namespaces map[string]bool
+	assumed    []string // namespaces that are not among the inputs
 	// admitting is the object whose request is in progress. If that creates it, lists leave it out.
 	admitting objectKey
 	creating  bool
@@ -47,9 +49,10 @@ type objectKey struct {
 func newInputs(options *Options, objects []manifest.Object) *inputs {
 	in := &inputs{
 		options: options, set: admit.NewSet(options.Policies...),
-		custom:  map[schema.GroupKind]resource.Type{},
-		kinds:   map[resource.Name]string{},
-		objects: map[objectKey]string{},
+		custom:     map[schema.GroupKind]resource.Type{},
+		kinds:      map[resource.Name]string{},
+		objects:    map[objectKey]string{},
+		namespaces: map[string]bool{},
 	}
 	for _, object := range objects {
 		if spec := jsontree.Literal(object.JSON).Get("spec"); object.Kind.Kind == "CustomResourceDefinition" {
@@ -82,7 +85,7 @@ func (in *inputs) place(object manifest.Object) objectKey {
 }
 
 func (in *inputs) store(key objectKey, object string) {
-	in.objects[key] = object
+	in.objects[key], in.namespaces[key.namespace] = object, true
 	in.kinds[key.of] = jsontree.Literal(object).Get("kind").Str()
 }
 
@@ -173,15 +176,7 @@ func (in *inputs) List(ctx context.Context, selection resource.Selection, namesp
 }
 
 func (in *inputs) holdsObjectsIn(namespace string) bool {
-	if namespace != "" && namespace == in.admitting.namespace {
-		return true
-	}
-	for key := range in.objects {
-		if key.namespace == namespace {
-			return namespace != ""
-		}
-	}
-	return false
+	return namespace != "" && (namespace == in.admitting.namespace || namespace == in.options.Namespace || in.namespaces[namespace])
 }
 
 func (in *inputs) Controller(_ context.Context, of lineage.Reference, _ bool) (string, error) {
@@ -190,8 +185,13 @@ func (in *inputs) Controller(_ context.Context, of lineage.Reference, _ bool) (s
 
 func (in *inputs) Owner(_ context.Context, owner lineage.Reference, _ policy.OwnerKeys) (string, error) {
 	of, namespace, name, uid := owner.Resource, owner.Namespace, owner.Name, owner.UID
+	if t, known := in.custom[schema.GroupKind{Group: of.Group, Kind: owner.Kind}]; known {
+		of = t.Name()
+	}
 	object := in.find(of, namespace, name)
-	if object == "" {
+	if object == "" && owner.Kind != "" {
+		return "", lineage.ErrClosed
+	} else if object == "" {
 		return "", nil
 	}
 	metadata, err := metadataOf(object)

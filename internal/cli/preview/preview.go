@@ -111,12 +111,28 @@ func Stored(ctx context.Context, options Options, objects []manifest.Object) (en
 	return in, requests, nil
 }
 
-// Admit runs one request. Stored are the other objects of the cluster.
-func Admit(ctx context.Context, options Options, stored []manifest.Object, request Request) (Item, error) {
-	if request.OldObject != nil {
-		stored = append(slices.Clip(stored), *request.OldObject)
+// A World is the objects of a cluster, in which requests are tried one after another. None of them is stored.
+type World struct{ in *inputs }
+
+// NewWorld returns one in which some objects are stored. Of the options, only the Policies and the Namespace count.
+func NewWorld(options Options, stored []manifest.Object) World {
+	return World{newInputs(&options, stored)}
+}
+
+// Admit runs one request.
+func (w World) Admit(ctx context.Context, options Options, request Request) (Item, error) {
+	in := *w.in
+	in.options = &options
+	if old := request.OldObject; old != nil {
+		key := in.place(*old)
+		before, wasStored := in.objects[key]
+		in.store(key, withDefaults(key, old.JSON))
+		defer func() {
+			if in.objects[key] = before; !wasStored {
+				delete(in.objects, key)
+			}
+		}()
 	}
-	in := newInputs(&options, stored)
 	s, err := in.submit(request)
 	if err != nil {
 		return Item{}, err

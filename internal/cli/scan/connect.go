@@ -48,14 +48,16 @@ func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*engi
 		enforced.Warn = false
 		s.Policies = append(s.Policies, &enforced)
 	}
-	if candidates == nil {
-		observed, err := policystore.Observe(ctx, policystore.Location{
-			Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
-		})
-		if err != nil {
-			return err
-		}
-		s.Policies, s.Pending = observed.Policies(), observed.Pending
+	observed, err := policystore.Observe(ctx, policystore.Location{
+		Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
+	})
+	switch s.AreCandidates = candidates != nil; {
+	case !s.AreCandidates && err != nil:
+		return err
+	case !s.AreCandidates:
+		s.Policies, s.InForce, s.Pending = observed.Policies(), observed.Policies(), observed.Pending
+	case err == nil:
+		s.InForce = observed.Policies()
 	}
 	s.Discovery = target.Client.Discovery().RESTClient()
 	if s.Objects, err = dynamic.NewForConfig(target.Config); err != nil {
@@ -95,7 +97,7 @@ func (t Target) exclusions(ctx context.Context, mustBeInstalled bool) (resource.
 func homeOf(configs []*webhookconfig.Config) (home string) {
 	for _, config := range configs {
 		for _, entry := range config.Entries {
-			if webhookconfig.Path(entry) == policy.CheckPath && entry.NamespaceSelector != nil {
+			if webhookconfig.Path(entry) == policy.ProbePath && entry.NamespaceSelector != nil {
 				home = cmp.Or(home, entry.NamespaceSelector.MatchLabels[corev1.LabelMetadataName])
 			}
 			if service := entry.ClientConfig.Service; service != nil {

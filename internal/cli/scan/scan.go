@@ -30,8 +30,10 @@ type Scanner struct {
 	Objects   dynamic.Interface
 	Discovery rest.Interface
 	Cluster   *caches.Cluster
-	// Policies are those in force, sorted by name.
-	Policies []*engine.Policy
+	// Policies are those to scan with, and InForce those that the cluster has. Both are sorted by name.
+	Policies, InForce []*engine.Policy
+	// AreCandidates is set if the two differ.
+	AreCandidates bool
 	// Pending names the policies whose latest change is not in force.
 	Pending []string
 	Exclude resource.Exclusions
@@ -47,7 +49,7 @@ type Scanner struct {
 // FillCaches loads what the policies read from the cluster. Without that, each scanned object would
 // cost API requests of its own.
 func (s *Scanner) FillCaches(ctx context.Context) error {
-	specs := append(policystore.Specs(s.Policies), &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}})
+	specs := append(policystore.Specs(slices.Concat(s.Policies, s.InForce)), &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}})
 	s.impatient = impatientCluster{s.Cluster, map[*policy.Call]int{}}
 	s.Progress("reading namespaces and owners")
 	s.Cluster.Prepare(ctx, specs)

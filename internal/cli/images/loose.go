@@ -1,0 +1,93 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/image"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
+)
+
+// installers stand for manifests that are kept elsewhere.
+var installers = []schema.GroupKind{
+	{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}, {Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"},
+	{Group: "argoproj.io", Kind: "Application"}, {Group: "argoproj.io", Kind: "ApplicationSet"},
+	{Group: "helm.cattle.io", Kind: "HelmChart"}, {Group: "operators.coreos.com", Kind: "Subscription"},
+}
+
+// followLoose lists the images that an object names outside any container's image, for an operator to make Pods of.
+func (t *trail) followLoose(ctx context.Context, of resource.Name, object *jsontree.Node) {
+	if slices.Contains(installers, kindOf(object)) {
+		t.Gaps = append(t.Gaps, t.usedBy+": what it installs is kept elsewhere; give that rendered, or list the images of a cluster that runs it")
+		return
+	}
+	var names []string
+	specs := podSpecs(object)
+	if _, builtin := of.Builtin(); !builtin {
+		names = t.looseIn(object, specs)
+	}
+	for _, spec := range specs {
+		for _, container := range pod.Containers(spec) {
+			names = append(names, handedTo(container)...)
+		}
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		created := jsontree.Literal(fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod","metadata":{"generateName":"pod-","namespace":%s},`+
+			`"spec":{"containers":[{"name":"main","image":%s}]}}`, jsontree.Text(t.namespace).JSON(), jsontree.Text(name).JSON()))
+		apiserver.Default(resource.Pods, created)
+		t.follow(ctx, admit.Submission{Resource: resource.Pods, Namespace: t.namespace, Object: created.JSON()})
+	}
+}
+
+// looseIn returns the values of a custom resource's fields that are named for an image.
+func (t *trail) looseIn(value *jsontree.Node, specs []*jsontree.Node) (names []string) {
+	for _, kid := range value.Children() {
+		key := kid.Key()
+		isImage := key == "image" || key == "imageName" || strings.HasSuffix(key, "Image")
+		switch {
+		case key == "status" || key == "metadata":
+		case slices.Contains(specs, value) && slices.Contains([]string{pod.Init, pod.Regular, pod.Ephemeral, "volumes"}, key):
+		case kid.Kind() == jsontree.String && kid.Str() != "" && (isImage || isSpelledOut(kid.Str())):
+			names = append(names, kid.Str())
+		case isImage && kid.Kind() == jsontree.Object && !slices.ContainsFunc(kid.Children(), func(n *jsontree.Node) bool { return isSpelledOut(n.Str()) }):
+			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: its field %s gives an image in parts; list the images of a cluster that runs it", t.usedBy, key))
+		default:
+			names = append(names, t.looseIn(kid, specs)...)
+		}
+	}
+	return names
+}
+
+// handedTo returns the images in a container's variables and arguments that are named for one.
+func handedTo(container *jsontree.Node) (names []string) {
+	add := func(label, value string) {
+		if strings.Contains(strings.ToLower(label), "image") && isSpelledOut(value) {
+			names = append(names, value)
+		}
+	}
+	for _, variable := range container.Get("env").Items() {
+		add(variable.Get("name").Str(), variable.Get("value").Str())
+	}
+	var before string
+	for _, argument := range slices.Concat(container.Get("command").Items(), container.Get("args").Items()) {
+		option, value, _ := strings.Cut(argument.Str(), "=")
+		add(option, value)
+		add(before, argument.Str())
+		before = argument.Str()
+	}
+	return names
+}
+
+// isSpelledOut reports whether text is an image's name with a registry and a version, which little else looks like.
+func isSpelledOut(text string) bool {
+	name, isName := image.Parse(text)
+	return isName && name.Version() != "" && strings.Contains(name.Registry, ".") && strings.HasPrefix(text, name.Registry+"/")
+}

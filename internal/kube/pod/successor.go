@@ -1,0 +1,80 @@
+package pod
+
+import (
+	"cmp"
+	"strings"
+
+	"graft.sh/graft/internal/jsontree"
+)
+
+// Successor returns the Pod that a controller would submit in place of a stored one, as the first webhook would get it.
+// What the controller, the API server and a LimitRange add to the template is taken from the stored Pod. It returns nil if the
+// controller has no template.
+func Successor(controller, stored *jsontree.Node) *jsontree.Node {
+	template, was := Template(controller), stored.Get("metadata")
+	if template == nil {
+		return nil
+	}
+	next := fromTemplate(template, "", was.Get("namespace").Str())
+	metadata, spec := next.Get("metadata"), next.Get("spec")
+	take := func(into, from *jsontree.Node, keys ...string) {
+		for _, key := range keys {
+			if value := from.Get(key); value.Exists() {
+				into.Set(key, value)
+			}
+		}
+	}
+	metadata.Set("generateName", jsontree.Text(cmp.Or(was.Get("generateName").Str(), nameOf(stored)+"-")))
+	take(metadata, was, "ownerReferences")
+	take(metadata.Ensure("labels"), was.Get("labels"), "controller-revision-hash", "pod-template-generation",
+		"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", completionIndex)
+	take(metadata.Ensure("annotations"), was.Get("annotations"), completionIndex)
+	take(spec, stored.Get("spec"), "hostname", "subdomain", "priority", "preemptionPolicy")
+	if spec.Get("serviceAccountName").Str() == "" {
+		spec.Set("serviceAccountName", jsontree.Text("default"))
+	}
+	for _, toleration := range stored.At("spec", "tolerations").Items() {
+		key := toleration.Get("key").Str()
+		if strings.HasPrefix(key, "node.kubernetes.io/") {
+			spec.Get("tolerations").Find("key", key).Remove()
+			spec.Append("tolerations", toleration)
+		}
+	}
+	switch controller.Get("kind").Str() {
+	case "StatefulSet":
+		take(metadata, was, "name")
+		for _, claim := range controller.At("spec", "volumeClaimTemplates").Items() {
+			if volume := stored.At("spec", "volumes").Find("name", nameOf(claim)); volume != nil {
+				spec.Get("volumes").Find("name", nameOf(claim)).Remove()
+				spec.Append("volumes", volume)
+			}
+		}
+	case "DaemonSet":
+		take(spec.Ensure("affinity", "nodeAffinity"), stored.At("spec", "affinity", "nodeAffinity"), "requiredDuringSchedulingIgnoredDuringExecution")
+	}
+	for _, container := range Containers(spec) {
+		own := Container(stored.Get("spec"), container.Get("name").Str())
+		if index := own.Get("env").Find("name", "JOB_COMPLETION_INDEX"); index != nil && container.Get("env").Find("name", "JOB_COMPLETION_INDEX") == nil {
+			container.Append("env", index)
+		}
+		for _, part := range []string{"requests", "limits"} {
+			take(container.Ensure("resources", part), own.At("resources", part), setByLimitRange(stored, container, part)...)
+		}
+	}
+	return next
+}
+
+const completionIndex = "batch.kubernetes.io/job-completion-index"
+
+// setByLimitRange names a container's requests or limits that a LimitRange gave it. The API server notes those in the
+// Pod, as in "LimitRanger plugin set: cpu, memory request for container app; cpu limit for init container setup".
+func setByLimitRange(stored, container *jsontree.Node, part string) []string {
+	_, note, _ := strings.Cut(stored.At("metadata", "annotations", "kubernetes.io/limit-ranger").Str(), ": ")
+	for clause := range strings.SplitSeq(note, "; ") {
+		names, where, found := strings.Cut(clause, " "+strings.TrimSuffix(part, "s")+" for ")
+		if found && strings.HasSuffix(where, "container "+container.Get("name").Str()) {
+			return strings.Split(names, ", ")
+		}
+	}
+	return nil
+}
