@@ -78,7 +78,7 @@ Exit codes: 0 fine; 1 a refusal, a finding or a failed check; 2 bad usage or unr
 	}{
 		{"Write policies", []*cobra.Command{newPreviewCommand(), newTestCommand(), newRBACCommand(), newExportCommand()}},
 		{"Look at a cluster", []*cobra.Command{newStatusCommand(), newDriftCommand(), newImagesCommand(), newDoctorCommand()}},
-		{"Run Graft", []*cobra.Command{newServeCommand(), newRotateCommand()}},
+		{"Run Graft", []*cobra.Command{newServeCommand(), newAdoptCommand(), newRotateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {

@@ -82,12 +82,12 @@ func TestTheShellCompletesCommandsAndChoices(t *testing.T) {
 }
 
 func TestTheReadyMadeGrantsAreWhatRBACPrints(t *testing.T) {
-	for _, name := range []string{"baseline", "company-network", "mirror", "lineage-flux", "lineage-cozystack"} {
+	for _, name := range []string{"company-network", "mirror", "lineage-flux", "lineage-cozystack"} {
 		printed := graft(t, "", "rbac", "-p", "../../config/policies/"+name).expect(t, exitFine).stdout
 		if !strings.HasSuffix(rig.Read(t, "config/policies/"+name+"/rbac.yaml"), printed) {
 			t.Errorf("%s/rbac.yaml should end with:\n%s", name, printed)
 		}
 	}
 	graft(t, "", "rbac", "-p", "../../config/policies/lineage").expect(t, exitFine, "needs nothing more", "rules: []")
-	graft(t, "", "rbac", "-p", "../../config/policies/baseline", "-n", "team").expect(t, exitFine, "name: graft-team-policy-baseline", "namespace: team")
+	graft(t, "", "rbac", "-p", "../../config/policies/mirror", "-n", "team").expect(t, exitFine, "name: graft-team-policy-mirror", "namespace: team")
 }

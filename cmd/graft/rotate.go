@@ -19,6 +19,7 @@ func newRotateCommand() *cobra.Command {
 		install names
 		request rotate.Request
 		timeout time.Duration
+		service string
 	)
 	cmd := &cobra.Command{
 		Use:   "rotate",
@@ -43,6 +44,14 @@ ends trust in the CAs that are no longer in it.`,
 			if request.Installation, err = install.find(cmd.Context(), client, cmd.Flags()); err != nil {
 				return err
 			}
+			if service != "" {
+				if request.Installation, err = request.Adopted(cmd.Context(), service); err != nil {
+					return err
+				}
+				if request.Revoke {
+					cmd.PrintErrln(rotate.CutOff(cmd.Context(), client, service))
+				}
+			}
 			if err := request.Start(cmd.Context()); err != nil {
 				return failed(err)
 			}
@@ -61,7 +70,9 @@ ends trust in the CAs that are no longer in it.`,
 				return err
 			}
 			next := "The replicas serve it now, unless that CA is still settling."
-			if request.Revoke {
+			if service != "" && !request.Revoke {
+				next = "The Pods get it once its CA has settled and the kubelet has renewed their Secret; graft status --wait waits for that."
+			} else if request.Revoke {
 				next = "Every earlier CA is revoked."
 			} else if request.CA {
 				next = "The replicas serve it after the settle time, and drop the old CA after the grace period."
@@ -74,6 +85,7 @@ ends trust in the CAs that are no longer in it.`,
 	cmd.Flags().BoolVar(&request.CA, "ca", false, "replace the CA too")
 	cmd.Flags().BoolVar(&request.Revoke, "now", false, "replace the CA, and stop trusting the old ones at once")
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait for the replicas")
+	cmd.Flags().StringVar(&service, "for", "", "an adopted Service, as NAMESPACE/SERVICE, in place of Graft itself")
 	cluster.bindClient(cmd.Flags())
 	install.bind(cmd.Flags())
 	return cmd

@@ -66,6 +66,7 @@ func (f *serveFlags) options(log logr.Logger) serve.Options {
 		Host:           host,
 		Log:            log,
 		LogDecisions:   f.logDecisions,
+		RecordChanges:  f.recordChanges,
 		Clock:          newClock(),
 	}
 }

@@ -28,12 +28,13 @@ type serveFlags struct {
 	exclusionFlags
 	logFlags
 
-	address                                     string
-	port, probePort, metricsPort, servicePort   uint16
-	url, clientCA                               string
-	dnsNames                                    []string
-	injectOnly, admitNodeCritical, logDecisions bool
-	endpointSettle                              time.Duration
+	address                                   string
+	port, probePort, metricsPort, servicePort uint16
+	url, clientCA                             string
+	dnsNames                                  []string
+	injectOnly, admitNodeCritical             bool
+	logDecisions, recordChanges               bool
+	endpointSettle                            time.Duration
 
 	certs  certs.Options
 	server health.Options
@@ -70,9 +71,11 @@ func (f *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.admitNodeCritical, "admit-node-critical-pods", true,
 		"while no replica answers, admit a network plugin's Pods: hostNetwork, a system priority, and rights in the whole cluster")
 	flags.DurationVar(&f.endpointSettle, "endpoint-settle", 3*time.Second,
-		"how long the Service must have had a ready endpoint before a new entry fails closed")
+		"how long the Service must have had a ready endpoint before a new entry fails closed; a deleted policy stays for 5 times that")
 	flags.DurationVar(&f.server.DrainDelay, "drain-delay", health.DefaultDrainDelay, "least time to keep answering after SIGTERM")
 	flags.DurationVar(&f.server.DrainTimeout, "drain-timeout", health.DefaultDrainTimeout, "most time to keep answering after SIGTERM")
+	flags.BoolVar(&f.recordChanges, "record-changes", false,
+		"name the rules that change an object in its annotation graft.sh/changed-by")
 	f.logFlags.bind(flags)
 	flags.BoolVar(&f.logDecisions, "log-decisions", false,
 		"log each rule that changes, refuses or exempts something, or would, with the requester and the object's name")

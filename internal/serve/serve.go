@@ -13,14 +13,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
+	"k8s.io/client-go/metadata"
+
+	"graft.sh/graft/internal/serve/adopted"
+
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -42,6 +43,7 @@ import (
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 	"graft.sh/graft/internal/serve/registration"
+	"graft.sh/graft/internal/serve/rights"
 	"graft.sh/graft/internal/serve/webhook"
 	"graft.sh/graft/pkg/certs"
 	"graft.sh/graft/pkg/health"
@@ -70,9 +72,9 @@ type Options struct {
 
 	Version string
 	// Pod is empty outside a cluster. Host then names the replica to people.
-	Pod, Host    string
-	Log          logr.Logger
-	LogDecisions bool
+	Pod, Host                   string
+	Log                         logr.Logger
+	LogDecisions, RecordChanges bool
 	// Clock tells the time for every settle time, grace period, overlap and drain.
 	Clock clock.PassiveClock
 }
@@ -85,8 +87,10 @@ type replica struct {
 	events  events.EventRecorder
 	server  *health.Server
 	// steps are the policy store's. Whatever it reads pokes them.
-	steps *loop.Loop
-	gate  *gate.Gate
+	steps   *loop.Loop
+	gate    *gate.Gate
+	rights  *rights.Monitor
+	adopted *adopted.Services
 
 	tasks      map[string]func(context.Context)
 	collectors []prometheus.Collector
@@ -102,6 +106,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	r.addGate()
 	keeper, err := r.addCertificates()
 	if err != nil {
+		return err
+	}
+	if err := r.addAdopted(); err != nil {
 		return err
 	}
 	route := r.addRoute(keeper)
@@ -121,26 +128,23 @@ func newReplica(config *rest.Config, options Options) (_ *replica, err error) {
 	options.Server.Logger, options.Server.Clock = options.Log, options.Clock
 	options.Server.MaxConnections = options.Memory.Connections
 	r := &replica{Options: options, server: health.NewServer(options.Server), steps: loop.New(), tasks: map[string]func(context.Context){}}
+	if r.rights, err = rights.New(config, r.neededRights()); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.Wrap(r.rights.Notice)
+	r.tasks["rights"] = r.rights.Run
 	r.manager, err = manager.New(config, manager.Options{
-		WebhookServer:  r.server,
-		MapperProvider: mapOnlySecrets,
-		Metrics:        metricsserver.Options{BindAddress: "0"}, // it has no bound on connections; see serveMetrics
+		WebhookServer: r.server,
+		Metrics:       metricsserver.Options{BindAddress: "0"}, // it has no bound on connections; see serveMetrics
 	})
 	if err != nil {
 		return nil, err
 	}
 	r.events = r.manager.GetEventRecorder("graft")
-	r.collectors = append(r.collectors, r.server.Collector())
+	r.collectors = append(r.collectors, r.server.Collector(), r.rights.Collector())
 	r.client, err = kubernetes.NewForConfigAndClient(config, r.manager.GetHTTPClient())
 	return r, err
-}
-
-// mapOnlySecrets serves cert-controller, the one user of the manager's mapper. The usual mapper would fetch and keep
-// every kind that the cluster has.
-func mapOnlySecrets(*rest.Config, *http.Client) (meta.RESTMapper, error) {
-	mapper := meta.NewDefaultRESTMapper(nil)
-	mapper.Add(corev1.SchemeGroupVersion.WithKind("Secret"), meta.RESTScopeNamespace)
-	return mapper, nil
 }
 
 // keyTimes follow those of the certificates, so that short ones try both.
@@ -172,6 +176,14 @@ func (r *replica) addCertificates() (*certs.Keeper, error) {
 	return keeper, nil
 }
 
+func (r *replica) addAdopted() error {
+	targets, err := metadata.NewForConfigAndClient(r.manager.GetConfig(), r.manager.GetHTTPClient())
+	r.adopted = adopted.New(r.client, targets, r.Certs)
+	r.tasks["adopted"] = r.adopted.Run
+	r.collectors = append(r.collectors, r.adopted.Collector())
+	return err
+}
+
 // addRoute goes by the Keeper's watches.
 func (r *replica) addRoute(keeper *certs.Keeper) *registration.Route {
 	service, read := keeper.Watched()
@@ -199,6 +211,7 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 		Steps:       r.steps,
 		Caches:      cluster,
 		Registrar:   registrar,
+		Stay:        5 * r.EndpointSettle,
 		Linger:      max(r.Certs.Settle, certs.DefaultSettle) + loop.StepTimeout,
 		Compiler:    compiler,
 		OthersReady: route.Endpoints.MayBeReady,
@@ -224,19 +237,24 @@ func (r *replica) addPolicies(cluster *caches.Cluster, route *registration.Route
 	// Asking the manager for its webhook server is what makes it start one. Register would add
 	// controller-runtime's request metrics, which cost time and say less than Graft's own.
 	r.manager.GetWebhookServer().WebhookMux().Handle("/", webhook.New(webhook.Options{
-		Gate:         r.gate,
-		Exposed:      exposed,
-		Policies:     store,
-		Cluster:      cluster,
-		Compiler:     compiler,
-		Memory:       r.Memory,
-		Copies:       copier.Report,
-		Deadlocks:    r.findDeadlocks,
-		Replica:      cmp.Or(r.Pod, r.Host),
-		Metrics:      reviews,
-		Log:          r.Log.WithName("webhook"),
-		LogDecisions: r.LogDecisions,
-		Clock:        r.Clock,
+		Gate:     r.gate,
+		Exposed:  exposed,
+		Policies: store,
+		Cluster:  cluster,
+		Compiler: compiler,
+		Memory:   r.Memory,
+		Findings: func(ctx context.Context) []string {
+			return r.findings(ctx, cluster, policystore.Specs(store.Roster().Policies()), copier.Report())
+		},
+		FindingsOf:    r.findingsOf,
+		Home:          r.Namespace,
+		Deadlocks:     r.findDeadlocks,
+		Replica:       cmp.Or(r.Pod, r.Host),
+		Metrics:       reviews,
+		Log:           r.Log.WithName("webhook"),
+		LogDecisions:  r.LogDecisions,
+		RecordChanges: r.RecordChanges,
+		Clock:         r.Clock,
 	}))
 }
 

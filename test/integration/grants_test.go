@@ -51,14 +51,19 @@ func TestAScalingThatGraftMayNotReadIsNotRefusedForThat(t *testing.T) {
 	const rules = `rules: [{name: small, require: "object.spec.size <= object.spec.most"}]`
 	rig.Must(t, b.PutPolicy(rig.CollectWarnings(t.Context(), &b.warnings), b.name, b.policy("pools."+group, rules)))
 	b.expectWarning("cannot judge a scaling yet", "`graft rbac` prints what to grant")
-	b.enforce("pools."+group, rules)
+	rig.Await(t, "status to say so", func() error {
+		out, _ := b.CLI("status")
+		return rig.ExpectText(out, "FAIL  policies", "cannot judge a scaling yet", b.name+": in force")
+	})
 	scale := func(size int) error {
 		b.warnings = nil
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, size))
 		return b.Objects.SubResource("scale").Patch(rig.CollectWarnings(t.Context(), &b.warnings), pool.DeepCopy(), patch)
 	}
-	rig.Must(t, scale(2))
-	b.expectWarning("`graft rbac` prints what to grant")
+	rig.Await(t, "a warning", func() error {
+		rig.Must(t, scale(2))
+		return rig.ExpectText(strings.Join(b.warnings, "\n"), "`graft rbac` prints what to grant")
+	})
 
 	b.grant(b.policy("pools."+group, rules))
 	b.AwaitPermission(true, authorizationv1.ResourceAttributes{Verb: "get", Group: group, Resource: "pools"})

@@ -25,11 +25,12 @@ func TestMain(m *testing.M) {
 }
 
 func install(t *testing.T, flags ...string) *rig.Install {
-	t.Parallel()
-	in := cluster.Install(t, flags...)
-	if strings.HasSuffix(t.Name(), "InRealTime") {
-		in.Clock.UseRealTime()
+	if !strings.HasSuffix(t.Name(), "InRealTime") {
+		t.Parallel()
+		return cluster.Install(t, flags...)
 	}
+	in := cluster.Install(t, flags...) // it has the machine to itself
+	in.Clock.UseRealTime()
 	return in
 }
 

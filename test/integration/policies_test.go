@@ -114,13 +114,15 @@ func TestFailurePolicyDecidesWhatAFaultCosts(t *testing.T) {
 func TestEveryReleasedMetricAndPathIsStillThere(t *testing.T) {
 	in := install(t)
 	putPair(in, "grafted")
+	in.MustApply(t, adoptee{in, in.Workloads}.adopted())
 	replica := in.Up(1)[0]
 	in.AwaitStatus()
 	in.AwaitLabel()
+	rig.Await(t, "a survey of the adopted Service", func() error { return rig.ExpectText(replica.Metrics(), "graft_adopted_expiry_seconds{") })
 
 	var series, paths []string
 	// Some labels are listed without their values, which are users' names.
-	free := regexp.MustCompile(`\b(dry_run|le|name|outcome|policy|result|rule|webhook)="[^"]*"`)
+	free := regexp.MustCompile(`\b(declaration|dry_run|le|name|outcome|policy|resource|result|rule|webhook)="[^"]*"`)
 	for _, found := range regexp.MustCompile(`(?m)^graft_\S+`).FindAllString(replica.Metrics(), -1) {
 		series = append(series, free.ReplaceAllString(found, "$1"))
 	}

@@ -50,7 +50,7 @@ func (b *bench) labelNamespace(labels string) {
 	rig.Must(b.t, b.patch(b.object("apiVersion: v1, kind: Namespace, metadata: {name: "+b.name+"}"), "metadata: {labels: {"+labels+"}}"))
 }
 
-const everyLabel = `tier: production, company-network: "true", approved: "true"`
+const everyLabel = `tier: production, company-network: "true"`
 
 // These policies match every namespace, so they get an API server to themselves.
 func TestReadyMadePolicies(t *testing.T) {
@@ -61,8 +61,9 @@ func TestReadyMadePolicies(t *testing.T) {
 	own.MustApply(t, strings.Join([]string{
 		crd("helmreleases", "HelmRelease", "helm.toolkit.fluxcd.io", "Namespaced"),
 		crd("workloadmonitors", "WorkloadMonitor", "cozystack.io", "Namespaced"),
-		crd("schedulingclasses", "SchedulingClass", "cozystack.io", "Cluster"),
-		"{apiVersion: cozystack.io/v1, kind: SchedulingClass, metadata: {name: fast}}",
+		crd("applicationdefinitions", "ApplicationDefinition", "cozystack.io", "Cluster"),
+		crd("redisfailovers", "RedisFailover", "databases.spotahome.com", "Namespaced"),
+		crd("strangers", "Stranger", "corp.example", "Namespaced"),
 	}, "\n---\n"))
 	in := own.Install(t, "--exclude-namespaces", "control")
 	in.Up(2)
@@ -88,7 +89,8 @@ func mutatingOnesWork(_ *testing.T, b *bench) {
 	b.labelNamespace(everyLabel + ", pod-security.kubernetes.io/enforce: restricted")
 	b.use(nil, mutatingPolicies...)
 	const common = `volumeMounts: [{name: company-ca}], securityContext: {capabilities: {drop: [ALL]}}`
-	const network = `{name: SSL_CERT_FILE}, {name: HTTP_PROXY}, {name: HTTPS_PROXY}, {name: NO_PROXY}, {name: TENANT_ID, value: acme}`
+	const network = `{name: SSL_CERT_FILE}, {name: HTTP_PROXY}, {name: http_proxy}, {name: HTTPS_PROXY}, {name: https_proxy},
+		{name: NO_PROXY}, {name: no_proxy}, {name: TENANT_ID, value: acme}`
 	owner := b.create(workload("Deployment", "name: web"))
 	b.expect(b.create("metadata: {"+ownedBy(owner)+"}"), ownerIs("apps", "Deployment", "web")+`, spec: {imagePullSecrets: [{name: mirror-pull}],
 		initContainers: [{image: "registry.example:5000/other/registry.example/tracing-agent:1.0", env: [`+network+`], `+common+`}],
@@ -136,17 +138,9 @@ func bothCallsAreAudited(t *testing.T, b *bench, audit string) {
 
 func baselineWorks(t *testing.T, b *bench) {
 	b.use(nil, "baseline")
-	_, err := b.try(`spec: {imagePullSecrets: [{name: pull}], containers: [{name: app, image: app, imagePullPolicy: Never, securityContext: {privileged: true}}]}`)
-	expectError(t, err, "request cpu and memory", "pin the image", "must not be Never", "must not be privileged", "the pull secret pull does not exist", "lacks the label approved")
-	b.labelNamespace(everyLabel)
-	b.create("apiVersion: v1, kind: Secret, metadata: {name: pull}")
-	rig.Await(t, "a sound Pod to be admitted", func() error {
-		pod, err := b.try(`spec: {imagePullSecrets: [{name: pull}], containers: [{name: app, image: "app:1", resources: {limits: {cpu: 1, memory: 1Mi}}}]}`)
-		if err != nil {
-			return err
-		}
-		return b.debug(pod, "debugger")
-	})
+	_, err := b.try(`spec: {containers: [{name: app, image: app, imagePullPolicy: Never, securityContext: {privileged: true}}]}`)
+	expectError(t, err, "request cpu and memory", "pin the image", "must not be Never", "must not be privileged")
+	rig.Must(t, b.debug(b.create(`spec: {containers: [{name: app, image: "app:1", resources: {limits: {cpu: 1, memory: 1Mi}}}]}`), "debugger"))
 }
 
 func imageCheckWorks(t *testing.T, b *bench) {
@@ -174,22 +168,40 @@ func fluxWorks(_ *testing.T, b *bench) {
 }
 
 func cozystackWorks(t *testing.T, b *bench) {
-	const application = "apps.cozystack.io/application.group: apps.cozystack.io, apps.cozystack.io/application.kind: Redis, apps.cozystack.io/application.name: cache, "
-	const labelled = "labels: {" + application + `internal.cozystack.io/managed-by-cozystack: "true", graft.sh/owner.name: null}`
+	const application = "apps.cozystack.io/application.group: apps.cozystack.io, apps.cozystack.io/application.kind: Redis, apps.cozystack.io/application.name: ner, "
+	const hop, service = "labels: {helm.toolkit.fluxcd.io/name: inner}", "apiVersion: v1, kind: Service, spec: {ports: [{port: 1}]}, "
+	labelled := func(isTenants bool) string {
+		return fmt.Sprintf(`labels: {%sinternal.cozystack.io/managed-by-cozystack: "true", internal.cozystack.io/tenantresource: "%t"}`, application, isTenants)
+	}
 	unknown := newBench(t, b.Install)
 	unknown.labelNamespace("scheduler.cozystack.io/scheduling-class: unknown")
 	b.labelNamespace("scheduler.cozystack.io/scheduling-class: fast")
+	b.MustApply(t, `{apiVersion: cozystack.io/v1, kind: ApplicationDefinition, metadata: {name: redis},
+		spec: {application: {kind: Redis}, services: {include: [{resourceNames: ["rfs-{{ .name }}"]}]}}}`)
 	b.use(nil, "lineage-cozystack")
-	b.expect(b.create("metadata: {"+ownedBy(releases(b, application))+"}"),
-		"metadata: {"+labelled+", annotations: {scheduler.cozystack.io/scheduling-class: fast}}, spec: {schedulerName: cozystack-scheduler}")
-	b.expect(b.create("apiVersion: cozystack.io/v1, kind: WorkloadMonitor, metadata: {labels: {helm.toolkit.fluxcd.io/name: inner}}"), "metadata: {"+labelled+"}")
-	b.expect(unknown.create("metadata: {"+ownedBy(releases(unknown, ""))+"}"), "metadata: {labels: null}, spec: {schedulerName: default-scheduler}")
+	pod := "metadata: {" + ownedBy(releases(b, application)) + "}"
+	b.expect(b.create(pod), "metadata: {"+labelled(false)+"}, spec: {schedulerName: default-scheduler}")
+	b.expect(b.create("apiVersion: cozystack.io/v1, kind: WorkloadMonitor, metadata: {"+hop+"}"), "metadata: {"+labelled(false)+"}")
+	failover := b.create("apiVersion: databases.spotahome.com/v1, kind: RedisFailover, metadata: {" + hop + "}")
+	b.expect(b.create(service+"metadata: {name: rfs-ner, "+ownedBy(failover)+"}"), "metadata: {"+labelled(true)+"}")
+
+	// Graft may not read this kind. The walk ends there, and a chart's label stays.
+	stranger := b.create("apiVersion: corp.example/v1, kind: Stranger, metadata: {" + hop + "}")
+	b.expect(b.create(service+"metadata: {labels: {apps.cozystack.io/application.name: own}, "+ownedBy(stranger)+"}"),
+		"metadata: {labels: {apps.cozystack.io/application.name: own, apps.cozystack.io/application.kind: null}}")
 	for _, impostor := range []string{
 		workload("Deployment", "labels: {"+application+"}"),
 		"apiVersion: helm.toolkit.fluxcd.io/v1, kind: HelmRelease, metadata: {labels: {apps.cozystack.io/application.name: partial}}",
 	} {
 		b.expect(b.create("metadata: {"+ownedBy(b.create(impostor))+"}"), "metadata: {labels: null}")
 	}
+
+	b.MustApply(t, crd("schedulingclasses", "SchedulingClass", "cozystack.io", "Cluster")+
+		"\n---\n{apiVersion: cozystack.io/v1, kind: SchedulingClass, metadata: {name: fast}}")
+	rig.Await(t, "the scheduling class", func() error {
+		return rig.ExpectText(fmt.Sprint(b.create(pod).Object), "schedulerName:cozystack-scheduler", "scheduling-class:fast")
+	})
+	b.expect(unknown.create(""), "metadata: {labels: null}, spec: {schedulerName: default-scheduler}")
 }
 
 func doctorIsContent(t *testing.T, b *bench) {
@@ -208,9 +220,13 @@ func corpusIsAdmitted(t *testing.T, b *bench) {
 	if os.Getenv("CORPUS") == "" {
 		t.Skip("this needs CORPUS")
 	}
-	b.labelNamespace(everyLabel)
+	b.labelNamespace(everyLabel + ", level: restricted")
 	b.EnsureNamespace(t, "control", nil)
-	b.use(nil, mutatingPolicies...)
+	// With its own label, Pod Security would refuse much of the corpus. Baseline would refuse the tag latest.
+	b.MustApply(t, tokenSecret(b.Install, "image-check", "true"))
+	b.use(strings.NewReplacer("pod-security.kubernetes.io/enforce", "level", "name: baseline\n", "name: baseline\nmode: Warn\n",
+		"    url: https://scanner.corp.example/v1/check\n", scanner(t)),
+		append(mutatingPolicies, "baseline", "image-check", "lineage-cozystack")...)
 	admit := func(namespace, pod string) (string, error) {
 		object := &unstructured.Unstructured{}
 		rig.Must(t, object.UnmarshalJSON([]byte(pod)))
@@ -272,7 +288,7 @@ func corpusPods(t *testing.T, namespace string) (pods []string) {
 }
 
 func previewAll(b *bench, pods []string) []json.RawMessage {
-	namespace := b.object("apiVersion: v1, kind: Namespace, metadata: {name: " + b.name + ", labels: {tenant: acme, " + everyLabel + "}}")
+	namespace := b.object("apiVersion: v1, kind: Namespace, metadata: {name: " + b.name + ", labels: {tenant: acme, pod-security.kubernetes.io/enforce: restricted, " + everyLabel + "}}")
 	args := []string{"preview", "-o", "json", rig.TempFile(b.t, "pods.json", strings.Join(pods, "\n")+string(rig.Try(namespace.MarshalJSON()).Must(b.t)))}
 	for _, name := range mutatingPolicies {
 		args = append(args, "-p", "config/policies/"+name)

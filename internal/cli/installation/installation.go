@@ -3,10 +3,14 @@
 package installation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"graft.sh/graft/internal/display"
+	"graft.sh/graft/internal/serve/adopted"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,4 +111,34 @@ func (in *Installation) ReadTargets(ctx context.Context) (targets []*target.Targ
 		}
 	}
 	return targets, nil
+}
+
+// Declarations returns those of the Services that Graft has adopted.
+func (in *Installation) Declarations(ctx context.Context) ([]adopted.Item, error) {
+	list, err := in.Client.CoreV1().ConfigMaps(in.Namespace).List(ctx, metav1.ListOptions{LabelSelector: adopted.Selector})
+	if err != nil {
+		return nil, fmt.Errorf("reading the declarations of certificates: %w", err)
+	}
+	var configMaps []*corev1.ConfigMap
+	for i := range list.Items {
+		configMaps = append(configMaps, &list.Items[i])
+	}
+	return adopted.Resolve(configMaps, adopted.Declaration{Namespace: in.Namespace, Service: in.Service, Secret: in.Secret}), nil
+}
+
+// Adopted returns the Keeper of an adopted Service, given as NAMESPACE/SERVICE.
+func (in *Installation) Adopted(ctx context.Context, service string) (Installation, error) {
+	declared, err := in.Declarations(ctx)
+	var known []string
+	for _, item := range declared {
+		if item.Err != nil {
+			continue
+		}
+		if known = append(known, item.String()); item.String() == service {
+			return Installation{
+				Client: in.Client, Namespace: in.Namespace, Secret: item.State(), CAState: item.State(), Targets: item.Targets.Refs(), Mints: true,
+			}, nil
+		}
+	}
+	return Installation{}, cmp.Or(err, fmt.Errorf("no Service %q is adopted; give NAMESPACE/SERVICE%s", service, display.Hint(service, known)))
 }

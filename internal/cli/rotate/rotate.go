@@ -10,7 +10,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"graft.sh/graft/internal/control/endpoints"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -210,4 +215,19 @@ func holdsRevokedCA(targets []*target.Target, ledger *trust.Ledger) bool {
 		}
 	}
 	return false
+}
+
+// CutOff says what a revocation does to the Pods of an adopted Service, given as NAMESPACE/SERVICE.
+func CutOff(ctx context.Context, client kubernetes.Interface, service string) string {
+	namespace, name, _ := strings.Cut(service, "/")
+	all, err := endpoints.List(ctx, client, namespace, name)
+	if err != nil {
+		return fmt.Sprintf("This cuts off every Pod of %s until it has loaded the new certificate. They cannot be named: %v", service, err)
+	}
+	var pods []string
+	for _, endpoint := range all {
+		pods = append(pods, endpoints.Name(endpoint))
+	}
+	return "This cuts off these Pods until they have loaded the new certificate, which takes up to 90 s unless you restart them: " +
+		cmp.Or(strings.Join(pods, ", "), "none")
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,44 +21,79 @@ import (
 	"graft.sh/graft/internal/trust"
 )
 
+// checkCertificates needs no key: the replicas put the leaf that they serve beside the ledger.
 func (in *inspection) checkCertificates(ctx context.Context, c *Check) error {
-	_, ledger, err := state.ReadLedger(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.CAState)
+	stored, ledger, err := state.ReadLedger(ctx, in.Client.CoreV1().ConfigMaps(in.Namespace), in.CAState)
 	if err != nil {
 		return err
 	}
-	secret, err := in.Client.CoreV1().Secrets(in.Namespace).Get(ctx, in.Secret, metav1.GetOptions{})
+	offered, err := in.checkSecret(ctx, c, ledger)
 	if err != nil {
-		return fmt.Errorf("reading Secret %q: %w", in.Secret, err)
+		return err
 	}
-	pair, err := trust.ParsePair(secret.Data, time.Now())
-	if err != nil {
-		c.failf("UnusableSecret", "Secret %q is not usable: %v", in.Secret, err)
+	chain := trust.ParseCertificates([]byte(stored.Data[trust.CertKey]))
+	served := ledger.IssuerOf(chain, time.Now())
+	if served == nil && offered != nil { // no replica has said yet
+		chain, served = trust.ParseCertificates(offered.Chain()), &trust.Record{CA: offered.CA}
+	}
+	if served == nil {
+		c.failf("NothingServed", "no replica is known to serve a certificate that is valid")
 		return nil
 	}
-	in.Leaf = &Certificate{pair.Fingerprint, pair.NotAfter, true}
-	c.notef("leaf %s expires in %s", trust.Short(pair.Fingerprint), duration.HumanDuration(time.Until(pair.NotAfter)))
+	leaf := chain[0]
+	in.Leaf = &Certificate{trust.Fingerprint(leaf), leaf.NotAfter, true}
+	c.notef("leaf %s expires in %s", trust.Short(in.Leaf.Fingerprint), duration.HumanDuration(time.Until(leaf.NotAfter)))
 	for i := 0; ledger != nil && i < len(ledger.CAs); i++ {
 		ca := ledger.CAs[i]
-		current := ca.Fingerprint == pair.CA.Fingerprint
-		in.CAs = append(in.CAs, Certificate{ca.Fingerprint, ca.NotAfter, current})
-		if current {
-			c.notef("CA %s expires in %s", trust.Short(ca.Fingerprint), duration.HumanDuration(time.Until(ca.NotAfter)))
-		} else {
-			c.notef("older CA %s is trusted until the grace period ends", trust.Short(ca.Fingerprint))
+		in.CAs = append(in.CAs, Certificate{ca.Fingerprint, ca.NotAfter, ca.Fingerprint == served.Fingerprint})
+		switch short := trust.Short(ca.Fingerprint); {
+		case ca.Fingerprint == served.Fingerprint:
+			c.notef("CA %s expires in %s", short, duration.HumanDuration(time.Until(ca.NotAfter)))
+		case !ca.Served && ca.ReleasedAt.IsZero():
+			c.notef("new CA %s is settling, and is not served yet", short)
+		default:
+			c.notef("older CA %s is trusted until the grace period ends", short)
 		}
 	}
-	if ledger.IsRevoked(pair.CA.Fingerprint) {
-		c.failf("Revoked", "the Secret's CA %s is revoked, so no new replica will serve it", trust.Short(pair.CA.Fingerprint))
+	cas := []trust.CA{served.CA}
+	if offered != nil {
+		cas = append(cas, offered.CA)
 	}
 	for _, t := range in.targets {
-		checkBundles(c, t, pair, ledger)
+		checkBundles(c, t, leaf, cas, ledger)
 	}
 	return nil
 }
 
-// checkBundles reports the first fault among the slots of a target.
-func checkBundles(c *Check, t *target.Target, pair *trust.Pair, ledger *trust.Ledger) {
-	if len(t.Slots) > 0 && t.Room(len(pair.CA.PEM)) < 2 {
+// checkSecret returns the pair that is to be served, or nil.
+func (in *inspection) checkSecret(ctx context.Context, c *Check, ledger *trust.Ledger) (*trust.Pair, error) {
+	secret, err := in.Client.CoreV1().Secrets(in.Namespace).Get(ctx, in.Secret, metav1.GetOptions{})
+	if apierrors.IsForbidden(err) {
+		c.notef("not checked: Secret %q, which you may not read", in.Secret)
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading Secret %q: %w", in.Secret, err)
+	}
+	pair, err := trust.ParsePair(secret.Data, time.Now())
+	if err != nil {
+		c.failf("UnusableSecret", "Secret %q is not usable: %v", in.Secret, err)
+		return nil, nil
+	}
+	if ledger.IsRevoked(pair.CA.Fingerprint) {
+		c.failf("Revoked", "the Secret's CA %s is revoked, so no new replica will serve it", trust.Short(pair.CA.Fingerprint))
+	}
+	for _, entry := range in.entries() {
+		if host := trust.Lacks(pair.Certificate.Leaf, webhookconfig.Host(entry)); host != "" {
+			c.failf("WrongName", "the leaf in Secret %q is not valid for %s, which the API server dials", in.Secret, host)
+			return nil, nil
+		}
+	}
+	return pair, nil
+}
+
+// checkBundles reports the first fault among the slots of a target, each of which must hold some CAs.
+func checkBundles(c *Check, t *target.Target, leaf *x509.Certificate, cas []trust.CA, ledger *trust.Ledger) {
+	if len(t.Slots) > 0 && t.Room(len(cas[0].PEM)) < 2 {
 		c.failf("NoRoom", "%s has too many entries to hold a second CA, so the CA cannot be replaced; merge some", t.Ref)
 	}
 	for _, slot := range t.Slots {
@@ -67,12 +103,13 @@ func checkBundles(c *Check, t *target.Target, pair *trust.Pair, ledger *trust.Le
 		}
 		bundle, host := slot.ClientConfig.CABundle, webhookconfig.Host(slot.Entry)
 		view := trust.View{Bundles: [][]trust.CA{trust.ParseBundle(bundle)}}
+		lacking := slices.IndexFunc(cas, func(ca trust.CA) bool { return !view.Trusts(ca.Fingerprint) })
 		switch revoked := ledger.RevokedIn(bundle); {
 		case revoked != "":
 			c.failf("Revoked", "the caBundle of %s still holds the revoked CA %s", where, trust.Short(revoked))
-		case !view.Trusts(pair.CA.Fingerprint):
-			c.failf("NotTrusted", "the caBundle of %s lacks CA %s", where, trust.Short(pair.CA.Fingerprint))
-		case trust.Lacks(pair.Certificate.Leaf, host) != "":
+		case lacking >= 0:
+			c.failf("NotTrusted", "the caBundle of %s lacks CA %s", where, trust.Short(cas[lacking].Fingerprint))
+		case trust.Lacks(leaf, host) != "":
 			c.failf("WrongName", "the leaf is not valid for %s, which %s points to", host, where)
 		default:
 			continue
@@ -82,6 +119,9 @@ func checkBundles(c *Check, t *target.Target, pair *trust.Pair, ledger *trust.Le
 }
 
 func (in *inspection) checkReplicas(ctx context.Context, c *Check) error {
+	for _, lack := range in.dryRun.forbidden {
+		c.failf("NoPermission", "%s: %s", in.dryRun.answeredBy, lack)
+	}
 	if entries := in.entries(); len(entries) > 0 && entries[0].ClientConfig.URL != nil {
 		c.notef("reached by URL, at %s; there are no endpoints to count", webhookconfig.Host(entries[0]))
 		return nil

@@ -2,12 +2,14 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine/policy"
@@ -18,26 +20,33 @@ type dryRunResult struct {
 	took       time.Duration
 	answeredBy string
 	// The rest is what the replica has to say of the policies.
-	problems, notes  []string
-	unsaved, pending string
+	problems, notes, forbidden, stuck []string
+	unsaved, pending                  string
 }
 
-// sendDryRun makes the API server call Graft. It creates, as a dry run, a ConfigMap with a label that
-// only the entry at [policy.ProbePath] selects. The replica replies in warnings.
-func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		GenerateName: "graft-probe-",
-		Labels:       map[string]string{policy.ProbeLabel: "true"},
-	}}
+// sendDryRun makes the API server call Graft. It applies, as a dry run, an object with a label that only the entry at
+// [policy.ProbePath] selects. The replica replies in warnings. Unlike a POST, an apply can be granted for one name.
+func (in *inspection) sendDryRun(ctx context.Context, declaration string) dryRunResult {
+	const object = `{"apiVersion":"v1","metadata":{"name":"graft-probe","labels":{%q:"true"},"annotations":{%q:%q}},%s}`
+	plural, rest := "events", fmt.Sprintf(`"kind":"Event","involvedObject":{"kind":"Service","namespace":%q}`, in.Namespace)
+	if entry := in.probeEntry(); entry != nil && len(entry.Rules) > 0 && slices.Contains(entry.Rules[0].Resources, "configmaps") {
+		plural, rest = "configmaps", `"kind":"ConfigMap"` // a user's own entry may be for those
+	}
 	start := time.Now()
-	response := in.Client.CoreV1().RESTClient().Post().Namespace(in.Namespace).Resource("configmaps").
-		Param("dryRun", metav1.DryRunAll).Body(configMap).MaxRetries(0).Do(ctx)
+	response := in.Client.CoreV1().RESTClient().Patch(types.ApplyPatchType).Namespace(in.Namespace).Resource(plural).Name("graft-probe").
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", "graft").
+		Body(fmt.Appendf(nil, object, policy.ProbeLabel, policy.ProbeSubject, declaration, rest)).
+		MaxRetries(0).Do(ctx)
 	result := dryRunResult{err: response.Error(), took: time.Since(start)}
 	for _, warning := range response.Warnings() {
 		if replica, ok := strings.CutPrefix(warning.Text, policy.ProbeAnswer); ok {
 			result.answeredBy = replica
 		} else if problem, ok := strings.CutPrefix(warning.Text, policy.ProbeProblem); ok {
 			result.problems = append(result.problems, problem)
+		} else if lack, ok := strings.CutPrefix(warning.Text, policy.ProbeForbidden); ok {
+			result.forbidden = append(result.forbidden, lack)
+		} else if pod, ok := strings.CutPrefix(warning.Text, policy.ProbeStuck); ok {
+			result.stuck = append(result.stuck, pod)
 		} else if note, ok := strings.CutPrefix(warning.Text, policy.ProbeNote); ok {
 			result.notes = append(result.notes, note)
 		} else if reason, ok := strings.CutPrefix(warning.Text, policy.ProbeUnsaved); ok {
@@ -47,6 +56,15 @@ func (in *inspection) sendDryRun(ctx context.Context) dryRunResult {
 		}
 	}
 	return result
+}
+
+func (in *inspection) probeEntry() *webhookconfig.Entry {
+	for _, entry := range in.entries() {
+		if webhookconfig.Path(entry) == policy.ProbePath {
+			return &entry
+		}
+	}
+	return nil
 }
 
 // A diagnosis explains a failed call. It applies if the API server's error contains any of its signs.
@@ -79,10 +97,9 @@ var (
 )
 
 func (in *inspection) checkDryRun(_ context.Context, c *Check) error {
-	entries := in.entries()
-	at := slices.IndexFunc(entries, func(entry webhookconfig.Entry) bool { return webhookconfig.Path(entry) == policy.ProbePath })
+	probe := in.probeEntry()
 	switch result := in.dryRun; {
-	case result.err != nil && !failedCalling(result.err, entries):
+	case result.err != nil && !failedCalling(result.err, in.entries()):
 		c.failf("Refused", "the dry run was refused before it reached Graft: %v", result.err)
 	case result.err != nil:
 		found := diagnose(result.err.Error())
@@ -92,9 +109,9 @@ func (in *inspection) checkDryRun(_ context.Context, c *Check) error {
 		}
 		c.failf(found.reason, "%s", found.advice)
 		c.notef("%v", result.err)
-	case at < 0:
+	case probe == nil:
 		c.failf("NoProbeEntry", "no entry has the path %s, so the path cannot be proven; with --inject-only, add one", policy.ProbePath)
-	case !webhookconfig.FailsClosed(&entries[at]):
+	case !webhookconfig.FailsClosed(probe):
 		c.failf("Pending", "the entries are held at Ignore until the Service has had a ready endpoint for a few seconds")
 	case result.answeredBy == "":
 		c.failf("Pending", "the API server did not call Graft; it may not have seen the entries yet")

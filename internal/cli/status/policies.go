@@ -18,12 +18,7 @@ import (
 	"graft.sh/graft/internal/serve/registration"
 )
 
-func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
-	location := policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState}
-	observed, err := policystore.Observe(ctx, location)
-	if err != nil {
-		return err
-	}
+func (in *inspection) checkPolicies(ctx context.Context, c *Check, observed *policystore.Observation) {
 	for _, problem := range observed.Problems {
 		if problem.Kind == policystore.Waiting {
 			c.notef("%s", problem.Message)
@@ -74,7 +69,6 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check) error {
 	}
 	in.noteExports(ctx, c, observed)
 	in.noteLeftCopies(ctx, c, observed.Policies())
-	return nil
 }
 
 const maxListed = 10

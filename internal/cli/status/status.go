@@ -12,6 +12,7 @@ import (
 	"graft.sh/graft/internal/cli/installation"
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
+	"graft.sh/graft/internal/serve/policystore"
 )
 
 // A Report is what was found. Its JSON is a public format.
@@ -39,7 +40,7 @@ type Check struct {
 type Certificate struct {
 	Fingerprint string    `json:"fingerprint"`
 	NotAfter    time.Time `json:"notAfter"`
-	// Current is set for the leaf and the CA that are in the Secret now.
+	// Current is set for the leaf that is served, and its CA.
 	Current bool `json:"current"`
 }
 
@@ -102,8 +103,22 @@ func inspect(ctx context.Context, found installation.Installation) *Report {
 	if in.Operator {
 		parts = append(parts, part{"calls", in.checkCalls})
 	} else {
-		in.dryRun = in.sendDryRun(ctx)
-		parts = append(parts, part{"policies", in.checkPolicies}, part{"dry-run", in.checkDryRun})
+		in.targets, _ = in.ReadTargets(ctx) // the first check says why not
+		// These are read first, so that what the replica says is not about earlier ones.
+		observed, unread := policystore.Observe(ctx, policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState})
+		in.dryRun = in.sendDryRun(ctx, "")
+		parts = append(parts, part{"policies", func(ctx context.Context, c *Check) error {
+			if unread == nil {
+				in.checkPolicies(ctx, c, observed)
+			}
+			return unread
+		}}, part{"dry-run", in.checkDryRun})
+		if declared, err := in.Declarations(ctx); len(declared) > 0 || err != nil {
+			parts = append(parts, part{"adopted", func(ctx context.Context, c *Check) error {
+				in.checkAdopted(ctx, c, declared)
+				return err
+			}})
+		}
 	}
 	for _, part := range parts {
 		check := Check{Name: part.name}
@@ -164,6 +179,8 @@ func (in *inspection) checkRegistration(ctx context.Context, c *Check) (err erro
 		switch i := slices.IndexFunc(in.targets, func(t *target.Target) bool { return t.Ref == ref }); {
 		case i < 0:
 			c.failf("Missing", "%s does not exist, and Graft never creates it; apply the manifests", ref)
+		case len(in.targets[i].Slots) == 0 && ref.Kind == target.CRD:
+			c.notef("%s has no conversion webhook, and so needs no caBundle", ref)
 		case len(in.targets[i].Slots) == 0 && in.Operator:
 			c.failf("Empty", "%s points to no webhook or Service, so it has no place for a caBundle", ref)
 		case len(in.targets[i].Slots) == 0 && ref.Kind == target.Validating:

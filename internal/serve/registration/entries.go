@@ -118,19 +118,20 @@ func (s Settings) namesOnlyOthers(namespaces selector) bool {
 	return limited && names.isList() && !slices.ContainsFunc(names.listed, s.Exclude.Has)
 }
 
-// ownEntries look into Graft's namespace. Neither can block its recovery: one is
-// always Ignore, and the other sees only dry runs.
+// ownEntries cannot block Graft's recovery: one is always Ignore, and the other sees only dry runs.
 func (s Settings) ownEntries() []webhookconfig.Entry {
-	configMaps := func(name, path, label string, failsClosed bool, operations ...apiserver.Operation) webhookconfig.Entry {
-		kinds := kindsOf(policy.Target{Resource: resource.ConfigMaps, Operations: operations})
+	labelled := func(name, path string, of resource.Name, label string, failsClosed bool) webhookconfig.Entry {
+		kinds := kindsOf(policy.Target{Resource: of, Operations: []apiserver.Operation{apiserver.Create, apiserver.Update}})
 		entry := newEntry(kinds, region{failsClosed: failsClosed, timeout: 5})
 		entry.Name, entry.ClientConfig = name, s.address(path)
-		entry.NamespaceSelector.MatchLabels = map[string]string{corev1.LabelMetadataName: s.Namespace}
 		entry.ObjectSelector.MatchLabels = map[string]string{label: "true"}
 		return entry
 	}
-	check := configMaps("check-policy.graft.sh", policy.CheckPath, policy.Label, false, apiserver.Create, apiserver.Update)
-	dryRun := configMaps("probe.graft.sh", policy.ProbePath, policy.ProbeLabel, true, apiserver.Create)
+	// This one is for every namespace, to warn of a policy in the wrong one.
+	check := labelled("check-policy.graft.sh", policy.CheckPath, resource.ConfigMaps, policy.Label, false)
+	// The right to send an Event, unlike a ConfigMap, is no right to write a policy.
+	dryRun := labelled("probe.graft.sh", policy.ProbePath, resource.Name{Resource: "events"}, policy.ProbeLabel, true)
+	dryRun.NamespaceSelector.MatchLabels = map[string]string{corev1.LabelMetadataName: s.Namespace}
 	addCondition(&dryRun, "dry-run", "has(request.dryRun) && request.dryRun")
 	return []webhookconfig.Entry{check, dryRun}
 }

@@ -30,6 +30,7 @@ func (h *Handler) runChain(ctx context.Context, c *call, request *engine.Request
 	var result admit.Result
 	phase := admit.Phase(c.Phase)
 	if phase == admit.Mutating {
+		chain.Records = h.RecordChanges
 		result = chain.Mutate(ctx, request)
 	} else if result = chain.Validate(ctx, request); !result.Allows() {
 		result = h.judgeAcrossVersions(ctx, chain, request, result)

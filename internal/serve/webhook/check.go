@@ -21,6 +21,13 @@ import (
 
 // checkPolicies refuses a ConfigMap with a broken policy in it, or one that there is no room for.
 func (h *Handler) checkPolicies(ctx context.Context, _ *call, request *engine.Request) (admit.Answer, error) {
+	if request.Namespace != h.Home {
+		if request.Object.At("metadata", "labels", policy.Label).Str() != "true" {
+			return admit.Answer{}, nil
+		}
+		const misplaced = "this ConfigMap does nothing for the Graft in namespace %q, which reads policies only from there"
+		return admit.Answer{Warnings: []string{fmt.Sprintf(misplaced, h.Home)}}, nil
+	}
 	files, err := policyFiles(request.Object)
 	if err != nil {
 		return admit.Answer{}, err

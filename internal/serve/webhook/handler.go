@@ -31,7 +31,6 @@ import (
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
-	"graft.sh/graft/internal/serve/copies"
 	"graft.sh/graft/internal/serve/memory"
 	"graft.sh/graft/internal/serve/policystore"
 )
@@ -78,15 +77,21 @@ type Options struct {
 	Memory   memory.Budget
 	// Deadlocks returns warnings about policies that are being applied, and other webhooks.
 	Deadlocks func(context.Context, []*policy.Spec) []string
-	// Copies is for the answer to the dry run of graft status.
-	Copies func() copies.Report
+	// Findings returns warnings for the answer to the dry run of graft status. Each starts like [policy.ProbeProblem].
+	Findings func(context.Context) []string
+	// FindingsOf does so for the adopted Service that a ConfigMap declares.
+	FindingsOf func(ctx context.Context, declaration string) []string
+	// Home is Graft's namespace.
+	Home string
 	// Replica names this process in the answer to the dry run of graft status.
 	Replica string
 	Metrics *Metrics
 	Log     logr.Logger
 	// LogDecisions logs each rule that does something to a request.
 	LogDecisions bool
-	Clock        clock.PassiveClock
+	// RecordChanges annotates an object with the rules that change it.
+	RecordChanges bool
+	Clock         clock.PassiveClock
 }
 
 // A Handler serves every webhook path.

@@ -1,0 +1,113 @@
+// Package adopt turns what manifests ask of cert-manager into declarations for Graft.
+package adopt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"graft.sh/graft/internal/cli/manifest"
+	"graft.sh/graft/internal/jsontree"
+)
+
+const (
+	group = "cert-manager.io"
+	// The annotations by which an object asks for a caBundle. They hold NAMESPACE/NAME.
+	injectFromCertificate = group + "/inject-ca-from"
+	injectFromSecret      = group + "/inject-ca-from-secret"
+)
+
+// An object is one of the input.
+type object struct {
+	manifest.Object
+	tree *jsontree.Node
+}
+
+func (o *object) String() string {
+	return o.Kind.Kind + " " + strings.TrimPrefix(o.Namespace+"/"+o.Name, "/")
+}
+
+func (o *object) isCertManagers() bool { return strings.HasSuffix("."+o.Kind.Group, "."+group) }
+
+func (o *object) annotation(key string) string {
+	return o.tree.At("metadata", "annotations", key).Str()
+}
+
+// A certificate is a Certificate.
+type certificate struct {
+	*object
+	// root is the Certificate whose key signs this one, or nil.
+	root *certificate
+	// isRoot is set if an Issuer signs with it. That, and not isCA, makes it one.
+	isRoot bool
+}
+
+func (c *certificate) spec(path ...string) *jsontree.Node { return c.tree.Get("spec").At(path...) }
+
+func (c *certificate) secret() string { return c.spec("secretName").Str() }
+
+func (c *certificate) isForClients() bool {
+	return slices.ContainsFunc(c.spec("usages").Items(), func(usage *jsontree.Node) bool { return usage.Str() == "client auth" })
+}
+
+// descendsFrom reports whether a client that trusts another certificate's ca.crt trusts this one.
+func (c *certificate) descendsFrom(other *certificate) bool {
+	for depth := 0; c != nil && depth < maxChain; c, depth = c.root, depth+1 {
+		if c == other {
+			return true
+		}
+	}
+	return false
+}
+
+const maxChain = 16
+
+// service returns the one that the dnsNames name, and the names that Graft's certificate will lack.
+func (c *certificate) service() (service string, lost []string, _ error) {
+	for _, item := range c.spec("dnsNames").Items() {
+		labels := strings.SplitN(item.Str(), ".", 4)
+		isOfService := labels[0] != "localhost" && labels[0] != "*" &&
+			(len(labels) < 2 || labels[1] == c.Namespace) && (len(labels) < 3 || labels[2] == "svc")
+		if service = cmp.Or(service, labels[0]); !isOfService || labels[0] != service {
+			return "", nil, fmt.Errorf("its name %q is not that of one Service in %s, and Graft issues no other", item.Str(), c.Namespace)
+		}
+		if len(labels) == 4 && labels[3] != "cluster.local" {
+			lost = append(lost, item.Str())
+		}
+	}
+	switch {
+	case service == "" && c.isForClients():
+		return "", nil, errors.New("it is a client's, for mutual TLS, and Graft issues certificates only for Services")
+	case service == "":
+		return "", nil, errors.New("it names no Service in its dnsNames")
+	default:
+		return service, lost, nil
+	}
+}
+
+// unsupported says what else the Certificate asks for that Graft cannot give, or "".
+func (c *certificate) unsupported() string {
+	for _, field := range []string{"keystores", "additionalOutputFormats", "ipAddresses", "uris", "emailAddresses", "otherNames"} {
+		if len(c.spec(field).Children()) > 0 {
+			return "it has " + field + ", and Graft writes only PEM, for the names of a Service"
+		}
+	}
+	if c.spec("privateKey", "encoding").Str() == "PKCS8" {
+		return "its key must be in PKCS#8, and Graft writes PKCS#1"
+	}
+	return ""
+}
+
+// refersTo reports whether a value names a Secret as a Pod does that mounts it, or as a ServiceMonitor does.
+func refersTo(value *jsontree.Node, secret string) bool {
+	return slices.ContainsFunc(value.Children(), func(kid *jsontree.Node) bool {
+		isReference := strings.HasSuffix(strings.ToLower(kid.Key()), "secretname") ||
+			(kid.Key() == "name" && strings.Contains(strings.ToLower(value.Key()), "secret"))
+		if kid.Kind() == jsontree.String {
+			return (isReference && kid.Str() == secret) || strings.HasSuffix(kid.Str(), "="+secret) // a flag
+		}
+		return kid.Key() != "metadata" && refersTo(kid, secret)
+	})
+}
