@@ -92,6 +92,33 @@ networkPolicy:
       matchLabels:
         kubernetes.io/metadata.name: monitoring
 
+# Name the rules that change an object in its annotation graft.sh/changed-by.
+recordChanges: false
+
+# The ready-made policies, each with its roles. Give true, or the values that are shown.
+presets: {}
+#  baseline: true
+#  default-requests: true
+#  lineage: true             # or lineage-flux, or lineage-cozystack
+#  restricted: true
+#  tenant-id: true
+#  tracing:
+#    image: registry.example/tracing-agent:1.0
+#  image-check:
+#    url: https://scanner.corp.example/v1/check
+#    caBundle: ""            # PEM, if its CA is private
+#    token: ""
+#  mirror:
+#    registry: registry.example:5000
+#    username: ""            # with password, a login that can only pull: every namespace gets it
+#    password: ""
+#    pullSecret: ""          # or the name of your own Secret, with the label graft.sh/copy=true
+#  company-network:
+#    proxy: http://proxy.corp.example:3128
+#    noProxy: []             # beside the cluster's names and the private ranges
+#    ca: ""                  # PEM; without it, create the ConfigMap company-ca yourself
+#    namespaceSelector: {}   # {} is all; the default is those with the label company-network=true
+
 rbac:
   # More rules for the ClusterRole, as graft rbac prints them.
   extraRules: []

@@ -78,7 +78,8 @@ func writeFile(path string, data []byte, mode fs.FileMode) error {
 // copyCompanions copies what a user needs beside the programs. It keeps their places, so that the links between them work.
 func copyCompanions() error {
 	for _, name := range []string{
-		"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples/cookbook", "config/policies", "config/components",
+		"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples/cookbook", "examples/air-gap", "examples/gitops",
+		"config/default", "config/uninstall", "config/helm-plugin", "config/policies", "config/components",
 		"config/policy.schema.json", "config/test.schema.json", "config/chart/values.yaml",
 	} {
 		if err := eachFile(".", name, write); err != nil {

@@ -57,20 +57,19 @@ func manyPolicies(t rig.T, cluster *rig.Cluster, review string) {
 	}
 
 	apart, together := readyMade(t)
-	defer stop(serveOnly("ready-one", policyFor("all", "way", "ready-one", together...)+"lookups: [secrets]\n"))
+	defer stop(serveOnly("ready-one", policyFor("all", "way", "ready-one", together...)))
 	defer stop(serveOnly("ready-made", apart...))
 	for _, w := range []*way{
 		{name: "the ready-made rules, as one policy", namespace: "ready-one", against: "plain"},
 		{name: "eight ready-made policies", namespace: "ready-made", against: "ready-one"},
 	} {
 		w.labels = map[string]string{
-			"tier": "production", "tenant": "acme", "company-network": "true", "approved": "true", "way": w.namespace,
+			"tier": "production", "tenant": "acme", "company-network": "true", "way": w.namespace,
 		}
 		w.check = func(pod string) error {
 			return rig.ExpectText(pod, "TENANT_ID", "company-ca", "mirror-pull", "seccompProfile", "registry.example:5000/other/")
 		}
 		cluster.EnsureNamespace(t, w.namespace, w.labels)
-		cluster.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: mirror-pull, namespace: "+w.namespace+"}}")
 		ways = append(ways, w)
 	}
 	compare(t, cluster, review, ways)
@@ -82,6 +81,7 @@ func readyMade(t rig.T) (policies, rules []string) {
 		"tracing", "company-network", "default-requests", "lineage", "restricted", "tenant-id", "mirror", "baseline",
 	} {
 		text := regexp.MustCompile(`(?m)^copies:.*`).ReplaceAllString(rig.Read(t, "config/policies/"+name+"/policy.yaml"), "")
+		text = strings.Replace(text, "pod-security.kubernetes.io/enforce: restricted", "tier: production", 1) // the Pod need not meet it
 		_, own, _ := strings.Cut(text, "\nrules:")
 		policies, rules = append(policies, text), append(rules, strings.ReplaceAll(own, "\n- name: ", "\n- name: "+name+"-"))
 	}

@@ -5,6 +5,7 @@
 //
 // E2E_BUSYBOX names an image with a shell, for the workloads (busybox:1.37).
 // E2E_POD_NETWORK=1 says that this machine can reach the Pods' addresses.
+// E2E_ON_NODE=1 says that the tests share the loopback of the only node.
 // E2E_NODE_TOOL names a program that takes `cut NODE`, after which its packets vanish, and `mend NODE`.
 // E2E_DIST=1 says that the image of dist/ is loaded too, and tests that release.
 // E2E_RELEASED=1 says that the image of hack/released.sh is loaded, and tests an upgrade from it.

@@ -82,6 +82,9 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 		"terminationGracePeriodSeconds=15,extraArgs={--drain-timeout=10s}":                                          {"terminationGracePeriodSeconds: 15", `image: "graft:dev"`},
 		"global.imageRegistry=r.lan,image.repository=old.io/a/graft,image.digest=sha256:" + strings.Repeat("0", 64): {`"r.lan/a/graft:dev@sha256:000`},
 		"commonLabels.a=b,podLabels.c=d,podAnnotations.e=f":                                                         {"  labels:\n    a: b", "        a: b", "        c: d", "        e: f", "matchLabels:\n      app"},
+		"presets.baseline=true,presets.lineage-flux.enabled=true,presets.restricted=false,recordChanges=true":       {"name: baseline", `"helmreleases"`, "--record-changes"},
+		"presets.tracing.image=a/b:1,presets.image-check.url=https://a.lan,presets.mirror.registry=r.lan/p":         {`image: \"a/b:1\"`, `url: \"https://a.lan\"\n    timeout`, `r.lan/p/other\"\n"`},
+		"presets.mirror.registry=r.lan,presets.mirror.pullSecret=own":                                               {"secrets/own", `"resourceNames":["own"]`, "- name: own"},
 		"policies.inline.kind=Policy":                                                                               {`policy.yaml: "kind: Policy"`},
 	} {
 		rig.Must(t, rig.ExpectText(s.helm("template", "graft", "config/chart", "--kube-version", "1.31.0", "--set", values), want...))
@@ -93,6 +96,7 @@ func TestTheChartsValuesTakeEffect(t *testing.T) {
 		"replicaCount=3", "certificates.caLifetime=1y", "certificates.caSettle=0s", "certificates.externalSecret=s,certificates.caLifetime=1h",
 		"ports.probes=8080", "excludeNamespaces={a-}", "nodeSelector.infra=true", "autoscaling.enabled=true,autoscaling.minReplicas=8",
 		"terminationGracePeriodSeconds=10", "policies.wrapped.kind=ConfigMap",
+		"presets.mirror=true", "presets.miror.registry=r.lan", `presets.mirror.registry=a"b`, "presets.lineage=true,presets.lineage-flux=true",
 	} {
 		if _, err := rig.Run(t, "helm", "template", "config/chart", "--set", values); err == nil {
 			t.Errorf("the chart takes %s", values)

@@ -69,6 +69,7 @@ labels:
 {{- with .Values.excludeNamespaces }}{{ $args = append $args (printf "--exclude-namespaces=%s" (join "," .)) }}{{ end }}
 {{- if not .Values.excludePlatformNamespaces }}{{ $args = append $args "--exclude-platform-namespaces=false" }}{{ end }}
 {{- if eq (toString .Values.admitNodeCriticalPods) "false" }}{{ $args = append $args "--admit-node-critical-pods=false" }}{{ end }}
+{{- if .Values.recordChanges }}{{ $args = append $args "--record-changes" }}{{ end }}
 {{- concat $args .Values.extraArgs | toJson }}
 {{- end }}
 

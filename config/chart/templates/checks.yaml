@@ -28,6 +28,12 @@
 {{- fail "a terminationGracePeriodSeconds below 25 would cut the drain short; lower --drain-timeout in extraArgs too" }}
 {{- end }}
 
+{{- with include "graft.presets" . | fromYaml }}
+{{- if and .lineage (get . "lineage-flux") }}
+{{- fail "presets.lineage and presets.lineage-flux write the same labels; choose one" }}
+{{- end }}
+{{- end }}
+
 {{- range $name, $policy := .Values.policies }}
 {{- if regexMatch "(?m)^kind: *ConfigMap" (kindIs "string" $policy | ternary $policy (toYaml $policy)) }}
 {{- fail (printf "policies.%s is a ConfigMap; give the policy file inside it" $name) }}

@@ -7,6 +7,8 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  # On a first install, entries fail closed 3 seconds after a replica is ready. With this, available means in force.
+  minReadySeconds: 5
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -40,7 +42,9 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- with .Values.imagePullSecrets }}
+      {{- $pullSecrets := .Values.imagePullSecrets | default list }}
+      {{- with include "graft.mirrorSecret" . }}{{ $pullSecrets = append $pullSecrets (dict "name" .) | uniq }}{{ end }}
+      {{- with $pullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}

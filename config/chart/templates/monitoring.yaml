@@ -66,11 +66,29 @@ spec:
       labels: {severity: critical}
       annotations:
         summary: Graft serves a certificate that expires within a week, and has not renewed it.
+    - alert: GraftAdoptedFailing
+      expr: min by (namespace, declaration) (graft_adopted_failing) > 0 and on (namespace) graft:installed
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Graft cannot keep the certificate of an adopted Service. Run graft status.
+    - alert: GraftAdoptedPodStuck
+      expr: max by (namespace, declaration) (graft_adopted_stuck_pods) > 0 and on (namespace) graft:installed
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: A Pod has not reloaded its certificate, and must be restarted before that expires. Run graft status.
     - alert: GraftStale
       expr: max by (namespace, pod) (graft_stale_seconds) > 300 and on (namespace) graft:installed
       labels: {severity: warning}
       annotations:
         summary: A Graft replica has lost the API server, and answers from old data.
+    - alert: GraftLacksPermission
+      expr: max by (namespace, resource) (graft_permissions_missing) > 0 and on (namespace) graft:installed
+      for: 1m
+      labels: {severity: critical}
+      annotations:
+        summary: Graft has lost a permission that it needs. Run graft status.
     - alert: GraftNotRegistered
       expr: (max by (namespace, configuration) (graft_webhook_entries) < 0
         or max by (namespace, configuration) (graft_webhook_entries{configuration="validating"}) == 0)

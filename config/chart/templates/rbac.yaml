@@ -66,8 +66,8 @@ kind: Role
 metadata:
   {{- include "graft.metadata" . | nindent 2 }}
 rules:
-# cert-controller watches every Secret here, policies and tokens are found by
-# label, and RBAC cannot limit create to a name.
+# Policies, tokens and the sources of copies are found by label, and RBAC cannot
+# limit create to a name.
 - apiGroups: [""]
   resources: [configmaps, secrets]
   verbs: [get, list, watch, create]
@@ -103,4 +103,27 @@ subjects:
 - kind: ServiceAccount
   name: {{ .Release.Name | quote }}
   namespace: {{ .Release.Namespace | quote }}
+---
+# What graft status needs. Bind it to whoever runs that, such as a pipeline.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "graft.clusterName" . }}-status
+  labels:
+    {{- include "graft.labels" . | nindent 4 }}
+rules:
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations, mutatingadmissionpolicies, validatingadmissionpolicies]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [configmaps, namespaces, services]
+  verbs: [get, list]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list]
+# The dry run.
+- apiGroups: [""]
+  resources: [events]
+  resourceNames: [graft-probe]
+  verbs: [create, patch]
 {{- end }}

@@ -1,7 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources:
-- rbac.yaml
 configMapGenerator:
 - name: baseline
   namespace: graft-system

@@ -3,7 +3,6 @@
 apiVersion: graft.sh/v1
 kind: Policy
 name: baseline
-lookups: [secrets]
 match:
 - resources: [pods]
 rules:
@@ -21,16 +20,14 @@ rules:
   each: containers
   require: "container.imagePullPolicy != 'Never'"
   message: "${container.name}: imagePullPolicy must not be Never"
+- name: image-volumes
+  each: spec.volumes
+  when: "has(item.image)"
+  require: >-
+    item.image.?pullPolicy.orValue('') != 'Never' && [image(item.image.?reference.orValue(''))].all(name,
+    name.digest != '' || !(name.tag in ['', 'latest']))
+  message: "volume ${item.name}: pin the image to a version, and let it be pulled"
 - name: not-privileged
   each: containers
   require: "!container.?securityContext.?privileged.orValue(false)"
   message: "${container.name}: must not be privileged"
-- name: pull-secret
-  each: spec.imagePullSecrets
-  require: "lookup('secrets', request.namespace, item.?name.orValue('')).hasValue()"
-  message: "the pull secret ${item.name} does not exist in ${request.namespace}"
-- name: approved-namespace
-  # Without this, the rule would also freeze the Pods that a namespace already has.
-  when: "request.operation == 'CREATE'"
-  require: "namespaceObject.metadata.labels[?'approved'].orValue('') == 'true'"
-  message: "namespace ${request.namespace} lacks the label approved=true"

@@ -2,9 +2,6 @@
 apiVersion: graft.sh/v1
 kind: Test
 policies: [policy.yaml]
-inputs:
-- {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {approved: "true"}}}
-- {apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: pull}}
 cases:
 - name: a sound Pod is allowed
   object:
@@ -12,7 +9,6 @@ cases:
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: pull}]
       containers: [{name: app, image: "app:1", resources: {requests: {cpu: 1, memory: 1Gi}}}]
   want: {outcome: allow, warnings: []}
 - name: requests are required
@@ -21,7 +17,6 @@ cases:
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: pull}]
       containers: [{name: app, image: "app:1"}]
   want: {outcome: deny, message: request cpu and memory}
 - name: an image needs a version
@@ -30,7 +25,6 @@ cases:
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: pull}]
       containers: [{name: app, image: app, resources: {requests: {cpu: 1, memory: 1Gi}}}]
   want: {outcome: deny, message: pin the image}
 - name: an image must be pulled
@@ -39,7 +33,6 @@ cases:
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: pull}]
       containers: [{name: app, image: "app:1", imagePullPolicy: Never, resources: {requests: {cpu: 1, memory: 1Gi}}}]
   want: {outcome: deny, message: must not be Never}
 - name: no container is privileged
@@ -48,24 +41,14 @@ cases:
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: pull}]
       containers: [{name: app, image: "app:1", securityContext: {privileged: true}, resources: {requests: {cpu: 1, memory: 1Gi}}}]
   want: {outcome: deny, message: must not be privileged}
-- name: the pull secret must exist
+- name: the image of a volume needs a version too
   object:
     apiVersion: v1
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
-      imagePullSecrets: [{name: absent}]
       containers: [{name: app, image: "app:1", resources: {requests: {cpu: 1, memory: 1Gi}}}]
-  want: {outcome: deny, message: absent does not exist}
-- name: the namespace must be approved
-  object:
-    apiVersion: v1
-    kind: Pod
-    metadata: {name: web}
-    spec:
-      imagePullSecrets: [{name: pull}]
-      containers: [{name: app, image: "app:1", resources: {requests: {cpu: 1, memory: 1Gi}}}]
-  want: {outcome: deny, message: lacks the label approved=true}
+      volumes: [{name: model, image: {reference: model}}]
+  want: {outcome: deny, message: "volume model: pin the image"}

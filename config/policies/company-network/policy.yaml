@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../policy.schema.json
-# The company's CA bundle and proxy, in namespaces labelled company-network: "true".
+# The company's CA bundle and proxy, in namespaces with the label company-network=true.
 # Put in your proxy. Create the ConfigMap company-ca in Graft's namespace, with the key
-# ca.crt and the label graft.sh/copy: "true", and each of those namespaces gets a copy.
+# ca.crt and the label graft.sh/copy=true, and each of those namespaces gets a copy.
 apiVersion: graft.sh/v1
 kind: Policy
 name: company-network
@@ -21,6 +21,19 @@ rules:
     volumeMounts: [{name: company-ca, mountPath: /etc/company-ca, readOnly: true}]
     env:
     - {name: SSL_CERT_FILE, value: /etc/company-ca/ca.crt}
-    - {name: HTTP_PROXY, value: "http://proxy.corp.example:3128"}
-    - {name: HTTPS_PROXY, value: "http://proxy.corp.example:3128"}
-    - {name: NO_PROXY, value: "localhost,127.0.0.1,.svc,.cluster.local,10.0.0.0/8"}
+    # Some programs, such as curl, read these only in small letters.
+    - {name: HTTP_PROXY, value: &proxy "http://proxy.corp.example:3128"}
+    - {name: http_proxy, value: $(HTTP_PROXY)}
+    - {name: HTTPS_PROXY, value: *proxy}
+    - {name: https_proxy, value: $(HTTPS_PROXY)}
+    - {name: NO_PROXY, value: localhost}
+    - {name: no_proxy, value: $(NO_PROXY)}
+- name: direct
+  each: containers
+  separator: ","
+  append:
+    env:
+    # The kubelet fills in the address of the API server. The ranges are all the private ones.
+    - name: NO_PROXY
+      value: &direct "localhost,127.0.0.1,.svc,.cluster.local,$(KUBERNETES_SERVICE_HOST),10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,fc00::/7"
+    - {name: no_proxy, value: *direct}

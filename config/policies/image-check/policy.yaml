@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=../../policy.schema.json
 # Asks an outside service about each image. It is sent {"image": ...}, and answers
 # {"allowed": true} or {"allowed": false, "reason": ...}. Put in your service, and
-# caBundle if its CA is private.
+# caBundle if its CA is private. Create the Secret image-check in Graft's namespace, with
+# the key token and the label graft.sh/token: "true".
 apiVersion: graft.sh/v1
 kind: Policy
 name: image-check
@@ -22,3 +23,8 @@ rules:
     oldObject.spec[?list].orValue([]).exists(old, old.name == container.name && old.image == container.image))
   require: "call('scanner', {'image': container.image}).allowed"
   message: "${container.image}: ${call('scanner', {'image': container.image}).?reason.orValue('not allowed')}"
+- name: volumes
+  each: spec.volumes
+  when: "oldObject == null && has(item.image)"
+  require: "call('scanner', {'image': item.image.reference}).allowed"
+  message: "${item.image.reference}: ${call('scanner', {'image': item.image.reference}).?reason.orValue('not allowed')}"

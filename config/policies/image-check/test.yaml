@@ -35,3 +35,13 @@ cases:
     spec:
       containers: [{name: app, image: "app:1"}]
   want: {outcome: allow}
+- name: it is asked about the image of a volume
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: web}
+    spec:
+      containers: [{name: app, image: "app:1"}]
+      volumes: [{name: model, image: {reference: "model:1"}}]
+  calls: {scanner: {allowed: false, reason: known bad}}
+  want: {outcome: deny, message: "model:1: known bad"}

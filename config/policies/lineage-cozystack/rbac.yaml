@@ -1,3 +1,4 @@
+# For through: ["*"], also let Graft get each kind that it is to walk through.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -5,6 +6,14 @@ metadata:
     graft.sh/granted-to: graft-system
   name: graft-policy-lineage-cozystack
 rules:
+- apiGroups:
+  - cozystack.io
+  resources:
+  - applicationdefinitions
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - helm.toolkit.fluxcd.io
   resources:

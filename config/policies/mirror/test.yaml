@@ -18,3 +18,15 @@ cases:
         containers:
         - image: registry.example:5000/hub/library/redis:7
         - image: registry.example:5000/other/quay.example/tool:1
+- name: an image at the mirror's own host needs no mirror
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: web}
+    spec:
+      containers: [{name: a, image: "registry.example:5000/team/app:1"}]
+  want:
+    outcome: allow
+    object:
+      spec:
+        containers: [{image: "registry.example:5000/team/app:1"}]

@@ -1,15 +1,13 @@
 # yaml-language-server: $schema=../../policy.schema.json
-# Fills in what the restricted Pod Security profile asks for. An image that runs
-# as root will then not start, unless its Pod says runAsUser: 0.
+# Fills in what the restricted Pod Security profile asks for, in the namespaces that enforce it.
+# There an image that runs as root cannot start in any case.
 apiVersion: graft.sh/v1
 kind: Policy
 name: restricted
 match:
 - resources: [pods]
   operations: [CREATE]
-  namespaceSelector:
-    matchExpressions:
-    - {key: pod-security.kubernetes.io/enforce, operator: NotIn, values: [privileged]}
+  namespaceSelector: {matchLabels: {pod-security.kubernetes.io/enforce: restricted}}
 rules:
 - name: pod
   default:

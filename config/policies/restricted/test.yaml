@@ -3,13 +3,13 @@ apiVersion: graft.sh/v1
 kind: Test
 policies: [policy.yaml]
 inputs:
-- {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: privileged}}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: restricted}}}
 cases:
 - name: a plain Pod meets the profile
   object:
     apiVersion: v1
     kind: Pod
-    metadata: {name: web}
+    metadata: {name: web, namespace: shop}
     spec:
       containers: [{name: app, image: "app:1"}]
   want:
@@ -18,11 +18,11 @@ cases:
       spec:
         securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
         containers: [{securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
-- name: a Pod that runs as root can still start
+- name: what a Pod says of itself is not contradicted
   object:
     apiVersion: v1
     kind: Pod
-    metadata: {name: web}
+    metadata: {name: web, namespace: shop}
     spec:
       containers: [{name: app, image: "app:1"}]
       securityContext: {runAsUser: 0}
@@ -32,11 +32,11 @@ cases:
       spec:
         securityContext: {runAsNonRoot: null}
     warnings: [runs as root]
-- name: a privileged namespace is left alone
+- name: a namespace that does not enforce it is left alone
   object:
     apiVersion: v1
     kind: Pod
-    metadata: {name: web, namespace: shop}
+    metadata: {name: web}
     spec:
       containers: [{name: app, image: "app:1"}]
   want: {outcome: allow, unchanged: true}

@@ -5,8 +5,9 @@ apiVersion: graft.sh/v1
 kind: Policy
 name: tracing
 match:
+# An update could otherwise replace the agent's image.
 - resources: [pods]
-  operations: [CREATE]
+  operations: [CREATE, UPDATE]
   namespaceSelector: {matchLabels: {tier: production}}
   failurePolicy: Fail
 - resources: [pods]
@@ -15,8 +16,6 @@ match:
   failurePolicy: Ignore
 rules:
 - name: agent
-  # A Pod with a budget of its own may have none left for the agent.
-  when: "!has(object.spec.resources)"
   sidecar:
     container:
       name: tracing-agent

@@ -18,15 +18,35 @@ cases:
       spec:
         initContainers: [{name: tracing-agent}]
         containers: [{env: [{name: OTEL_EXPORTER_OTLP_ENDPOINT}]}]
-- name: a Pod with a budget of its own gets neither
+- name: a budget of its own is no way around the agent
   object:
     apiVersion: v1
     kind: Pod
     metadata: {name: web, namespace: shop}
     spec:
       containers: [{name: app, image: "app:1"}]
-      resources: {limits: {memory: 1Gi}}
-  want: {outcome: allow, unchanged: true}
+      resources: {}
+  want:
+    outcome: allow
+    object:
+      spec:
+        initContainers: [{name: tracing-agent}]
+- name: nor is kubectl set image
+  oldObject:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: web, namespace: shop}
+    spec:
+      initContainers: [{name: tracing-agent, image: "agent:1", restartPolicy: Always}]
+      containers: [{name: app, image: "app:1"}]
+  object:
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: web, namespace: shop}
+    spec:
+      initContainers: [{name: tracing-agent, image: "pause:1", restartPolicy: Always}]
+      containers: [{name: app, image: "app:1"}]
+  want: {outcome: deny, message: another image}
 - name: a namespace with no tier is left alone
   object:
     apiVersion: v1
