@@ -12,11 +12,11 @@ RACE_TEST = GORACE=atexit_sleep_ms=0 GOFLAGS="$(GOFLAGS) -gcflags=all=-dwarf=fal
 # The linter's cache holds absolute paths. Shared between checkouts, it gives findings
 # under the other's path, where the exclusions of .golangci.yml do not match.
 LINT = CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint
-# Under the race detector these take minutes, and run no concurrent code that the other tests do not.
-HEAVY = AnOperator|AnotherToolsSecret|PoliciesThatFit|NoWayOfChanging|WhatIsTooMuch
+# A test that calls rig.Long runs only with LONG=1.
+SHORT = $(if $(LONG),,-short)
 CONTROL_PLANE = assets=$$(hack/control-plane.sh) && export KUBEBUILDER_ASSETS="$$assets" &&
 
-.PHONY: help build demo test facts differential twins sets test-long lint e2e e2e-operator e2e-limits e2e-nodes soak fuzz bench docs dist clean
+.PHONY: help build demo test facts differential twins sets test-race lint e2e e2e-operator e2e-gitops e2e-limits e2e-nodes soak fuzz bench docs dist clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
@@ -28,10 +28,9 @@ demo: ## Watch Graft mutate Pods and replace its CA, on a local API server
 	@$(CONTROL_PLANE) $(GO) run ./test/demo
 
 # Simulations and measurements of memory are left out of the first command, and run in the second.
-# A test that calls rig.Long skips itself under -short.
-test: ## Run the unit and integration tests
+test: ## Run the unit and integration tests; LONG=1 adds the long ones
 	$(CONTROL_PLANE) $(RACE_TEST) ./cmd/... ./internal/... ./pkg/... ./examples/... ./test/released
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m -short ./test/integration ./test/oracle ./pkg/certs ./internal/engine ./internal/serve/policystore
+	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 10 -timeout 60m $(if $(LONG),-p 1,-short) ./test/integration ./test/oracle ./pkg/certs ./internal/engine ./internal/serve/policystore
 
 facts: ## Ask a real API server anew which fields it fills in, and which cannot change
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 ./test/oracle -run Facts -update
@@ -45,10 +44,8 @@ twins: ## Have a real API server run CASES (2000) random policies exported, besi
 sets: ## Hold graft preview to a real API server, on CASES (2000) random sets of policies
 	$(CONTROL_PLANE) $(GO) test -vet=off -count 1 -v -timeout 0 ./test/oracle -run PreviewGives -sets $(or $(CASES),2000) -seed $(or $(SEED),1)
 
-test-long: ## Run the integration tests under the race detector, and the tests that take long
-	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -skip 'InRealTime|$(HEAVY)' ./test/integration
-	$(CONTROL_PLANE) $(GO) test -vet=off -parallel 1 -timeout 30m -run InRealTime ./test/integration
-	$(CONTROL_PLANE) $(GO) test -vet=off -timeout 30m ./test/oracle
+test-race: ## Run the integration tests under the race detector
+	$(CONTROL_PLANE) $(RACE_TEST) -parallel 6 -timeout 60m -short ./test/integration
 
 lint: ## Build, vet and lint everything; needs golangci-lint
 	$(GO) build ./...
@@ -56,10 +53,13 @@ lint: ## Build, vet and lint everything; needs golangci-lint
 	$(LINT) run
 
 e2e: ## Test on the cluster that KUBECONFIG names; needs kubectl, helm, and graft:dev loaded
-	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip 'Soak|Operator|Limits|Nodes' ./test/e2e
+	$(GO) test -tags e2e -count 1 -v -timeout 30m -skip 'Soak|Operator|GitOps|Limits|Nodes' ./test/e2e
 
 e2e-operator: ## Like e2e, for examples/operator; needs widget:dev and widget-test:dev loaded
-	$(GO) test -tags e2e -count 1 -v -timeout 30m -run Operator ./test/e2e
+	$(GO) test -tags e2e -count 1 -v -timeout 30m $(SHORT) -run Operator ./test/e2e
+
+e2e-gitops: ## Like e2e-operator, through Argo CD; needs one in the namespace argocd that can read this machine's files
+	$(GO) test -tags e2e -count 1 -v -timeout 30m -run GitOps ./test/e2e
 
 e2e-limits: ## Like e2e, with too many policies, objects and connections; stores 1.2 GB in etcd
 	$(GO) test -tags e2e -count 1 -v -timeout 60m -run Limits ./test/e2e
@@ -78,8 +78,8 @@ fuzz: ## Fuzz each parser for FUZZTIME (20s)
 bench: ## Measure the cost of a review beside other webhooks; needs Linux. PARTS: server, policies, review, growth
 	@$(CONTROL_PLANE) $(GO) run ./test/bench $(PARTS)
 
-docs: ## Write the CLI reference, and the output of the docs' examples, anew
-	$(GO) test ./cmd/graft -run TestDocs -update
+docs: ## Write anew the CLI reference, the output of the docs' examples, and the chart's presets
+	$(GO) test ./cmd/graft ./test/released -run 'TestDocs|TheChartHas' -update
 
 dist: ## Build a release into dist/; IMG= names its image, PLATFORMS= limits it
 	$(GO) run ./hack/dist -version "$(VERSION)" -image "$(IMG)" $(if $(PLATFORMS),-platforms "$(PLATFORMS)")

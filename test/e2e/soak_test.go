@@ -15,8 +15,15 @@ import (
 	"graft.sh/graft/internal/rig"
 )
 
+// shortestSoak, in minutes, gives each quarter of the run some eight samples.
+const shortestSoak = 10
+
 // TestSoak runs for SOAK_MINUTES, with faults chosen by SOAK_SEED.
 func TestSoak(t *testing.T) {
+	minutes, seed := setting(t, "SOAK_MINUTES", 21), setting(t, "SOAK_SEED", 1)
+	if minutes < shortestSoak {
+		t.Fatalf("SOAK_MINUTES must be at least %d: a shorter run has too few samples to tell a leak from warming up", shortestSoak)
+	}
 	s := at(t)
 	namespace := s.namespace("soak")
 	s.install()
@@ -30,7 +37,6 @@ func TestSoak(t *testing.T) {
 	warmSteadyReplica(s, namespace)
 	s.AwaitStatus()
 
-	minutes, seed := setting(t, "SOAK_MINUTES", 21), setting(t, "SOAK_SEED", 1)
 	faults := s.SecretFaults()
 	backup := rig.Try(s.Secret()).Must(t).Data
 	faults["backed up"] = func() { backup = rig.Try(s.Secret()).Must(t).Data }
