@@ -61,9 +61,9 @@ func TestAReplicaAnswersForAPolicyThatWentBeforeItStarted(t *testing.T) {
 	in := install(t)
 	in.UpLabelling(1)
 	entry := in.Entries()[0]
-	in.Clock.Stop()
 	in.DeleteConfigMap("label")
 	rig.Await(t, "the entry to go", func() error { return rig.Expect(len(in.Configs()[0].Entries) == 0, "it is there") })
+	in.Clock.Stop()
 
 	// An API server that lags may still call it.
 	late, client := in.Up(1)[0], rig.NewClient(webhookconfig.Host(entry), entry.ClientConfig.CABundle)

@@ -68,7 +68,7 @@ func (s *Scanner) examine(ctx context.Context, o subject, report *Report) {
 		s.keepResults(report, o, r.created.Result)
 	}
 	if isPod && !r.finished && set == s.set && (need == "" || need == Metadata) {
-		if fields := s.outdatedFields(ctx, o, report); fields != nil {
+		if fields := s.outdatedFields(ctx, o, r.updated.Object, report); fields != nil {
 			need, detail = Restart, "a new Pod would differ in "+summarise(fields)
 			s.keepOutdated(report, o, detail)
 		}

@@ -52,8 +52,8 @@ func hasFinished(job *jsontree.Node) bool {
 	})
 }
 
-// outdatedFields returns those in which the policies would give a Pod's successor something else.
-func (s *Scanner) outdatedFields(ctx context.Context, o subject, report *Report) []string {
+// outdatedFields returns those in which the policies would give a Pod's successor something else than an update gives it.
+func (s *Scanner) outdatedFields(ctx context.Context, o subject, updated string, report *Report) []string {
 	var c *controller
 	if reference := metav1.GetControllerOf(o.stored); reference != nil {
 		c = s.controllers[reference.UID]
@@ -71,7 +71,7 @@ func (s *Scanner) outdatedFields(ctx context.Context, o subject, report *Report)
 	if !admitted.Allows() { // examineTemplate says so
 		return nil
 	}
-	present, plain, wanted := fieldsOf(o.object.JSON()), fieldsOf(submitted.JSON()), fieldsOf(admitted.Object)
+	present, plain, wanted := fieldsOf(updated), fieldsOf(submitted.JSON()), fieldsOf(admitted.Object)
 	isEdited := wasEdited(o.stored)
 	fields := slices.DeleteFunc(present.differences(wanted), func(field string) bool {
 		// Anyone may add a label. And what candidates do not write is no concern of theirs.
