@@ -100,8 +100,8 @@ func TestOperatorIsAdopted(t *testing.T) {
 	under("a restart of Graft", func() { s.restart(); awaitServed() })
 
 	// The kubelet never renews a file that is mounted by subPath.
-	s.MustApply(t, strings.Replace(manifest, "{name: certs, mountPath: /certs}",
-		"{name: certs, mountPath: /certs/tls.crt, subPath: tls.crt}, {name: certs, mountPath: /certs/tls.key, subPath: tls.key}", 1))
+	s.kubectl("apply", "--server-side", "-f", rig.TempFile(t, "frozen.yaml", strings.Replace(manifest, "{name: certs, mountPath: /certs}",
+		"{name: certs, mountPath: /certs/tls.crt, subPath: tls.crt}, {name: certs, mountPath: /certs/tls.key, subPath: tls.key}", 1)))
 	o.finishRollout()
 	o.AwaitWidgets(t, o.workloads)
 	under("a CA change, for Pods that never reload", func() {
@@ -141,14 +141,14 @@ func TestLimitsOfFiftyAdoptedServices(t *testing.T) {
 	}
 	resident := func() float64 { return rig.Metric(t, s.metrics(s.replicas()[0].Name), "process_resident_memory_bytes") / (1 << 20) }
 	before, file := resident(), rig.TempFile(t, "adopted.yaml", s.adopt(manifest))
-	t.Cleanup(func() { s.kubectl("delete", "-f", file, "--ignore-not-found") })
+	t.Cleanup(func() { s.kubectl("delete", "-f", file, "--ignore-not-found", "--wait=false") })
 	s.kubectl("apply", "--server-side", "-f", file)
 	s.AwaitStatus()
 	versions := func() (all string) {
 		for _, secret := range rig.Try(s.CoreV1().Secrets("").List(t.Context(), metav1.ListOptions{})).Must(t).Items {
 			all += secret.ResourceVersion + " "
 		}
-		return all + s.kubectl("get", "configmaps,mutatingwebhookconfigurations,validatingwebhookconfigurations", "-A", "-o", "jsonpath={..resourceVersion}")
+		return all + s.kubectl("get", "configmaps,mutatingwebhookconfigurations,validatingwebhookconfigurations", "-A", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 	}
 	last, since := versions(), time.Now()
 	rig.Await(t, "a minute with no write, in which each watch is renewed", func() error {
