@@ -22,7 +22,7 @@ linters:
   - unparam
   - usestdlibvars
   settings:
-    # Imports run one way. docs/architecture.md has the picture.
+    # Imports run one way. docs/maintainers/architecture.md has the picture.
     depguard:
       rules:
         base:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,8 +18,11 @@ import (
 	"graft.sh/graft/internal/rig"
 )
 
-func pages(t *testing.T) []string {
-	return slices.Concat(rig.Try(filepath.Glob(rig.Path(t, "*.md"))).Must(t), rig.Try(filepath.Glob(rig.Path(t, "docs/*.md"))).Must(t))
+func pages(t *testing.T) (all []string) {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
+		all = append(all, rig.Try(filepath.Glob(rig.Path(t, pattern))).Must(t)...)
+	}
+	return all
 }
 
 func read(t *testing.T, path string) string { return string(rig.Try(os.ReadFile(path)).Must(t)) }
@@ -38,35 +41,45 @@ func TestDocsHaveTheCurrentCLIReference(t *testing.T) {
 	root := newRootCommand()
 	text := "# Command line\n\n<!-- Written by make docs. -->\n\n" + root.Long +
 		"\n\nFor shell completion, run `graft completion SHELL --help`, with bash, zsh, fish or powershell.\n"
+	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(connection).bindClient(shared)
+	new(names).bind(shared)
+	text += "\nMany commands share these flags.\n" + flagTable(shared, &pflag.FlagSet{})
 	for _, cmd := range root.Commands() {
-		text += describe(cmd)
+		text += fmt.Sprintf("\n## %s\n\n```\n%s\n```\n\n%s\n", cmd.CommandPath(), cmd.UseLine(), cmp.Or(cmd.Long, cmd.Short+"."))
+		if cmd.Example != "" {
+			text += "\n```sh\n" + strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:] + "\n```\n"
+		}
+		text += flagTable(cmd.Flags(), shared)
 	}
-	expectCurrent(t, rig.Path(t, "docs/cli.md"), text)
+	expectCurrent(t, rig.Path(t, "docs/reference/cli.md"), text)
 }
 
-func describe(cmd *cobra.Command) string {
-	text := fmt.Sprintf("\n## %s\n\n%s.\n\n```\n%s\n```\n", cmd.CommandPath(), cmd.Short, cmd.UseLine())
-	if cmd.Long != "" {
-		text += "\n" + cmd.Long + "\n"
-	}
-	if cmd.Example != "" {
-		text += "\n```sh\n" + strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")[1:] + "\n```\n"
-	}
-	if cmd.HasFlags() {
-		text += "\n| Flag | Default | Meaning |\n|---|---|---|\n"
-	}
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+// flagTable describes some flags, but only names those that are shared.
+func flagTable(flags, shared *pflag.FlagSet) (text string) {
+	var named []string
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if same := shared.Lookup(flag.Name); same != nil && same.Usage == flag.Usage && same.DefValue == flag.DefValue {
+			named = append(named, "`--"+flag.Name+"`")
+			return
+		}
 		kind, usage := pflag.UnquoteUsage(flag)
-		name, value := strings.TrimSpace("--"+flag.Name+" "+kind), ""
+		name := strings.TrimSpace("--" + flag.Name + " " + kind)
 		if flag.Shorthand != "" {
 			name = "-" + flag.Shorthand + ", " + name
 		}
 		if !slices.Contains([]string{"", "[]", "false", "0s"}, flag.DefValue) {
-			value = "`" + flag.DefValue + "`"
+			usage += " (default: `" + flag.DefValue + "`)"
 		}
 		escape := strings.NewReplacer("|", `\|`, "*", `\*`).Replace
-		text += fmt.Sprintf("| `%s` | %s | %s |\n", escape(name), value, escape(usage))
+		text += fmt.Sprintf("| `%s` | %s |\n", escape(name), escape(usage))
 	})
+	if text != "" {
+		text = "\n| Flag | Meaning |\n|---|---|\n" + text
+	}
+	if named != nil {
+		text += "\nShared: " + strings.Join(named, ", ") + ".\n"
+	}
 	return text
 }
 
@@ -176,23 +189,23 @@ func findAll(t *testing.T, pattern, text string) (found []string) {
 }
 
 func TestDocsNameEveryMetricAndAlert(t *testing.T) {
-	page := rig.Read(t, "docs/operations.md")
+	page := rig.Read(t, "docs/reference/monitoring.md")
 	metrics := findAll(t, `(?m)^(graft_\w+?)(?:_bucket|_count|_sum)?\b`, rig.Read(t, "test/released/metrics.txt"))
 	alerts := findAll(t, `alert: (\w+)`, rig.Read(t, "config/components/monitoring/monitoring.yaml"))
 	for _, name := range slices.Concat(metrics, alerts) {
 		if !strings.Contains(page, "`"+name+"`") {
-			t.Errorf("docs/operations.md does not name %s", name)
+			t.Errorf("docs/reference/monitoring.md does not name %s", name)
 		}
 	}
 }
 
 func TestDocsListExactlyThePackagesThatThereAre(t *testing.T) {
-	_, section, _ := strings.Cut(rig.Read(t, "docs/architecture.md"), "\n## Packages\n")
+	_, section, _ := strings.Cut(rig.Read(t, "docs/maintainers/architecture.md"), "\n## Packages\n")
 	listed := sets.New(findAll(t, "(?m)^\\| `([a-z/]+)` ", section)...)
 	packages := rig.Try(rig.Run(t, "go", "list", "./pkg/...", "./internal/...")).Must(t)
 	present := sets.New(findAll(t, `graft.sh/graft/(?:internal/)?(\S+)`, packages)...)
 	if differ := listed.SymmetricDifference(present); differ.Len() > 0 {
-		t.Errorf("the table in docs/architecture.md and the folders differ in %v", sets.List(differ))
+		t.Errorf("the table in docs/maintainers/architecture.md and the folders differ in %v", sets.List(differ))
 	}
 }
 

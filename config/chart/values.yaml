@@ -85,7 +85,7 @@ monitoring:
 networkPolicy:
   enabled: false
   # Who may reach the webhook. Empty means all. Under konnectivity, as on GKE and AKS, calls
-  # come from its agents and not from the control plane: see docs/security.md.
+  # come from its agents and not from the control plane: see docs/reference/security.md.
   webhookFrom: []
   metricsFrom:
   - namespaceSelector:

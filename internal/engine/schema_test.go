@@ -28,7 +28,7 @@ func TestTheSchemaHasTheFieldsThatTheLoaderHas(t *testing.T) {
 	}
 	schema.Definitions[""] = schema.object
 	var manual []byte
-	for _, page := range []string{"policies.md", "lineage.md"} {
+	for _, page := range []string{"reference/policy.md", "reference/lineage.md"} {
 		text, err := os.ReadFile("../../docs/" + page)
 		if err != nil {
 			t.Fatal(err)

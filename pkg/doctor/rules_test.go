@@ -526,16 +526,16 @@ func TestTheTableFitsEightyColumnsAndKeepsTextAsText(t *testing.T) {
 	}
 }
 
-func TestTheManualHasOneSectionForEachRule(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/doctor.md")
+func TestTheManualHasOneRowForEachRule(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/reference/doctor.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	var documented []string
-	for _, heading := range regexp.MustCompile("(?m)^### `(.*)`$").FindAllStringSubmatch(string(manual), -1) {
+	for _, heading := range regexp.MustCompile("(?m)^\\| `(.*?)` ").FindAllStringSubmatch(string(manual), -1) {
 		documented = append(documented, heading[1])
 	}
 	if !slices.Equal(documented, IDs()) {
-		t.Errorf("docs/doctor.md has %v, want %v", documented, IDs())
+		t.Errorf("the manual has %v, want %v", documented, IDs())
 	}
 }

@@ -8,12 +8,11 @@ import (
 	"graft.sh/graft/internal/rig"
 )
 
-// These tests wait for a clock that no test can set: that of cert-controller, of the API
+// These tests wait for a clock that no test can set: that of the API
 // server, of a watch's backoff or of another program. So they are slow, and need the
-// machine to themselves. "make test" skips them, and "make test-long" runs them one
-// at a time.
+// machine to themselves. They run one at a time.
 
-// Here cert-controller renews, and the API server sees the certificates expire.
+// Here the API server sees the certificates expire.
 func TestCertificatesExpireManyTimesWhileAWatchLagsInRealTime(t *testing.T) {
 	rig.Long(t)
 	in, replicas, load := underLoad(t, "--cert-lifetime", "18s", "--ca-lifetime", "26s", "--ca-settle", "3s", "--ca-grace", "3s")

@@ -1,5 +1,5 @@
 # API servers have no address that holds on every cluster, so the webhook's port is
-# open to all. Before you add a `from`, read docs/security.md: under konnectivity, calls
+# open to all. Before you add a `from`, read docs/reference/security.md: under konnectivity, calls
 # come from its agents, and admitting only the control plane's range blocks every one.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

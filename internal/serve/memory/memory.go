@@ -1,5 +1,5 @@
 // Package memory divides a replica's memory among the parts whose use depends on input.
-// Each part keeps within its share, whatever the others do. docs/limits.md has the table.
+// Each part keeps within its share, whatever the others do. docs/reference/limits.md has the table.
 package memory
 
 // DefaultLimit is that of the shipped manifests.
