@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -142,4 +143,22 @@ func TestGraftFollowsACertManagerThatStillWritesTheSecret(t *testing.T) {
 	t.Log("the way back")
 	theirs = issue()
 	a.await("cert-manager's leaf again", isTheirs)
+}
+
+func TestAdoptingFromAClusterLeavesNothingThatBlocksTheWayBack(t *testing.T) {
+	in := install(t)
+	a := adoptee{in, in.Workloads}
+	in.MustApply(t, strings.Join([]string{
+		crd("certificates", "Certificate", "cert-manager.io", "Namespaced"), crd("issuers", "Issuer", "cert-manager.io", "Namespaced"),
+		crd("clusterissuers", "ClusterIssuer", "cert-manager.io", "Cluster"),
+		strings.Replace(a.manifest(), "spec: {secretName", "status: {revision: 2}, spec: {secretName", 1),
+	}, "\n---\n"))
+	var advice bytes.Buffer
+	command := exec.CommandContext(t.Context(), in.Binary, "adopt", "--from-cluster", a.namespace, "--graft-namespace", in.Home, "--kubeconfig", in.Kubeconfig)
+	command.Stderr = &advice
+	if added := string(rig.Try(command.Output()).Must(t)); !strings.HasSuffix(a.adopted(), added) || !strings.Contains(added, "ServingCertificate") {
+		t.Errorf("it should add what the filter does, and nothing else:\n%s", added)
+	}
+	rig.Must(t, rig.ExpectText(advice.String(), "annotate validatingwebhookconfiguration "+a.namespace+" cert-manager.io/inject-ca-from-",
+		"delete certificate.cert-manager.io web --cascade=orphan", "delete certificaterequests.cert-manager.io --ignore-not-found web-1 web-2\n"))
 }

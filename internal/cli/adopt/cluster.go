@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +25,8 @@ func Read(ctx context.Context, client dynamic.Interface, namespace string) (obje
 		namespace string
 	}
 	sources := []source{
-		{version.WithResource("certificates"), namespace}, {version.WithResource("issuers"), namespace}, {version.WithResource("clusterissuers"), ""},
+		{version.WithResource("certificates"), namespace}, {version.WithResource("issuers"), namespace},
+		{version.WithResource("clusterissuers"), ""},
 	}
 	for _, name := range append(resource.Workloads(), resource.Pods, resource.Name{Group: "networking.k8s.io", Resource: "ingresses"}) {
 		t, _ := name.Builtin()
@@ -72,9 +74,17 @@ func (p *Plan) Farewell() (commands []string) {
 	for _, c := range p.certificates {
 		// One that is dropped may have a user that was not read.
 		isReplaced := func(leaf *certificate) bool { return p.declared[leaf] != nil && leaf.descendsFrom(c) }
-		if slices.ContainsFunc(p.certificates, isReplaced) {
-			commands = append(commands, fmt.Sprintf("kubectl -n %s delete certificate.%s %s --cascade=orphan", c.Namespace, group, c.Name))
+		if !slices.ContainsFunc(p.certificates, isReplaced) {
+			continue
 		}
+		// The Certificate may own the Secret, which must stay. A request that stayed would keep cert-manager from ever issuing it again.
+		remove := "kubectl -n " + c.Namespace + " delete "
+		requests := remove + "certificaterequests." + group + " --ignore-not-found"
+		revision, _ := strconv.Atoi(c.tree.At("status", "revision").JSON())
+		for i := range max(revision, 1) {
+			requests += fmt.Sprintf(" %s-%d", c.Name, i+1)
+		}
+		commands = append(commands, remove+"certificate."+group+" "+c.Name+" --cascade=orphan", requests)
 	}
 	return commands
 }
