@@ -30,7 +30,8 @@ type order struct {
 func (o Options) mint(secret *corev1.Secret, wanted order) error {
 	// cert-controller only mints. Its own loop would replace the bundle with no overlap, and could stop the process.
 	minter := &rotator.CertRotator{
-		CAName: wanted.caName, CAOrganization: "graft", DNSName: wanted.names[0], ExtraDNSNames: wanted.names[1:], ExtKeyUsages: new(o.usages()),
+		CAName: wanted.caName, CAOrganization: "graft", DNSName: wanted.names[0],
+		ExtraDNSNames: wanted.names[1:], ExtKeyUsages: new(o.usages()),
 	}
 	now := o.Clock.Now()
 	ca, err := readCA(secret.Data)

@@ -58,14 +58,17 @@ func NewPublisher(client kubernetes.Interface, targets metadata.Interface, optio
 	p.keeper = newKeeper(o, p.private, podPeers{p}, p.steps.Poke)
 	p.keeper.description = nil
 	p.keeper.handOver = func(ctx context.Context, r *reading) error { return p.publish(ctx, r.secret, r.view.Ledger) }
-	p.keeper.watches = append(p.private.watch(p.steps.Poke), watch.Signal(client.CoreV1().Secrets(to.Namespace), watch.Options{
+	p.keeper.watches = watch.Group{watch.Signal(client.CoreV1().Secrets(to.Namespace), watch.Options{
 		What: fmt.Sprintf("Secret %s/%s", to.Namespace, to.Secret), Name: to.Secret, Changed: p.steps.Poke,
-	}))
+	})}
 	p.keeper.targetWatches = target.Watch(targets, p.keeper.targets, p.steps.Poke)
 	p.keeper.failure.Store(new(fmt.Errorf("%w to start", loop.ErrNotYet)))
 	p.seen.Store(&survey{})
 	return p
 }
+
+// Poke must be called when the Keeper's own Secret or state has changed. Many Publishers share the watches for that.
+func (p *Publisher) Poke() { p.steps.Poke() }
 
 // Run works until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
@@ -149,7 +152,8 @@ func (p *Publisher) adopt(ctx context.Context) error {
 }
 
 func (p *Publisher) otherIssuer() string {
-	return fmt.Sprintf("someone else, such as cert-manager, has written a certificate to Secret %s/%s; Graft follows it", p.Namespace, p.Secret)
+	const text = "someone else, such as cert-manager, has written a certificate to Secret %s/%s; Graft follows it"
+	return fmt.Sprintf(text, p.Namespace, p.Secret)
 }
 
 func keysOf(from storedSecret, bundle []byte) map[string][]byte {

@@ -139,7 +139,9 @@ func TestLimitsOfFiftyAdoptedServices(t *testing.T) {
 `, i, namespace, kind)
 		}
 	}
-	resident := func() float64 { return rig.Metric(t, s.metrics(s.replicas()[0].Name), "process_resident_memory_bytes") / (1 << 20) }
+	resident := func() float64 {
+		return rig.Metric(t, s.metrics(s.replicas()[0].Name), "process_resident_memory_bytes") / (1 << 20)
+	}
 	before, file := resident(), rig.TempFile(t, "adopted.yaml", s.adopt(manifest))
 	t.Cleanup(func() { s.kubectl("delete", "-f", file, "--ignore-not-found", "--wait=false") })
 	s.kubectl("apply", "--server-side", "-f", file)

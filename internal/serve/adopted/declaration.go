@@ -21,7 +21,8 @@ import (
 
 const (
 	// Label marks a ConfigMap in Graft's namespace that holds a Declaration. Nothing else asks for a certificate.
-	Label    = "graft.sh/certificate"
+	Label = "graft.sh/certificate"
+	// Selector selects those.
 	Selector = Label + "=true"
 	// Kind is that of a Declaration.
 	Kind = "ServingCertificate"
@@ -75,7 +76,8 @@ func (d *Declaration) options(own certs.Options) certs.Options {
 		Namespace: own.Namespace, Service: d.Service, Secret: d.State(), State: d.State(), ClientAuth: d.ClientAuth,
 		MutatingConfigurations: d.Targets.Mutating, ValidatingConfigurations: d.Targets.Validating,
 		CRDs: d.Targets.CRDs, APIServices: d.Targets.APIServices,
-		CALifetime: own.CALifetime, CertLifetime: own.CertLifetime, Settle: own.Settle, Grace: own.Grace, Events: own.Events, Clock: own.Clock,
+		CALifetime: own.CALifetime, CertLifetime: own.CertLifetime, Settle: own.Settle,
+		Grace: own.Grace, Events: own.Events, Clock: own.Clock,
 	}
 }
 

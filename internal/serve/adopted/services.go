@@ -27,8 +27,11 @@ type Services struct {
 	targets      metadata.Interface
 	own          certs.Options
 	declarations *watch.Mirror[*corev1.ConfigMap]
-	steps        *loop.Loop
-	minting      sync.Mutex
+	// secrets and states hold the version of each object in Graft's namespace, from the first declaration on.
+	secrets, states *watch.Mirror[string]
+	watchState      sync.Once
+	steps           *loop.Loop
+	minting         sync.Mutex
 	// running is by the uid of a ConfigMap. A map never changes once stored.
 	running atomic.Pointer[map[types.UID]*service]
 }
@@ -38,6 +41,8 @@ type service struct {
 	Item
 	*certs.Publisher
 	stop func()
+	// versions are those of its private state, when it was last told.
+	versions [2]string
 }
 
 // New returns Services that have yet to be run. Own are the options of Graft's own Keeper.
@@ -48,6 +53,11 @@ func New(client kubernetes.Interface, targets metadata.Interface, own certs.Opti
 		meta := metav1.ObjectMeta{Name: c.Name, UID: c.UID, CreationTimestamp: c.CreationTimestamp}
 		return &corev1.ConfigMap{ObjectMeta: meta, Data: c.Data, BinaryData: c.BinaryData}
 	})
+	versionsOf := func(plural string) *watch.Mirror[string] {
+		objects := targets.Resource(corev1.SchemeGroupVersion.WithResource(plural)).Namespace(own.Namespace)
+		return watch.New(objects, watch.Options{What: "Graft's " + plural, Changed: s.steps.Poke}, metav1.Object.GetResourceVersion)
+	}
+	s.secrets, s.states = versionsOf("secrets"), versionsOf("configmaps")
 	s.running.Store(&map[types.UID]*service{})
 	return s
 }
@@ -58,6 +68,7 @@ func (s *Services) Run(ctx context.Context) {
 	running.Go(func() { s.declarations.Run(ctx) })
 	s.steps.Run(ctx, time.Hour, func() bool { return false }, func(context.Context) error {
 		s.follow(ctx, &running)
+		s.pokeChanged()
 		return nil
 	})
 	running.Wait()
@@ -66,9 +77,11 @@ func (s *Services) Run(ctx context.Context) {
 // follow starts and stops Publishers, which run until ctx ends.
 func (s *Services) follow(ctx context.Context, running *sync.WaitGroup) {
 	log, old, next := logr.FromContextOrDiscard(ctx), maps.Clone(*s.running.Load()), map[types.UID]*service{}
-	for _, item := range Resolve(s.declarations.Values(), Declaration{Namespace: s.own.Namespace, Service: s.own.Service, Secret: s.own.Secret}) {
+	own := Declaration{Namespace: s.own.Namespace, Service: s.own.Service, Secret: s.own.Secret}
+	for _, item := range Resolve(s.declarations.Values(), own) {
 		uid := item.ConfigMap.UID
-		if same := old[uid]; same != nil && reflect.DeepEqual(same.Declaration, item.Declaration) && fmt.Sprint(same.Err) == fmt.Sprint(item.Err) {
+		same := old[uid]
+		if same != nil && reflect.DeepEqual(same.Declaration, item.Declaration) && fmt.Sprint(same.Err) == fmt.Sprint(item.Err) {
 			next[uid] = same
 			delete(old, uid)
 			continue
@@ -78,6 +91,7 @@ func (s *Services) follow(ctx context.Context, running *sync.WaitGroup) {
 			log.Info("A declaration of a certificate is broken", "detail", item.Err.Error())
 			continue
 		}
+		s.watchState.Do(func() { running.Go(func() { watch.Group{s.secrets, s.states}.Run(ctx) }) })
 		publisher := certs.NewPublisher(s.client, s.targets, item.options(s.own), certs.Publication{
 			Namespace: item.Namespace, Secret: item.Secret, Minting: &s.minting,
 			Owner: metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: item.ConfigMap.Name, UID: uid},
@@ -89,6 +103,20 @@ func (s *Services) follow(ctx context.Context, running *sync.WaitGroup) {
 	s.running.Store(&next)
 	for _, gone := range old {
 		gone.stop()
+	}
+}
+
+func (s *Services) pokeChanged() {
+	for _, one := range *s.running.Load() {
+		if one.Err != nil {
+			continue
+		}
+		secret, _ := s.secrets.Get(s.own.Namespace, one.State())
+		state, _ := s.states.Get(s.own.Namespace, one.State())
+		if versions := [2]string{secret, state}; versions != one.versions {
+			one.versions = versions
+			one.Poke()
+		}
 	}
 }
 
