@@ -29,10 +29,10 @@ func TestAppliance(t *testing.T) {
 	s.install()
 	rig.Must(t, s.PutPolicy(t.Context(), "shop", shopPolicy(t)))
 	s.awaitRollout()
-	rolledOut := time.Now()
-	s.awaitLabel(shop, injected)
-	t.Logf("rolled out in %s, and mutating %s later", rolledOut.Sub(start).Round(10*time.Millisecond), time.Since(rolledOut).Round(10*time.Millisecond))
-	s.AwaitStatus()
+	t.Logf("available %s after the apply", time.Since(start).Round(100*time.Millisecond))
+	// That is all that a GitOps tool waits for.
+	rig.Must(t, s.Admit(t.Context(), shop, injected))
+	rig.Try(s.CLI("status")).Must(t)
 	load.ExpectNoFailure()
 	s.expectNoRestarts()
 
