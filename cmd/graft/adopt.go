@@ -35,7 +35,7 @@ With no FILE it reads standard input. If Graft cannot do what they ask, it print
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.fromCluster, "from-cluster", "", "read the Certificates of this namespace, and print only what is to be added")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace of Certificates that name none (default: the one in their dnsNames)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "namespace of Certificates that name none (default: that of their dnsNames)")
 	flags.StringVar(&f.account.Namespace, "graft-namespace", defaultNamespace, "Graft's namespace")
 	flags.StringVar(&f.account.Name, "service-account", "graft", "Graft's service account, which for a Helm release is its name")
 	f.bindClient(flags)

@@ -72,7 +72,8 @@ func newReader(cmd *cobra.Command) *manifest.Reader {
 func readObjects(reader *manifest.Reader, paths []string) ([]manifest.Object, error) {
 	objects, err := reader.Objects(paths)
 	if err == nil && len(objects) == 0 {
-		err = errors.New(strings.Join(append([]string{"found no Kubernetes object in " + strings.Join(paths, ", ")}, reader.Unrendered()...), "; "))
+		none := "found no Kubernetes object in " + strings.Join(paths, ", ")
+		err = errors.New(strings.Join(append([]string{none}, reader.Unrendered()...), "; "))
 	}
 	return objects, err
 }

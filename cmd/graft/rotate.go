@@ -70,11 +70,12 @@ ends trust in the CAs that are no longer in it.`,
 				return err
 			}
 			next := "The replicas serve it now, unless that CA is still settling."
-			if service != "" && !request.Revoke {
-				next = "The Pods get it once its CA has settled and the kubelet has renewed their Secret; graft status --wait waits for that."
-			} else if request.Revoke {
+			switch {
+			case request.Revoke:
 				next = "Every earlier CA is revoked."
-			} else if request.CA {
+			case service != "":
+				next = "The Pods get it once its CA has settled and the kubelet brings it; graft status --wait waits for that."
+			case request.CA:
 				next = "The replicas serve it after the settle time, and drop the old CA after the grace period."
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Issued certificate %s under CA %s, valid until %s.\n%s\n",

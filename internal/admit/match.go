@@ -148,7 +148,7 @@ func (c *call) matches(t *turn, request *engine.Request) bool {
 			t.failsClosed, t.timeout = t.failsClosed || claim.FailsClosed, max(t.timeout, time.Duration(claim.TimeoutSeconds)*time.Second)
 		}
 	}
-	t.failsClosed = t.failsClosed && !slices.Contains(c.Set.departing, t.Policy.Name)
+	t.failsClosed = t.failsClosed && !slices.Contains(c.departing, t.Policy.Name)
 	t.matched = t.matched || t.timeout > 0
 	return t.timeout > 0
 }

@@ -57,7 +57,8 @@ func (chain Chain) AdmitPodOf(
 	apiserver.Default(resource.Pods, created.Submitted)
 	apiserver.AddDefaultTolerations(created.Submitted.Get("spec"))
 	return Chain{Set: chain.Set, Cluster: withOwners{chain.Cluster, []*jsontree.Node{workload, created.Via}}}.Admit(ctx, Submission{
-		Resource: resource.Pods, Namespace: namespace, Object: created.Submitted.JSON(), User: created.Creator, Stores: stores, Options: options,
+		Resource: resource.Pods, Namespace: namespace, Object: created.Submitted.JSON(),
+		User: created.Creator, Stores: stores, Options: options,
 	}), true
 }
 

@@ -59,7 +59,8 @@ func (r *run) Lookup(of resource.Name, namespace, name string) (*jsontree.Node, 
 
 // List reads each list once for a request. Its objects are sorted by namespace and name, and share their text with the Cluster.
 func (r *run) List(of resource.Name, namespace string, only expr.Filter) (*jsontree.Node, error) {
-	return r.remember(question{of: of, namespace: namespace, name: only.Path + "=" + only.Value, isList: true}, func() (*jsontree.Node, error) {
+	asked := question{of: of, namespace: namespace, name: only.Path + "=" + only.Value, isList: true}
+	return r.remember(asked, func() (*jsontree.Node, error) {
 		selections, err := r.selections(of, namespace, "")
 		if err != nil {
 			return nil, hostError{err}

@@ -69,10 +69,12 @@ func (r *replica) findingsOf(ctx context.Context, declaration string) (all []str
 		}
 	}
 	if leaf := standing.Leaf; leaf != nil {
-		all = append(all, fmt.Sprintf("%s%d of %d Pods serve %s", policy.ProbeNote, current, len(standing.Pods), describe(leaf.Fingerprint, leaf.NotAfter)))
+		all = append(all, fmt.Sprintf("%s%d of %d Pods serve %s", policy.ProbeNote, current,
+			len(standing.Pods), describe(leaf.Fingerprint, leaf.NotAfter)))
 	}
 	if unknown > 0 {
-		all = append(all, fmt.Sprintf("%snot checked: %d gave no certificate for the Service; a NetworkPolicy may keep Graft out", policy.ProbeNote, unknown))
+		all = append(all, fmt.Sprintf("%snot checked: %d gave no certificate for the Service; a NetworkPolicy may keep Graft out",
+			policy.ProbeNote, unknown))
 	}
 	for _, note := range standing.Notes {
 		all = append(all, policy.ProbeNote+"warning: "+note)

@@ -23,11 +23,11 @@ func (r repository) git(args ...string) string {
 	return strings.TrimSpace(rig.Try(rig.Run(r.T, "git", append([]string{"-C", r.dir, "-c", "user.name=test", "-c", "user.email=test@corp.example"}, args...)...)).Must(r.T))
 }
 
-func (r repository) edit(file, old, new string) { //nolint:predeclared // as in strings.Replace
+func (r repository) edit(file, old, replacement string) {
 	path := filepath.Join(r.dir, "examples/gitops", file)
 	text, _ := os.ReadFile(path) // a new file is empty
 	rig.Must(r.T, rig.ExpectText(string(text), old))
-	rig.Must(r.T, os.WriteFile(path, []byte(strings.Replace(string(text), old, new, 1)), 0o600)) //nolint:gosec // the test's own folder
+	rig.Must(r.T, os.WriteFile(path, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600))
 }
 
 func (r repository) commit() {

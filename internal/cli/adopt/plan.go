@@ -50,7 +50,7 @@ func NewPlan(objects []manifest.Object, namespace string) (*Plan, error) {
 		p.consider(o)
 	}
 	if p.refusals != nil {
-		return nil, errors.New("Graft cannot take cert-manager's place here:\n  " + strings.Join(slices.Compact(p.refusals), "\n  ")) //nolint:staticcheck // a name
+		return nil, errors.New("cert-manager cannot be replaced here:\n  " + strings.Join(slices.Compact(p.refusals), "\n  "))
 	}
 	return p, nil
 }
@@ -174,7 +174,8 @@ func (p *Plan) consider(o *object) {
 		p.refusef(o, "%v", err)
 		return
 	case from == nil && len(t.Slots) > 0:
-		p.refusef(o, "it asks for the CA of %s, which is not in the input", o.annotation(injectFromCertificate)+o.annotation(injectFromSecret))
+		p.refusef(o, "it asks for the CA of %s, which is not in the input",
+			o.annotation(injectFromCertificate)+o.annotation(injectFromSecret))
 		return
 	}
 	served := 0

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,14 +72,14 @@ func (p *Plan) Manifests(account rbacv1.Subject, defaultNamespace string) (strin
 		if err != nil {
 			return "", err
 		}
-		body, err := yaml.Marshal(d)
+		body, err := yaml.Marshal(d) //nolint:gosec // it holds only the name of a Secret
 		if err != nil {
 			return "", err
 		}
 		configMap, err := yaml.Marshal(corev1.ConfigMap{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: account.Namespace, Labels: map[string]string{adopted.Label: "true"}},
-			Data:       map[string]string{"certificate.yaml": "apiVersion: " + policy.APIVersion + "\nkind: " + adopted.Kind + "\n" + string(body)},
+			Data:       map[string]string{"certificate.yaml": fmt.Sprintf("apiVersion: %s\nkind: %s\n%s", policy.APIVersion, adopted.Kind, body)},
 		})
 		if err != nil {
 			return "", err
@@ -100,7 +101,8 @@ func rulesFor(d *adopted.Declaration, home string) map[string][]rbacv1.PolicyRul
 	}}
 	// To name an owner takes the right to delete, on some clusters.
 	rules[home] = append(rules[home], rbacv1.PolicyRule{
-		APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, ResourceNames: []string{d.State()}, Verbs: []string{"update", "delete"},
+		APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"},
+		ResourceNames: []string{d.State()}, Verbs: []string{"update", "delete"},
 	})
 	for _, kind := range adopted.Kinds() {
 		if names := *d.Targets.Of(kind); names != nil {

@@ -83,7 +83,8 @@ func (s *Scanner) keep(report *Report, o subject, r result) {
 		return
 	}
 	r.Resources = []corev1.ObjectReference{{
-		APIVersion: o.stored.GetAPIVersion(), Kind: o.Kind, Namespace: o.stored.GetNamespace(), Name: o.stored.GetName(), UID: o.stored.GetUID(),
+		APIVersion: o.stored.GetAPIVersion(), Kind: o.Kind, Namespace: o.stored.GetNamespace(),
+		Name: o.stored.GetName(), UID: o.stored.GetUID(),
 	}}
 	r.Timestamp.Seconds = time.Now().Unix()
 	report.results = append(report.results, r)

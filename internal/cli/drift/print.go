@@ -78,7 +78,8 @@ func (r *Report) Names() (names, remarks string, _ error) {
 			fmt.Fprintf(&lines, "%s.apps/%s\n", strings.ToLower(w.Kind), w.Name)
 			namespaces = append(namespaces, w.Namespace)
 		} else {
-			others.WriteString(display.Line(fmt.Sprintf("Not listed, since kubectl cannot restart it: %s %s/%s", w.Kind, w.Namespace, w.Name)) + "\n")
+			others.WriteString(display.Line(fmt.Sprintf("Not listed, since kubectl cannot restart it: %s %s/%s",
+				w.Kind, w.Namespace, w.Name)) + "\n")
 		}
 	}
 	if namespaces = slices.Compact(namespaces); len(namespaces) > 1 {

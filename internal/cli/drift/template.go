@@ -85,7 +85,7 @@ func (s *Scanner) outdatedFields(ctx context.Context, o subject, updated string,
 		c.foreign, c.unknown = s.foreignFields(ctx, submitted)
 	}
 	if c.unknown != nil {
-		const unknown = "the Pods of %s in %s differ from its template, and the dry run that would tell whether policies are the cause failed: %v"
+		const unknown = "the Pods of %s in %s differ from its template, and the dry run that would tell why failed: %v"
 		report.leaveOut(fmt.Sprintf(unknown, metav1.GetControllerOf(o.stored).Name, o.stored.GetNamespace(), c.unknown))
 		return nil
 	}
@@ -94,7 +94,8 @@ func (s *Scanner) outdatedFields(ctx context.Context, o subject, updated string,
 
 func (s *Scanner) admitPod(ctx context.Context, set *admit.Set, submitted *jsontree.Node) admit.Admission {
 	return admit.Chain{Set: set, Cluster: s.Answers()}.Foresee(ctx, admit.Submission{
-		Resource: resource.Pods, Namespace: submitted.At("metadata", "namespace").Str(), Object: submitted.JSON(), User: pod.CreatorOf(submitted),
+		Resource: resource.Pods, Namespace: submitted.At("metadata", "namespace").Str(),
+		Object: submitted.JSON(), User: pod.CreatorOf(submitted),
 	})
 }
 
@@ -145,7 +146,8 @@ func (s *Scanner) examineTemplate(ctx context.Context, o subject, report *Report
 	if !slices.Contains(s.Matched(), o.Name()) {
 		report.Scanned++
 	}
-	admission, hasPods := admit.Chain{Set: s.set, Cluster: s.Answers()}.AdmitPodOf(ctx, o.object, o.stored.GetNamespace(), false, engine.Options{})
+	chain := admit.Chain{Set: s.set, Cluster: s.Answers()}
+	admission, hasPods := chain.AdmitPodOf(ctx, o.object, o.stored.GetNamespace(), false, engine.Options{})
 	if !hasPods || s.refused[o.workload()] {
 		return
 	}

@@ -23,10 +23,12 @@ var installers = []schema.GroupKind{
 	{Group: "helm.cattle.io", Kind: "HelmChart"}, {Group: "operators.coreos.com", Kind: "Subscription"},
 }
 
+const askTheCluster = "list the images of a cluster that runs it"
+
 // followLoose lists the images that an object names outside any container's image, for an operator to make Pods of.
 func (t *trail) followLoose(ctx context.Context, of resource.Name, object *jsontree.Node) {
 	if slices.Contains(installers, kindOf(object)) {
-		t.Gaps = append(t.Gaps, t.usedBy+": what it installs is kept elsewhere; give that rendered, or list the images of a cluster that runs it")
+		t.Gaps = append(t.Gaps, t.usedBy+": what it installs is kept elsewhere; give that rendered, or "+askTheCluster)
 		return
 	}
 	var names []string
@@ -57,8 +59,8 @@ func (t *trail) looseIn(value *jsontree.Node, specs []*jsontree.Node) (names []s
 		case slices.Contains(specs, value) && slices.Contains([]string{pod.Init, pod.Regular, pod.Ephemeral, "volumes"}, key):
 		case kid.Kind() == jsontree.String && kid.Str() != "" && (isImage || isSpelledOut(kid.Str())):
 			names = append(names, kid.Str())
-		case isImage && kid.Kind() == jsontree.Object && !slices.ContainsFunc(kid.Children(), func(n *jsontree.Node) bool { return isSpelledOut(n.Str()) }):
-			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: its field %s gives an image in parts; list the images of a cluster that runs it", t.usedBy, key))
+		case isImage && kid.Kind() == jsontree.Object && !slices.ContainsFunc(kid.Children(), holdsImage):
+			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: its field %s gives an image in parts; %s", t.usedBy, key, askTheCluster))
 		default:
 			names = append(names, t.looseIn(kid, specs)...)
 		}
@@ -91,3 +93,5 @@ func isSpelledOut(text string) bool {
 	name, isName := image.Parse(text)
 	return isName && name.Version() != "" && strings.Contains(name.Registry, ".") && strings.HasPrefix(text, name.Registry+"/")
 }
+
+func holdsImage(value *jsontree.Node) bool { return isSpelledOut(value.Str()) }

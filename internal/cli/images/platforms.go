@@ -50,9 +50,12 @@ func placementOf(spec *jsontree.Node) placement {
 
 func (p placement) allows(platform v1.Platform) bool {
 	forbids := func(expression *jsontree.Node) bool {
-		isListed := slices.ContainsFunc(expression.Get("values").Items(), func(value *jsontree.Node) bool { return value.Str() == platform.Architecture })
+		isListed := slices.ContainsFunc(expression.Get("values").Items(), func(value *jsontree.Node) bool {
+			return value.Str() == platform.Architecture
+		})
 		operator := expression.Get("operator").Str()
-		return expression.Get("key").Str() == corev1.LabelArchStable && ((operator == "In" && !isListed) || (operator == "NotIn" && isListed))
+		return expression.Get("key").Str() == corev1.LabelArchStable &&
+			((operator == "In" && !isListed) || (operator == "NotIn" && isListed))
 	}
 	spec := jsontree.Literal(p.spec)
 	selected, terms := spec.Get("selector").Str(), spec.Get("terms").Items()

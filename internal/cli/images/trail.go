@@ -126,7 +126,8 @@ func (t *trail) collect(admitted *jsontree.Node) {
 	for _, at := range pod.Images(pod.Spec(admitted)) {
 		destination, isName := image.Parse(at.Name())
 		if !isName && at.Name() != "" {
-			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %.80q is not an image name; give the file with its value filled in", t.usedBy, at.Name()))
+			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: %.80q is not an image name; give the file with its value filled in",
+				t.usedBy, at.Name()))
 		}
 		if !isName || at.IsNeverPulled() || image.IsID(at.Name()) || slices.Contains(t.unlisted, at.Key()) {
 			continue

@@ -136,9 +136,11 @@ func (in *Installation) Adopted(ctx context.Context, service string) (Installati
 		}
 		if known = append(known, item.String()); item.String() == service {
 			return Installation{
-				Client: in.Client, Namespace: in.Namespace, Secret: item.State(), CAState: item.State(), Targets: item.Targets.Refs(), Mints: true,
+				Client: in.Client, Namespace: in.Namespace, Secret: item.State(), CAState: item.State(),
+				Targets: item.Targets.Refs(), Mints: true,
 			}, nil
 		}
 	}
-	return Installation{}, cmp.Or(err, fmt.Errorf("no Service %q is adopted; give NAMESPACE/SERVICE%s", service, display.Hint(service, known)))
+	return Installation{}, cmp.Or(err,
+		fmt.Errorf("no Service %q is adopted; give NAMESPACE/SERVICE%s", service, display.Hint(service, known)))
 }

@@ -123,7 +123,8 @@ func (r *Reader) Unrendered() (advice []string) {
 		advice = append(advice, fmt.Sprintf("%s is a Helm chart; give the output of helm template %[1]s", chart))
 	}
 	for _, folder := range r.Kustomizations {
-		advice = append(advice, fmt.Sprintf("kustomize would change or add to what is in %s; give the output of kubectl kustomize %[1]s", folder))
+		const text = "kustomize would change or add to what is in %s; give the output of kubectl kustomize %[1]s"
+		advice = append(advice, fmt.Sprintf(text, folder))
 	}
 	return advice
 }

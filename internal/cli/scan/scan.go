@@ -49,7 +49,8 @@ type Scanner struct {
 // FillCaches loads what the policies read from the cluster. Without that, each scanned object would
 // cost API requests of its own.
 func (s *Scanner) FillCaches(ctx context.Context) error {
-	specs := append(policystore.Specs(slices.Concat(s.Policies, s.InForce)), &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}})
+	own := &policy.Spec{Needs: policy.Needs{Namespaces: true, Owners: resource.Workloads()}}
+	specs := append(policystore.Specs(slices.Concat(s.Policies, s.InForce)), own)
 	s.impatient = impatientCluster{s.Cluster, map[*policy.Call]int{}}
 	s.Progress("reading namespaces and owners")
 	s.Cluster.Prepare(ctx, specs)

@@ -105,7 +105,8 @@ func inspect(ctx context.Context, found installation.Installation) *Report {
 	} else {
 		in.targets, _ = in.ReadTargets(ctx) // the first check says why not
 		// These are read first, so that what the replica says is not about earlier ones.
-		observed, unread := policystore.Observe(ctx, policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState})
+		location := policystore.Location{Client: in.Client.CoreV1(), Namespace: in.Namespace, State: in.PolicyState}
+		observed, unread := policystore.Observe(ctx, location)
 		in.dryRun = in.sendDryRun(ctx, "")
 		parts = append(parts, part{"policies", func(ctx context.Context, c *Check) error {
 			if unread == nil {

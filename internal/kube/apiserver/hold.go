@@ -60,7 +60,8 @@ func (h *Hold) Undo() bool {
 // restoreSelectors puts back what the server made of matchLabelKeys as the Pod was created. An apply replaces a selector whole.
 func restoreSelectors(present, stored *jsontree.Node) {
 	hasKeys := stored.Get("matchLabelKeys").Exists() || stored.Get("mismatchLabelKeys").Exists()
-	if selector, was := present.Get("labelSelector"), stored.Get("labelSelector"); hasKeys && selector.Exists() && jsontree.Includes(was, selector) {
+	selector, was := present.Get("labelSelector"), stored.Get("labelSelector")
+	if hasKeys && selector.Exists() && jsontree.Includes(was, selector) {
 		present.Set("labelSelector", was)
 		return
 	}

@@ -50,11 +50,13 @@ func Successor(controller, stored *jsontree.Node) *jsontree.Node {
 			}
 		}
 	case "DaemonSet":
-		take(spec.Ensure("affinity", "nodeAffinity"), stored.At("spec", "affinity", "nodeAffinity"), "requiredDuringSchedulingIgnoredDuringExecution")
+		const required = "requiredDuringSchedulingIgnoredDuringExecution"
+		take(spec.Ensure("affinity", "nodeAffinity"), stored.At("spec", "affinity", "nodeAffinity"), required)
 	}
 	for _, container := range Containers(spec) {
 		own := Container(stored.Get("spec"), container.Get("name").Str())
-		if index := own.Get("env").Find("name", "JOB_COMPLETION_INDEX"); index != nil && container.Get("env").Find("name", "JOB_COMPLETION_INDEX") == nil {
+		const variable = "JOB_COMPLETION_INDEX"
+		if index := own.Get("env").Find("name", variable); index != nil && container.Get("env").Find("name", variable) == nil {
 			container.Append("env", index)
 		}
 		for _, part := range []string{"requests", "limits"} {
