@@ -57,7 +57,7 @@ func (d *decider) decide(
 	if known.policies == nil || !old.stored { // what this replica remembers is then newer than what is stored
 		known.policies, known.deleted = merged(known.policies, old.Saved), merged(known.deleted, old.state.deleted)
 	}
-	departing := d.departing(known, snap.files, now)
+	departing := d.departing(old, known, snap.files, now)
 	known.deleted = maps.Clone(known.deleted)
 	maps.DeleteFunc(known.deleted, func(_ string, gone deletion) bool { return gone.isOver(d.linger, now) })
 	if err := d.library.update(ctx, snap.files, known, held); err != nil {
@@ -110,7 +110,7 @@ func (d *decider) decide(
 
 // departing returns the saved policies whose ConfigMap went a moment ago. A GitOps tool may delete one
 // before it creates its successor, and no request should fall between the two.
-func (d *decider) departing(known savedState, files []File, now time.Time) map[string]deletion {
+func (d *decider) departing(old *decision, known savedState, files []File, now time.Time) map[string]deletion {
 	present := sets.New[string]()
 	for _, file := range files {
 		present.Insert(file.ConfigMap)
@@ -121,7 +121,9 @@ func (d *decider) departing(known savedState, files []File, now time.Time) map[s
 		if !isMarked || gone.File != file {
 			gone = deletedAt(file, now)
 		}
-		if !present.Has(file.ConfigMap) && !gone.isOver(d.stay, now) {
+		// One that has left is still among those stored, for as long as the state cannot be written.
+		hasLeft := !old.stored && old.state.deleted[name].File == file && !slices.Contains(old.departing, name)
+		if !present.Has(file.ConfigMap) && !hasLeft && !gone.isOver(d.stay, now) {
 			departing[name] = gone
 		}
 	}

@@ -108,6 +108,19 @@ func TestAPolicyOutlastsItsConfigMapUntilItIsReplacedOrItsStayIsOver(t *testing.
 	}
 }
 
+func TestADeletedPolicyDoesNotComeBackWhileTheStateCannotBeWritten(t *testing.T) {
+	r := newTestReplica(roomy)
+	r.stay = 15 * time.Second
+	stored := r.mustDecide(t, savedState{}, file("a", "one")).state
+	for second := range 120 {
+		r.mustDecide(t, stored)
+		if inForce := r.roster.Find("x") != nil; inForce != (second < 15) {
+			t.Fatalf("after %d seconds, in force: %v", second, inForce)
+		}
+		r.last.stored, r.now = false, r.now.Add(time.Second)
+	}
+}
+
 func TestAVersionNeverComesBack(t *testing.T) {
 	r, seen := newTestReplica(roomy), map[string]bool{}
 	for _, rule := range []string{"one", "two", "one", "two"} {

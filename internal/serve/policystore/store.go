@@ -16,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -227,8 +228,8 @@ func (s *Store) Unready() error {
 }
 
 func (s *Store) isFirstInstall(current *published) bool {
-	for _, version := range current.InForce {
-		if version.LastGood {
+	for name, version := range current.InForce {
+		if version.LastGood && !slices.Contains(current.departing, name) {
 			return false
 		}
 	}
