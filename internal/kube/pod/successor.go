@@ -2,6 +2,7 @@ package pod
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"graft.sh/graft/internal/jsontree"
@@ -33,13 +34,7 @@ func Successor(controller, stored *jsontree.Node) *jsontree.Node {
 	if spec.Get("serviceAccountName").Str() == "" {
 		spec.Set("serviceAccountName", jsontree.Text("default"))
 	}
-	for _, toleration := range stored.At("spec", "tolerations").Items() {
-		key := toleration.Get("key").Str()
-		if strings.HasPrefix(key, "node.kubernetes.io/") {
-			spec.Get("tolerations").Find("key", key).Remove()
-			spec.Append("tolerations", toleration)
-		}
-	}
+	takeNodeTolerations(spec, stored.Get("spec"))
 	switch controller.Get("kind").Str() {
 	case "StatefulSet":
 		take(metadata, was, "name")
@@ -79,4 +74,21 @@ func setByLimitRange(stored, container *jsontree.Node, part string) []string {
 		}
 	}
 	return nil
+}
+
+// takeNodeTolerations takes those that the API server and the controller of DaemonSets add or replace.
+func takeNodeTolerations(spec, from *jsontree.Node) {
+	isOfNodes := func(toleration *jsontree.Node) bool {
+		return strings.HasPrefix(toleration.Get("key").Str(), "node.kubernetes.io/")
+	}
+	for _, toleration := range slices.Clone(spec.Get("tolerations").Items()) {
+		if isOfNodes(toleration) {
+			toleration.Remove()
+		}
+	}
+	for _, toleration := range from.Get("tolerations").Items() {
+		if isOfNodes(toleration) {
+			spec.Append("tolerations", toleration)
+		}
+	}
 }
