@@ -43,11 +43,15 @@ With no FILE it reads standard input. If Graft cannot do what they ask, it print
 }
 
 func (f *adoptFlags) run(cmd *cobra.Command, files []string) error {
-	objects, passed, err := f.read(cmd, files)
+	objects, documents, err := f.read(cmd, files)
 	if err != nil {
 		return err
 	}
 	plan, err := adopt.NewPlan(objects, f.namespace)
+	if err != nil {
+		return failed(err)
+	}
+	passed, err := adopt.Filter(documents)
 	if err != nil {
 		return failed(err)
 	}
@@ -68,21 +72,21 @@ func (f *adoptFlags) run(cmd *cobra.Command, files []string) error {
 	return err
 }
 
-// read returns the objects, and the text that is to pass through.
-func (f *adoptFlags) read(cmd *cobra.Command, files []string) (objects []manifest.Object, passed string, _ error) {
+// read returns the objects, and the documents that are to be filtered.
+func (f *adoptFlags) read(cmd *cobra.Command, files []string) (objects []manifest.Object, documents []manifest.Document, _ error) {
 	if f.fromCluster != "" {
 		if len(files) > 0 {
-			return nil, "", errors.New("give either FILE or --from-cluster")
+			return nil, nil, errors.New("give either FILE or --from-cluster")
 		}
 		config, err := f.config()
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
 		client, err := dynamic.NewForConfig(config)
 		if err == nil {
 			objects, err = adopt.Read(cmd.Context(), client, f.fromCluster)
 		}
-		return objects, "", err
+		return objects, nil, err
 	}
 	if len(files) == 0 {
 		files = []string{"-"}
@@ -90,16 +94,15 @@ func (f *adoptFlags) read(cmd *cobra.Command, files []string) (objects []manifes
 	reader := newReader(cmd)
 	documents, err := reader.Documents(files)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	for _, document := range documents {
 		objects = append(objects, document.Objects...)
 	}
 	if unrendered := reader.Unrendered(); unrendered != nil {
-		return nil, "", errors.New(unrendered[0])
+		return nil, nil, errors.New(unrendered[0])
 	} else if objects == nil { // the step before has usually failed
-		return nil, "", fmt.Errorf("found no Kubernetes object in %s", strings.Join(files, ", "))
+		return nil, nil, fmt.Errorf("found no Kubernetes object in %s", strings.Join(files, ", "))
 	}
-	passed, err = adopt.Filter(documents)
-	return objects, passed, err
+	return objects, documents, nil
 }

@@ -46,6 +46,22 @@ func TestAdoptFoldsAChainAndPassesAllElseThrough(t *testing.T) {
 	}
 }
 
+func TestAdoptKeepsACertificateThatAProgramReadsByName(t *testing.T) {
+	for _, setting := range []string{"args: [--secret, web-tls]", "command: [a, --secret=shop/web-tls]", "env: [{name: A, value: web-tls}]"} {
+		pod := "---\n{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: a, " + setting + "}]}}\n"
+		graft(t, pod+selfSigned+certificate("web", "dnsNames: [web.shop.svc]"), "adopt").expect(t, exitFine, "secret: web-tls")
+	}
+}
+
+func TestAdoptSplitsARootThatOnlyTheAPIServerTrusts(t *testing.T) {
+	input := selfSigned + chain
+	for _, name := range []string{"web", "api"} {
+		input += certificate(name, "dnsNames: ["+name+".shop.svc], issuerRef: {name: ca}") +
+			strings.NewReplacer("shop/web", "shop/root", "name: web}", "name: "+name+"}", "name: hook", "name: "+name).Replace(webHook)
+	}
+	graft(t, input, "adopt").expect(t, exitFine, "service: web", "service: api")
+}
+
 func TestAdoptRefusesByNameWhatGraftCannotDo(t *testing.T) {
 	const names = "dnsNames: [web.shop.svc]"
 	other := strings.ReplaceAll(mountingPod, "web-tls", "other-tls")
@@ -60,6 +76,10 @@ func TestAdoptRefusesByNameWhatGraftCannotDo(t *testing.T) {
 		"for the same Service":                     certificate("web", names) + certificate("other", names) + "---\n" + other,
 		"shares a CA": chain + certificate("web", names+", issuerRef: {name: ca}") + "---\n" + other +
 			certificate("other", "dnsNames: [api.shop.svc], usages: [client auth], issuerRef: {name: ca}"),
+		"as for mutual TLS": chain + certificate("web", names+", issuerRef: {name: ca}") + "---\n" + other +
+			certificate("other", "dnsNames: [api.shop.svc], issuerRef: {name: ca}"),
+		"ClusterIssuer acme: only":       "---\n{apiVersion: cert-manager.io/v1, kind: ClusterIssuer, metadata: {name: acme}, spec: {acme: {}}}",
+		"its CSI driver":                 "---\n" + strings.Replace(mountingPod, "secret: {secretName: web-tls}", "csi: {driver: csi.cert-manager.io}", 1),
 		"signs others and is mounted":    chain + certificate("web", names+", issuerRef: {name: ca}") + "---\n" + strings.ReplaceAll(mountingPod, "web-tls", "root"),
 		"shop/web, which is not in":      webHook,
 		"or to a Service that":           certificate("web", names) + strings.Replace(webHook, "name: web}", "name: api}", 1),

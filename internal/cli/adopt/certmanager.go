@@ -31,6 +31,12 @@ func (o *object) String() string {
 
 func (o *object) isCertManagers() bool { return strings.HasSuffix("."+o.Kind.Group, "."+group) }
 
+// isOutsideIssuer reports whether an object is an issuer such as ACME or Vault.
+func (o *object) isOutsideIssuer() bool {
+	spec := o.tree.Get("spec")
+	return o.isCertManagers() && strings.HasSuffix(o.Kind.Kind, "Issuer") && !spec.Get("selfSigned").Exists() && !spec.Get("ca").Exists()
+}
+
 func (o *object) annotation(key string) string {
 	return o.tree.At("metadata", "annotations", key).Str()
 }
@@ -106,8 +112,14 @@ func refersTo(value *jsontree.Node, secret string) bool {
 		isReference := strings.HasSuffix(strings.ToLower(kid.Key()), "secretname") ||
 			(kid.Key() == "name" && strings.Contains(strings.ToLower(value.Key()), "secret"))
 		if kid.Kind() == jsontree.String {
-			return (isReference && kid.Str() == secret) || strings.HasSuffix(kid.Str(), "="+secret) // a flag
+			isSetting := value.Key() == "args" || value.Key() == "command" || kid.Key() == "value"
+			last := kid.Str()[strings.LastIndexAny(kid.Str(), "=/")+1:]
+			return (isReference && kid.Str() == secret) || (isSetting && last == secret && !strings.HasPrefix(kid.Str(), "/"))
 		}
 		return kid.Key() != "metadata" && refersTo(kid, secret)
 	})
+}
+
+func usesCSIDriver(value *jsontree.Node) bool {
+	return strings.HasSuffix(value.At("csi", "driver").Str(), "csi."+group) || slices.ContainsFunc(value.Children(), usesCSIDriver)
 }

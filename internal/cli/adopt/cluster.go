@@ -72,9 +72,10 @@ func (p *Plan) Farewell() (commands []string) {
 		}
 	}
 	for _, c := range p.certificates {
-		// One that is dropped may have a user that was not read.
+		// One that is dropped may have a user that was not read, so it stays, and so do those that sign it.
 		isReplaced := func(leaf *certificate) bool { return p.declared[leaf] != nil && leaf.descendsFrom(c) }
-		if !slices.ContainsFunc(p.certificates, isReplaced) {
+		isLeft := func(leaf *certificate) bool { return p.declared[leaf] == nil && !leaf.isRoot && leaf.descendsFrom(c) }
+		if !slices.ContainsFunc(p.certificates, isReplaced) || slices.ContainsFunc(p.certificates, isLeft) {
 			continue
 		}
 		// The Certificate may own the Secret, which must stay. A request that stayed would keep cert-manager from ever issuing it again.

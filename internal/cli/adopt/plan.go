@@ -115,11 +115,29 @@ func (p *Plan) injectedInto(o *object) (_ *certificate, asks bool) {
 	}), name+secret != ""
 }
 
-func (p *Plan) declare(c *certificate) {
-	isInjected := slices.ContainsFunc(p.objects, func(o *object) bool {
+func (p *Plan) isInjected(c *certificate) bool {
+	return slices.ContainsFunc(p.objects, func(o *object) bool {
 		from, _ := p.injectedInto(o)
 		return c.descendsFrom(from)
 	})
+}
+
+// isForTheAPIServer reports whether the API server is the only client that a certificate is known to have.
+func (p *Plan) isForTheAPIServer(c *certificate, service string) bool {
+	return !c.isForClients() && slices.ContainsFunc(p.objects, func(o *object) bool {
+		if from, _ := p.injectedInto(o); !c.descendsFrom(from) || !slices.Contains(adopted.Kinds(), target.Kind(o.Kind.Kind)) {
+			return false
+		}
+		t, err := parseTarget(o)
+		return err == nil && len(t.For(c.Namespace, service).Slots) > 0
+	})
+}
+
+func parseTarget(o *object) (*target.Target, error) {
+	return target.Parse(target.Ref{Kind: target.Kind(o.Kind.Kind), Name: o.Name}, []byte(withoutInjection(o).JSON()))
+}
+
+func (p *Plan) declare(c *certificate) {
 	service, lost, err := c.service()
 	switch isMounted := p.isMounted(c); {
 	case c.isRoot && isMounted:
@@ -127,7 +145,7 @@ func (p *Plan) declare(c *certificate) {
 		return
 	case c.isRoot:
 		return
-	case !isMounted && !isInjected:
+	case !isMounted && !p.isInjected(c):
 		p.notef(c.object, "dropped, since nothing mounts its Secret or injects its CA")
 		return
 	case err != nil || c.unsupported() != "":
@@ -139,8 +157,8 @@ func (p *Plan) declare(c *certificate) {
 		case d == nil:
 		case d.Namespace == c.Namespace && d.Service == service:
 			p.refusef(c.object, "%s is for the same Service, and Graft keeps one certificate for each", other)
-		case c.root != nil && c.root == other.root && (c.isForClients() || other.isForClients()):
-			p.refusef(c.object, "it shares a CA with %s, for mutual TLS, and Graft gives each Service a CA of its own", other)
+		case c.root != nil && c.root == other.root && (!p.isForTheAPIServer(c, service) || !p.isForTheAPIServer(other, d.Service)):
+			p.refusef(c.object, "it shares a CA with %s, as for mutual TLS, and Graft gives each Service a CA of its own", other)
 		}
 	}
 	if lost != nil {
@@ -158,6 +176,9 @@ func (p *Plan) consider(o *object) {
 	if o.isCertManagers() && !slices.Contains([]string{"Certificate", "Issuer", "ClusterIssuer"}, o.Kind.Kind) {
 		p.refusef(o, "only cert-manager can act on this kind")
 	}
+	if usesCSIDriver(o.tree) {
+		p.refusef(o, "only cert-manager can fill a volume of its CSI driver")
+	}
 	for _, key := range []string{"/issuer", "/cluster-issuer", "/inject-apiserver-ca"} {
 		if o.annotation(group+key) != "" {
 			p.refusef(o, "only cert-manager can act on its annotation %s", group+key)
@@ -168,7 +189,7 @@ func (p *Plan) consider(o *object) {
 	if !asks || !slices.Contains(adopted.Kinds(), kind) {
 		return
 	}
-	t, err := target.Parse(target.Ref{Kind: kind, Name: o.Name}, []byte(withoutInjection(o).JSON()))
+	t, err := parseTarget(o)
 	switch {
 	case err != nil:
 		p.refusef(o, "%v", err)

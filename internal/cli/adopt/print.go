@@ -25,6 +25,8 @@ func Filter(documents []manifest.Document) (string, error) {
 		for _, one := range document.Objects {
 			o := &object{one, jsontree.Literal(one.JSON)}
 			switch {
+			case o.isOutsideIssuer():
+				return "", fmt.Errorf("%s: %s: only cert-manager can issue from it, and others may use it; take it out of the input", o.Source, o)
 			case o.isCertManagers():
 				isTouched = true
 			case o.annotation(injectFromCertificate)+o.annotation(injectFromSecret) != "":
