@@ -44,7 +44,7 @@ ends trust in the CAs that are no longer in it.`,
 			if request.Installation, err = install.find(cmd.Context(), client, cmd.Flags()); err != nil {
 				return err
 			}
-			if service != "" {
+			if cmd.Flags().Changed("for") { // an empty variable must not rotate Graft's own
 				if request.Installation, err = request.Adopted(cmd.Context(), service); err != nil {
 					return err
 				}

@@ -84,6 +84,8 @@ func TestAnAdoptedServiceIsKeptLikeGraftsOwn(t *testing.T) {
 	rotate := func(flags ...string) {
 		rig.Try(in.CLI(append([]string{"rotate", "--for", a.namespace + "/web"}, flags...)...)).Must(t)
 	}
+	_, err := in.CLI("rotate", "--for", "", "--now")
+	expectError(t, err, `no Service "" is adopted`)
 	rotate()
 	renewed := a.await("a renewal", func(p *trust.Pair) bool { return p.Fingerprint != first.Fingerprint && p.CA == first.CA })
 	rig.Must(t, in.Objects.Delete(t.Context(), secret))

@@ -37,6 +37,9 @@ type Installation struct {
 	// Mints is set if the replicas are known to write the Secret, whoever made what is in it now.
 	// Follows is set if they are known to serve it, and to leave it to its issuer.
 	Mints, Follows bool
+
+	// adoptee is set for an adopted Service, which may share its targets with others.
+	adoptee *adopted.Declaration
 }
 
 // Given says which names the user gave. Find leaves those alone.
@@ -106,6 +109,9 @@ func (in *Installation) ReadTargets(ctx context.Context) (targets []*target.Targ
 		if err != nil {
 			return nil, err
 		}
+		if t != nil && in.adoptee != nil {
+			t = t.For(in.adoptee.Namespace, in.adoptee.Service)
+		}
 		if t != nil {
 			targets = append(targets, t)
 		}
@@ -137,7 +143,7 @@ func (in *Installation) Adopted(ctx context.Context, service string) (Installati
 		if known = append(known, item.String()); item.String() == service {
 			return Installation{
 				Client: in.Client, Namespace: in.Namespace, Secret: item.State(), CAState: item.State(),
-				Targets: item.Targets.Refs(), Mints: true,
+				Targets: item.Targets.Refs(), Mints: true, adoptee: item.Declaration,
 			}, nil
 		}
 	}
