@@ -172,7 +172,8 @@ func (p *Publisher) publish(ctx context.Context, from storedSecret, ledger *trus
 	if maps.EqualFunc(secret.Data, stored.Data, bytes.Equal) && maps.Equal(secret.Annotations, stored.Annotations) {
 		return nil
 	}
-	if !k.repairs.AllowN(k.options.Clock.Now(), 1) {
+	now := k.options.Clock.Now()
+	if k.repairs.TokensAt(now) < 1 {
 		return fmt.Errorf("another writer keeps changing Secret %s/%s; find it in managedFields, and stop it", p.Namespace, p.Secret)
 	}
 	if p.published.object == nil { // RBAC can limit an apply to a name, and a POST it cannot
@@ -184,7 +185,8 @@ func (p *Publisher) publish(ctx context.Context, from storedSecret, ledger *trus
 	if err != nil {
 		return fmt.Errorf("writing Secret %s/%s: %w", p.Namespace, p.Secret, err)
 	}
-	p.published = inspectSecret(secret, k.options.Names, k.options.Clock.Now())
+	k.repairs.AllowN(now, 1)
+	p.published = inspectSecret(secret, k.options.Names, now)
 	if !from.isForeign() {
 		p.contested.Store(false)
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
@@ -25,6 +27,9 @@ const dialTimeout = time.Second
 // maxDials bounds one survey. The endpoints beyond it count as out of reach.
 const maxDials = 256
 
+// maxSlices and maxHandshake, in bytes, bound what the owner of a Service can make a survey hold.
+const maxSlices, maxHandshake = 8, 24 << 10
+
 // A Server is an endpoint, with the certificate chains that it serves. A port that cannot be reached, or has no TLS, gives none.
 type Server struct {
 	Name   string
@@ -37,7 +42,10 @@ func (w *Watcher) Survey(ctx context.Context) []Server { return survey(ctx, w.Va
 
 // Survey does so for a Service that is not watched.
 func Survey(ctx context.Context, client kubernetes.Interface, namespace, service string) ([]Server, error) {
-	list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector(service)})
+	list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector(service), Limit: maxSlices})
+	if err == nil && len(list.Items) == maxSlices {
+		err = errors.New("it has too many EndpointSlices")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the endpoints of Service %q: %w", service, err)
 	}
@@ -83,16 +91,25 @@ func survey(ctx context.Context, all []*discoveryv1.EndpointSlice) (servers []Se
 }
 
 func chainAt(ctx context.Context, address string) (chain []*x509.Certificate) {
-	dialer := tls.Dialer{Config: &tls.Config{
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil
+	}
+	client := tls.Client(limitedConn{conn, io.LimitReader(conn, maxHandshake)}, &tls.Config{
 		InsecureSkipVerify: true, //nolint:gosec // nothing is sent, and the caller verifies the chain
 		// This sees the chain even if the server goes on to demand a client certificate.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			chain = state.PeerCertificates
 			return nil
 		},
-	}}
-	if conn, err := dialer.DialContext(ctx, "tcp", address); err == nil {
-		_ = conn.Close() // the handshake was all
-	}
+	})
+	_, _ = client.HandshakeContext(ctx), client.Close() // the chain was all
 	return chain
 }
+
+type limitedConn struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c limitedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
