@@ -9,7 +9,7 @@ data:
   otherMirror: mirror.corp.example/other
   proxy: http://proxy.corp.example:8080
   # The whole list.
-  noProxy: localhost,127.0.0.1,.svc,.cluster.local,$(KUBERNETES_SERVICE_HOST),10.0.0.0/8,.corp.example
+  noProxy: localhost,127.0.0.1,.svc,.cluster.local,$(KUBERNETES_SERVICE_HOST),10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,fc00::/7,.corp.example
 ---
 apiVersion: v1
 kind: Secret

@@ -42,7 +42,7 @@ func TestTheChartHasTheReadyMadePoliciesAndTheirRoles(t *testing.T) {
 
 func TestAnOverlayGivesThePoliciesASitesValuesAndChangesNothingElse(t *testing.T) {
 	site := strings.NewReplacer("registry.example:5000", "mirror.corp.example", ":3128", ":8080",
-		"172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,fc00::/7", ".corp.example")
+		"fc00::/7", "fc00::/7,.corp.example")
 	found := 0
 	for _, object := range rig.Parse(t, rig.Kustomize(t, "examples/air-gap")) {
 		if got, isPolicy, _ := unstructured.NestedString(object.Object, "data", "policy.yaml"); isPolicy {

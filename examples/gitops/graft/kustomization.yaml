@@ -3,6 +3,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - ../../../config/default
+images:
+- {name: graft, newName: graft, newTag: dev}
 configMapGenerator:
 - name: shop
   namespace: graft-system
