@@ -60,7 +60,7 @@ func (r *run) isExemptBy(e *policy.Exemption) (bool, error) {
 		e.Users != nil && (r.request.UserUnknown || !resource.Exclusions(e.Users).Has(r.request.User())),
 		e.Groups != nil && (r.request.UserUnknown || !slices.ContainsFunc(r.request.UserInfo.Get("groups").Items(), isListedGroup)),
 		e.ObjectSelector != nil &&
-			!(apiserver.CarriesParent(r.request.Resource) && apiserver.Selects(e.ObjectSelector, pod.Labels(object))):
+			(!apiserver.CarriesParent(r.request.Resource) || !apiserver.Selects(e.ObjectSelector, pod.Labels(object))):
 		return false, nil
 	case e.NamespaceSelector == nil:
 		return true, nil

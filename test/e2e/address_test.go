@@ -22,7 +22,7 @@ func wrongPortsFailNothing(s site) {
 		// The stuck replica must not register this with its own address.
 		rig.Must(s.T, s.PutPolicy(s.T.Context(), "meanwhile", rig.LabelPolicy("meanwhile", shop, "yes")))
 		s.AwaitClosed("meanwhile")
-		s.awaitLabel(shop, "grafted")
+		s.awaitLabel(shop)
 		s.DeleteConfigMap("meanwhile")
 		s.kubectl("-n", home, "rollout", "undo", "deployment/graft")
 		s.awaitRollout()
@@ -41,5 +41,5 @@ func TestAnOverlayWithANamePrefixWorks(t *testing.T) {
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	report := rig.Try(s.Graft(t, "status", "--wait")).Must(t) // with no flag for the names
 	rig.Must(t, rig.ExpectText(report, `MutatingWebhookConfiguration "corp-graft" has 2 entries`, "label: in force"))
-	s.awaitLabel(namespace, "grafted")
+	s.awaitLabel(namespace)
 }

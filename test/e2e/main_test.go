@@ -147,9 +147,9 @@ func (s site) load(namespace, label string) *rig.Load {
 	return rig.StartLoad(s.T, 25*time.Millisecond, admit, admit, admit)
 }
 
-func (s site) awaitLabel(namespace, label string) {
+func (s site) awaitLabel(namespace string) {
 	s.T.Helper()
-	rig.Await(s.T, "Pods to be labelled", func() error { return s.Admit(s.T.Context(), namespace, label) })
+	rig.Await(s.T, "Pods to be labelled", func() error { return s.Admit(s.T.Context(), namespace, "grafted") })
 }
 
 const sleeper = `[sh, -c, "trap exit TERM; sleep 3600 & wait"]`

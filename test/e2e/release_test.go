@@ -139,7 +139,7 @@ func TestTheReleasesManifestInstallsAndUninstalls(t *testing.T) {
 	s.kubectl("apply", "-f", r.manifest)
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", namespace, "yes")))
 	s.AwaitStatus()
-	s.awaitLabel(namespace, "grafted")
+	s.awaitLabel(namespace)
 	s.kubectl("diff", "-f", r.manifest)
 	s.kubectl("delete", "-f", r.uninstall)
 	s.expectGone(namespace)
@@ -155,7 +155,7 @@ func TestHelmInstallsUpgradesRollsBackAndUninstalls(t *testing.T) {
 		policy := rig.TempFile(t, "policy.yaml", rig.LabelPolicy("label", namespace, value))
 		s.helm(append([]string{command, "graft", r.chart, "--create-namespace", "--wait", "--set-file", "policies.label=" + policy, "--set", "certificates.caSettle=5s"}, more...)...)
 		s.AwaitStatus()
-		s.awaitLabel(namespace, "grafted")
+		s.awaitLabel(namespace)
 	}
 	t.Cleanup(func() {
 		s.helm("uninstall", "graft", "--ignore-not-found")

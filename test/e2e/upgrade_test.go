@@ -43,7 +43,7 @@ func TestWhatTheLastReleaseStoredSurvivesAnUpgradeAndARollback(t *testing.T) {
 	s.kubectl("apply", "-f", manifest)
 	s.kubectl("-n", home, "scale", "deployment/graft", "--replicas", "2")
 	s.awaitRollout()
-	s.awaitLabel(namespace, "grafted")
+	s.awaitLabel(namespace)
 	ca, load := rig.Try(s.Pair()).Must(t).CA.Fingerprint, s.load(namespace, "grafted")
 
 	expectRunning := func(image, cli string, inForce ...string) {

@@ -26,7 +26,7 @@ func Filter(documents []manifest.Document) (string, error) {
 			o := &object{one, jsontree.Literal(one.JSON)}
 			switch {
 			case o.isOutsideIssuer():
-				return "", fmt.Errorf("%s: %s: only cert-manager can issue from it, and others may use it; take it out of the input", o.Source, o)
+				return "", fmt.Errorf("%s: %s: only cert-manager can issue from it; take it out of the input", o.Source, o)
 			case o.isCertManagers():
 				isTouched = true
 			case o.annotation(injectFromCertificate)+o.annotation(injectFromSecret) != "":
@@ -67,6 +67,7 @@ func Append(stream *strings.Builder, text string) {
 
 // Manifests returns the declarations, and the roles that Graft's account needs for them.
 func (p *Plan) Manifests(account rbacv1.Subject, defaultNamespace string) (string, error) {
+	const header = "apiVersion: " + policy.APIVersion + "\nkind: " + adopted.Kind + "\n"
 	var out strings.Builder
 	for _, d := range p.Declarations {
 		name := rbac.Prefix(account, defaultNamespace) + "-certificate-" + d.Namespace + "." + d.Service
@@ -81,7 +82,7 @@ func (p *Plan) Manifests(account rbacv1.Subject, defaultNamespace string) (strin
 		configMap, err := yaml.Marshal(corev1.ConfigMap{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: account.Namespace, Labels: map[string]string{adopted.Label: "true"}},
-			Data:       map[string]string{"certificate.yaml": fmt.Sprintf("apiVersion: %s\nkind: %s\n%s", policy.APIVersion, adopted.Kind, body)},
+			Data:       map[string]string{"certificate.yaml": header + string(body)},
 		})
 		if err != nil {
 			return "", err

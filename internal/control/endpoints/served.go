@@ -42,7 +42,8 @@ func (w *Watcher) Survey(ctx context.Context) []Server { return survey(ctx, w.Va
 
 // Survey does so for a Service that is not watched.
 func Survey(ctx context.Context, client kubernetes.Interface, namespace, service string) ([]Server, error) {
-	list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector(service), Limit: maxSlices})
+	options := metav1.ListOptions{LabelSelector: selector(service), Limit: maxSlices}
+	list, err := client.DiscoveryV1().EndpointSlices(namespace).List(ctx, options)
 	if err == nil && len(list.Items) == maxSlices {
 		err = errors.New("it has too many EndpointSlices")
 	}
