@@ -94,6 +94,7 @@ func TestAReplicaThatIsBehindSkipsNoPolicy(t *testing.T) {
 	replicas := in.UpLabelling(2)
 	behind := replicas[1]
 	behind.API.Lag(time.Hour)
+	behind.API.Fail("/configmaps")
 	putLabeller(in, "later", "yes", "")
 	in.AwaitClosed("later")
 	entry := in.Entries()[0]
@@ -101,7 +102,6 @@ func TestAReplicaThatIsBehindSkipsNoPolicy(t *testing.T) {
 	ask := func(path string) string {
 		return fmt.Sprint(rig.Post(t.Context(), client, "https://"+behind.Address(behind.Port)+path, rig.Review(in.Workloads, `{"metadata":{}}`)))
 	}
-	behind.API.Fail("/configmaps")
 	rig.Must(t, rig.ExpectText(ask(webhookconfig.Address(entry).Path+"?timeout=1s"), "503", "reading the policies"))
 	behind.API.Fail("/nothing")
 	rig.Must(t, rig.ExpectText(ask(webhookconfig.Address(entry).Path+"?timeout=30s"), "later/set"))

@@ -75,7 +75,8 @@ func TestReadyMadePolicies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, in)
-			b.awaitConfigurationsSeen() // the last case's policies are gone
+			b.AwaitStatus() // the last case's policies are gone
+			b.awaitConfigurationsSeen()
 			run(t, b)
 		})
 	}
