@@ -10,6 +10,7 @@ resources:
 - webhooks.yaml
 - namespace.yaml
 - rbac.yaml
+- flow-schema.yaml
 - service.yaml
 - deployment.yaml
 - guard.yaml

@@ -10,6 +10,7 @@ nameReference:
   - {kind: ClusterRole, path: rules/resourceNames}
   - {kind: ValidatingAdmissionPolicy, path: spec/matchConstraints/resourceRules/resourceNames}
 
-# A policy's grants are labelled with the namespace of the account that they are for.
 namespace:
+- {kind: FlowSchema, path: spec/rules/subjects/serviceAccount/namespace}
+# A policy's grants are labelled with the namespace of the account that they are for.
 - path: metadata/labels/graft.sh\/granted-to

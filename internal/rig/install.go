@@ -87,7 +87,7 @@ func (in *Install) Rename(manifest string) []*unstructured.Unstructured {
 		case kind == "ClusterRoleBinding":
 			rename(object, "roleRef", "name")
 			fallthrough
-		case kind == "ClusterRole" || strings.HasSuffix(kind, "WebhookConfiguration"):
+		case kind == "ClusterRole" || kind == "FlowSchema" || strings.HasSuffix(kind, "WebhookConfiguration"):
 			rename(object, "metadata", "name")
 		}
 	}

@@ -58,7 +58,8 @@ func TestTheChartGivesTheObjectsOfTheManifests(t *testing.T) {
 	} {
 		render := func() string { return s.helm(append([]string{"template", "graft"}, args...)...) }
 		first := render()
-		want, got := byName(t, manifest), byName(t, first)
+		// Only the chart knows the service account's name for the FlowSchema.
+		want, got := byName(t, strings.Replace(manifest, "name: '*'", "name: graft", 1)), byName(t, first)
 		delete(want, "Namespace/"+home) // Helm makes that itself
 		for name, object := range want {
 			if !equality.Semantic.DeepEqual(object, got[name]) {

@@ -91,10 +91,14 @@ func TestThePoliciesThatFitLeaveRoomForRotations(t *testing.T) {
 	load.ExpectPerfect()
 }
 
-func TestAPrefixReachesEveryNameThatGraftIsGiven(t *testing.T) {
+func TestAPrefixAndANamespaceReachEveryNameThatGraftIsGiven(t *testing.T) {
 	manifest := rig.Kustomize(t, "test/e2e/testdata/prefix")
 	rig.Must(t, rig.ExpectText(manifest, "graft.sh/service: corp-graft\n", "graft.sh/webhook-config: corp-graft\n", "policyName: corp-graft-guard"))
 	if strings.Contains(manifest, "- graft\n") {
 		t.Errorf("some resourceNames lack the prefix:\n%s", manifest)
+	}
+	overlay := rig.Kustomize(t, "test/integration/testdata/elsewhere")
+	if strings.Contains(overlay, "graft-system") {
+		t.Errorf("something stays in the former namespace:\n%s", overlay)
 	}
 }
