@@ -38,8 +38,8 @@ type attempt struct {
 	result  [sha256.Size]byte
 	altered bool
 	err     error
-	// slow is set once a try has run out of time.
-	slow bool
+	// timeouts counts the tries that ran out of time in the quick lane.
+	timeouts int
 	// Until retry, nothing is sent again for the same version and source.
 	retry time.Time
 	delay time.Duration
@@ -137,11 +137,11 @@ func (f *follower) note(o outcome, now time.Time) {
 		return
 	case loop.LostRace(err), apierrors.IsNotFound(err): // the watch will show who won
 		a.retry = now.Add(firstDelay)
-	case errors.Is(err, errSlow) && !o.slow:
-		a.err, a.slow, a.retry = err, true, now
+	case errors.Is(err, errSlow) && !o.isSlow():
+		a.err, a.timeouts, a.retry = err, o.timeouts+1, now
 	case err != nil:
 		earlier, _ := f.latest(s)
-		a.err, a.slow, a.delay = err, o.slow, min(max(2*earlier.delay, firstDelay), lastDelay)
+		a.err, a.timeouts, a.delay = err, o.timeouts, min(max(2*earlier.delay, firstDelay), lastDelay)
 		a.retry = now.Add(a.delay)
 	case o.result.exists():
 		if a.writes++; a.writes >= maxRewrites {
@@ -153,7 +153,7 @@ func (f *follower) note(o outcome, now time.Time) {
 
 // hasFailed reports whether there is an error that is worth telling of.
 func (a attempt) hasFailed(now time.Time) bool {
-	isOnlyLate := a.slow && a.delay == 0 && now.Before(a.at.Add(patience))
+	isOnlyLate := a.timeouts > 0 && a.delay == 0 && now.Before(a.at.Add(patience))
 	return a.err != nil && !isOnlyLate
 }
 

@@ -63,7 +63,9 @@ func TestTheLanesBoundWhatIsUnderWay(t *testing.T) {
 	}{{false, 1, batch}, {true, 1, slowTasks}, {false, laneBytes / 3, 3}, {true, laneBytes / 2, 2}, {false, 2 * laneBytes, 1}} {
 		tasks := make([]task, 100)
 		for i := range tasks {
-			tasks[i].slow, tasks[i].source.size = c.slow, c.size
+			if tasks[i].source.size = c.size; c.slow {
+				tasks[i].timeouts = quickTries
+			}
 		}
 		full := lanes{slow: lane{slowTasks, laneBytes}}
 		if got := len(firstBatch(tasks, lanes{})); got != c.want {
@@ -118,5 +120,16 @@ func TestACopyThatKeepsBeingUndoneIsWrittenOnceAMinute(t *testing.T) {
 	s.source.digest[0]++
 	if _, isLatest := f.latest(s); isLatest {
 		t.Error("a changed source has to wait")
+	}
+}
+
+func TestOneTimeoutDoesNotPutANamespaceInTheSlowLane(t *testing.T) {
+	f := &follower{attempts: map[string]attempt{}}
+	next := task{follower: f}
+	for try, wantSlow := range []bool{false, true, true} {
+		f.note(outcome{task: next, err: errSlow}, time.Now())
+		if next.timeouts = f.attempts[""].timeouts; next.isSlow() != wantSlow {
+			t.Errorf("after %d timeouts it is slow: %t", try+1, next.isSlow())
+		}
 	}
 }

@@ -1,9 +1,7 @@
 package copies
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -43,16 +41,6 @@ func (c *Copier) Report() Report {
 	report := *c.report.Load()
 	report.Pending = report.Pending || !slices.Equal(report.policies, c.copying())
 	return report
-}
-
-// ListNames names the first few of some namespaces.
-func ListNames(names []string) string {
-	const shown = 3
-	slices.Sort(names)
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 // Collectors returns the metrics, for the caller to register.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"graft.sh/graft/internal/control/watch"
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/resource"
@@ -19,10 +20,12 @@ import (
 type task struct {
 	*follower
 	situation
-	// slow says which lane it is for, and delay how long it has waited after failing.
-	slow  bool
-	delay time.Duration
+	// timeouts counts its tries in the quick lane, and delay is how long it has waited after failing.
+	timeouts int
+	delay    time.Duration
 }
+
+func (t task) isSlow() bool { return t.timeouts >= quickTries }
 
 // A survey is what the watches show.
 type survey struct {
@@ -129,7 +132,7 @@ func (r *round) visit(here situation) {
 		return
 	case r.busy.Has(name), r.now.Before(a.retry), todo == remove && !here.withdrawn && !r.isAlone:
 	default:
-		r.todo = append(r.todo, task{r.follower, here, a.slow, a.delay})
+		r.todo = append(r.todo, task{r.follower, here, a.timeouts, a.delay})
 	}
 	if r.waiting = true; a.hasFailed(r.now) {
 		r.faults[name] = a.err
@@ -141,7 +144,7 @@ func (r *round) visit(here situation) {
 func (r *round) problems() (problems []*Problem) {
 	add := func(names []string, reason Reason, format string, more ...any) {
 		if len(names) > 0 {
-			problems = append(problems, r.problem(reason, format, append([]any{ListNames(names)}, more...)...))
+			problems = append(problems, r.problem(reason, format, append([]any{display.Some(names, 3)}, more...)...))
 		}
 	}
 	add(r.taken, NameTaken, "Graft did not make the one in %s, and leaves that alone")

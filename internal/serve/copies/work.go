@@ -9,14 +9,16 @@ import (
 	"graft.sh/graft/internal/engine"
 )
 
-// A lane bounds the tasks that are under way. Each starts in the quick one, and moves to the slow one if it runs out of
-// time there. So namespaces in which another webhook hangs hold up only each other.
+// A lane bounds the tasks that are under way. Each starts in the quick one, and moves to the slow one if it keeps running
+// out of time there. So namespaces in which another webhook hangs hold up only each other.
 type lane struct {
 	tasks, bytes int
 }
 
 const (
 	quickTasks, slowTasks = 64, 4
+	// quickTries is more than one, so that a hiccup does not put a healthy namespace behind those that hang.
+	quickTries = 2
 	// laneBytes bounds the sources of one lane's tasks, of which it always takes one.
 	laneBytes = 4 << 20
 	// The API server gives a write 34 seconds.
@@ -29,7 +31,7 @@ var errSlow = errors.New("the API server does not answer in time; another webhoo
 type lanes struct{ quick, slow lane }
 
 func (l *lanes) of(t task) (_ *lane, limit int) {
-	if t.slow {
+	if t.isSlow() {
 		return &l.slow, slowTasks
 	}
 	return &l.quick, quickTasks
@@ -112,12 +114,12 @@ func (c *Copier) collect(now time.Time) {
 // work does one task. It runs beside the loop, and touches nothing that belongs to that.
 func (c *Copier) work(lifetime context.Context, t task, d demand, source *object) outcome {
 	timeout := quickTimeout
-	if t.slow {
+	if t.isSlow() {
 		timeout = slowTimeout
 	}
 	ctx, cancel := context.WithTimeout(lifetime, timeout)
 	defer cancel()
-	o, seen := outcome{task: t}, source.sighting(c.Namespace)
+	o, seen, start := outcome{task: t}, source.sighting(c.Namespace), time.Now()
 	todo, copied, err := c.reconsider(ctx, t, d, source, seen)
 	switch {
 	case err != nil:
@@ -135,6 +137,8 @@ func (c *Copier) work(lifetime context.Context, t task, d demand, source *object
 	}
 	if o.err != nil && ctx.Err() != nil {
 		o.err = errSlow
+	} else if o.err != nil && time.Since(start) > quickTimeout { // the API server gave up first, and may name the webhook
+		o.err = fmt.Errorf("%w: %w", errSlow, o.err)
 	}
 	if seen.digest != t.source.digest {
 		o.result = result{} // it says nothing of the source that the watch shows
