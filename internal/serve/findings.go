@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,11 +21,15 @@ import (
 func (r *replica) findings(ctx context.Context, cluster *caches.Cluster, specs []*policy.Spec, report copies.Report) (all []string) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	for _, lack := range r.rights.Check(ctx) {
+	lacks, err := r.rights.Check(ctx)
+	for _, lack := range lacks {
 		all = append(all, policy.ProbeForbidden+lack)
 	}
 	for _, lack := range cluster.Forbidden(ctx, specs) {
 		all = append(all, policy.ProbeProblem+lack)
+	}
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		all = append(all, fmt.Sprintf("%sthe replica cannot ask the API server what it may do: %v", policy.ProbePending, err))
 	}
 	if report.Pending {
 		all = append(all, policy.ProbePending+"some copies are yet to be written or removed")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,24 +89,33 @@ func (m *Monitor) Run(ctx context.Context) {
 		if m.refused.Swap(false) || len(*m.missing.Load()) > 0 {
 			ctx, cancel := context.WithTimeout(ctx, interval)
 			defer cancel()
-			m.Check(ctx)
+			if _, err := m.Check(ctx); err != nil {
+				m.refused.Store(true) // to ask again
+			}
 		}
 	}, interval)
 }
 
-// Check asks for each right, and says what is wrong.
-func (m *Monitor) Check(ctx context.Context) (lacks []string) {
+// Check asks for each right, and says what is wrong. It fails if the API server does not answer.
+func (m *Monitor) Check(ctx context.Context) (lacks []string, _ error) {
+	denied := make([]bool, len(m.needed))
+	var questions errgroup.Group
+	for i, right := range m.needed {
+		questions.Go(func() (err error) {
+			denied[i], err = right.IsDenied(ctx, m.client)
+			return err
+		})
+	}
+	if err := questions.Wait(); apierrors.IsUnauthorized(err) {
+		m.missing.Store(&m.needed)
+		return []string{"the API server no longer accepts its token, as after its service account is made anew; restart its Pods"}, nil
+	} else if err != nil {
+		return nil, err
+	}
 	var missing []Right
 	var verbs []string
 	for i, right := range m.needed {
-		denied, err := right.IsDenied(ctx, m.client)
-		switch {
-		case apierrors.IsUnauthorized(err):
-			m.missing.Store(&m.needed)
-			return []string{"the API server no longer accepts its token, as after its service account is made anew; restart its Pods"}
-		case err != nil:
-			return []string{fmt.Sprintf("it cannot ask the API server what it may do: %v", err)}
-		case denied:
+		if denied[i] {
 			missing, verbs = append(missing, right), append(verbs, right.Verb)
 		}
 		if isLast := i == len(m.needed)-1 || m.needed[i+1].Selection != right.Selection; isLast && verbs != nil {
@@ -113,7 +123,7 @@ func (m *Monitor) Check(ctx context.Context) (lacks []string) {
 		}
 	}
 	m.missing.Store(&missing)
-	return lacks
+	return lacks, nil
 }
 
 // Collector gives a metric for each right that is missing.
