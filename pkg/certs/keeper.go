@@ -146,12 +146,18 @@ func newKeeper(o Options, c cluster, p peers, poke func()) *Keeper {
 func (k *Keeper) allWatches() watch.Group { return slices.Concat(k.watches, k.targetWatches) }
 
 func (k *Keeper) run(ctx context.Context, steps *loop.Loop) {
-	tick := k.options.tick()
+	var running sync.WaitGroup
+	switchLeaf := func(ctx context.Context) { _ = k.switchLeaf(ctx) }
+	running.Go(func() { wait.UntilWithContext(ctx, switchLeaf, k.options.tick()) })
+	k.watchAndStep(ctx, steps, k.due, k.sync)
+	running.Wait()
+}
+
+func (k *Keeper) watchAndStep(ctx context.Context, steps *loop.Loop, due func() bool, step func(context.Context) error) {
 	var running sync.WaitGroup
 	running.Go(func() { k.allWatches().Run(ctx) })
-	running.Go(func() { wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.switchLeaf(ctx) }, tick) })
-	steps.Run(ctx, tick, k.due, func(ctx context.Context) error {
-		err := k.sync(ctx)
+	steps.Run(ctx, k.options.tick(), due, func(ctx context.Context) error {
+		err := step(ctx)
 		if !loop.LostRace(err) {
 			k.failure.Store(&err)
 		}

@@ -71,18 +71,7 @@ func NewPublisher(client kubernetes.Interface, targets metadata.Interface, optio
 func (p *Publisher) Poke() { p.steps.Poke() }
 
 // Run works until ctx ends.
-func (p *Publisher) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	running.Go(func() { p.keeper.allWatches().Run(ctx) })
-	p.steps.Run(ctx, p.keeper.options.tick(), p.due, func(ctx context.Context) error {
-		err := p.sync(ctx)
-		if !loop.LostRace(err) {
-			p.keeper.failure.Store(&err)
-		}
-		return err
-	})
-	running.Wait()
-}
+func (p *Publisher) Run(ctx context.Context) { p.keeper.watchAndStep(ctx, p.steps, p.due, p.sync) }
 
 func (p *Publisher) due() bool {
 	k := p.keeper
@@ -90,16 +79,20 @@ func (p *Publisher) due() bool {
 	return k.due() || p.shouldSurvey() || (r != nil && k.shouldSwitch(r, k.serving.Load(), k.options.Clock.Now()))
 }
 
-// sync reads the Pods' Secret before all else. So if another replica has published a later leaf than this one is
-// offered, the write of that fails.
-func (p *Publisher) sync(ctx context.Context) (err error) {
+// sync reads each Secret before the one that it may be overwritten from: the Keeper's own, which may adopt the Pods' leaf, then
+// the Pods', then its own again. So if another replica has got further meanwhile, the write fails.
+func (p *Publisher) sync(ctx context.Context) error {
 	k, theirs := p.keeper, p.private.apiCluster
 	theirs.options.Namespace, theirs.options.Secret = p.Namespace, p.Secret
+	own, err := p.private.readSecret(ctx)
+	if err != nil {
+		return err
+	}
 	if p.published, err = theirs.readSecret(ctx); err != nil {
 		return err
 	}
 	k.serving.Store(p.published.pair)
-	if err := p.adopt(ctx); err != nil {
+	if err := p.adopt(ctx, own); err != nil {
 		return err
 	}
 	var surveyErr error
@@ -123,14 +116,10 @@ func refusal(err error) error {
 
 // adopt takes over a leaf that someone else has given the Pods. So Graft follows a cert-manager that is still at work,
 // and does not fight it.
-func (p *Publisher) adopt(ctx context.Context) error {
+func (p *Publisher) adopt(ctx context.Context, own storedSecret) error {
 	theirs := p.published
 	if theirs.pair == nil {
 		return nil
-	}
-	own, err := p.private.readSecret(ctx)
-	if err != nil {
-		return err
 	}
 	marked := theirs.object.Annotations[publishedKey]
 	if own.object != nil && (marked == theirs.pair.Fingerprint || (own.pair != nil && own.pair.SameAs(&theirs.pair.Leaf))) {
