@@ -11,7 +11,7 @@ func TestNoPodMissesAPolicyWhoseConfigMapIsPrunedBeforeItsSuccessorComes(t *test
 	replicas := in.Roll(in.UpLabelling(1), "--endpoint-settle", "1h")
 	load := in.Load()
 	in.DeleteConfigMap("label")
-	awaitFailingStatus(in, "label: no replica has put the latest change in force")
+	awaitFailingStatus(in, "label: deleted, and in force for some seconds more")
 	in.Roll(replicas, "--endpoint-settle", "1h")
 	rig.Must(t, in.PutPolicy(t.Context(), "label-2", rig.LabelPolicy("label", in.Workloads, "yes")))
 	in.AwaitStatus()
@@ -28,7 +28,7 @@ rules: [{name: site, set: {metadata: {labels: {region: "${lookup('configmaps', r
 	b.enforce("pods", rules)
 	b.Roll(replicas, "--endpoint-settle", "1h")
 	b.DeleteConfigMap(b.name)
-	awaitFailingStatus(b.Install, b.name+": no replica has put the latest change in force")
+	awaitFailingStatus(b.Install, b.name+": deleted, and in force for some seconds more")
 	b.expect(b.create(""), "metadata: {labels: {region: north}}")
 
 	rig.Must(t, b.Objects.Delete(t.Context(), site))

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/target"
 	"graft.sh/graft/internal/control/webhookconfig"
@@ -27,16 +29,14 @@ func (in *inspection) checkPolicies(ctx context.Context, c *Check, observed *pol
 		}
 	}
 	in.addReplicasProblems(c, observed)
-	switch pending := observed.Pending; {
-	case in.dryRun.unsaved != "":
+	pending := sets.New(observed.Pending...).Delete(observed.Departing...).UnsortedList()
+	if in.dryRun.unsaved != "" {
 		c.failf("Unsaved", "the policies are in force, but a restart may lose their last good versions: %s", in.dryRun.unsaved)
-	case len(pending) > maxListed:
-		c.failf("Pending", "%s and %d more: no replica has put the latest change in force",
-			strings.Join(pending[:maxListed], ", "), len(pending)-maxListed)
-	default:
-		for _, name := range pending {
-			c.failf("Pending", "%s: no replica has put the latest change in force", name)
-		}
+	} else if len(pending) > 0 {
+		c.failf("Pending", "%s: no replica has put the latest change in force", display.Some(pending, maxListed))
+	}
+	if observed.Departing != nil {
+		c.failf("Pending", "%s: deleted, and in force for some seconds more", display.Some(observed.Departing, maxListed))
 	}
 	isRegistered := in.isRegistered(observed)
 	if !isRegistered {

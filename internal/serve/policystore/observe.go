@@ -16,6 +16,8 @@ type Observation struct {
 	Resolution
 	// Pending names the policies whose latest change no replica has saved yet.
 	Pending []string
+	// Departing names those of them that are deleted, and that the replicas keep in force for a moment.
+	Departing []string
 	// Digest identifies the files.
 	Digest string
 	// Generation is that of the saved policies.
@@ -40,6 +42,10 @@ func Observe(ctx context.Context, at Location) (*Observation, error) {
 		if saved.policies[name] != o.Saved[name] {
 			o.Pending = append(o.Pending, name)
 			delete(o.InForce, name)
+			_, isWanted := o.Saved[name]
+			if _, isDeleted := saved.deleted[name]; isDeleted && !isWanted {
+				o.Departing = append(o.Departing, name)
+			}
 		}
 	}
 	return o, nil
