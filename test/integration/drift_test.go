@@ -242,3 +242,16 @@ rules:
 	}
 	rig.Must(t, rig.ExpectText(out, "exempt: old", "take care", "name an owner"))
 }
+
+func TestDriftNamesAnObjectThatIsTooDeepToRead(t *testing.T) {
+	b := newBench(t, install(t))
+	group := b.name + ".example.com"
+	b.MustApply(t, crd("wells", "Well", group, "Namespaced"))
+	b.MustApply(t, fmt.Sprintf(`{apiVersion: %s/v1, kind: Well, metadata: {namespace: %s, name: deep}, spec: {a: %s}}`,
+		group, b.name, strings.Repeat("[", 600)+strings.Repeat("]", 600)))
+	policy := rig.TempFile(t, "p.yaml", b.policy("wells."+group, `rules: [{name: r, require: "true"}]`))
+	rig.Await(t, "the finding", func() error {
+		out, err := b.CLI("drift", "--in", b.name, "-p", policy)
+		return rig.ExpectText(fmt.Sprint(out, err), "/deep  unknown", "exit status 1")
+	})
+}

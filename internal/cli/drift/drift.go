@@ -102,16 +102,11 @@ func (s *Scanner) Scan(ctx context.Context) (*Report, error) {
 		report.NotChecked = append(report.NotChecked, fmt.Sprintf("policy %q, whose latest change is not in force; run graft status", name))
 	}
 	visit := func(name resource.Name, examine func(context.Context, subject, *Report)) {
-		err := s.Each(ctx, name, func(t resource.Type, stored *unstructured.Unstructured) error {
+		err := s.Each(ctx, name, func(t resource.Type, stored *unstructured.Unstructured) {
 			excluded := s.Exclude.Has(stored.GetNamespace()) || (name == resource.Namespaces && s.Exclude.Has(stored.GetName()))
-			if excluded || stored.GetDeletionTimestamp() != nil {
-				return nil
+			if !excluded && stored.GetDeletionTimestamp() == nil {
+				examine(ctx, newSubject(t, stored), report)
 			}
-			o, err := newSubject(t, stored)
-			if err == nil {
-				examine(ctx, o, report)
-			}
-			return err
 		})
 		if err != nil {
 			report.leaveOut(fmt.Sprintf("%s: %v", name, err))

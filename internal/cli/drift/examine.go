@@ -2,7 +2,6 @@ package drift
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/cli/scan"
+	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
@@ -26,14 +27,10 @@ type subject struct {
 	object *jsontree.Node
 }
 
-func newSubject(t resource.Type, stored *unstructured.Unstructured) (subject, error) {
-	text, err := stored.MarshalJSON()
-	if err != nil {
-		return subject{}, err
-	}
-	object := jsontree.Literal(strings.TrimSpace(string(text)))
+func newSubject(t resource.Type, stored *unstructured.Unstructured) subject {
+	object := jsontree.Literal(scan.JSON(stored))
 	object.At("metadata", "managedFields").Remove()
-	return subject{t, stored, jsontree.Literal(object.JSON())}, nil
+	return subject{t, stored, jsontree.Literal(object.JSON())}
 }
 
 func (o subject) workload() Workload {
@@ -57,6 +54,9 @@ func (s *Scanner) examine(ctx context.Context, o subject, report *Report) {
 	for failed := r.fault(); failed != nil; failed = r.fault() {
 		report.add(o, Unknown, failed.Fault.Error())
 		s.keepResults(report, o, admit.Result{Reports: []*admit.Report{failed}})
+		if set.Find(failed.Policy.Name) == nil { // no policy is at fault, since the object cannot be read
+			return
+		}
 		set = admit.NewSet(slices.DeleteFunc(slices.Clone(set.Policies()), func(p *engine.Policy) bool { return p == failed.Policy })...)
 		r = s.replay(ctx, set, o.Name(), o.object)
 	}
@@ -69,7 +69,7 @@ func (s *Scanner) examine(ctx context.Context, o subject, report *Report) {
 	}
 	if isPod && !r.finished && set == s.set && (need == "" || need == Metadata) {
 		if fields := s.outdatedFields(ctx, o, r.updated.Object, report); fields != nil {
-			need, detail = Restart, "a new Pod would differ in "+summarise(fields)
+			need, detail = Restart, "a new Pod would differ in "+display.Some(fields, 3)
 			s.keepOutdated(report, o, detail)
 		}
 	}
@@ -84,14 +84,6 @@ func (s *Scanner) examine(ctx context.Context, o subject, report *Report) {
 	case need == Update && o.workload().canRestart(): // a restart is such an update
 		report.Restart = append(report.Restart, o.workload())
 	}
-}
-
-func summarise(fields []string) string {
-	const most = 3
-	if len(fields) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(fields[:most], ", "), len(fields)-most)
-	}
-	return strings.Join(fields, ", ")
 }
 
 // A replay admits a stored object twice: as if it were new, to see what it lacks,

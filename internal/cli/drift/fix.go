@@ -8,9 +8,9 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"graft.sh/graft/internal/cli/scan"
 	"graft.sh/graft/internal/jsontree"
 )
 
@@ -56,27 +56,12 @@ func (s *Scanner) readmit(ctx context.Context, f *Finding) error {
 	if err != nil {
 		return err
 	}
-	if err := onlyLabelsChange(before, trial); err != nil {
-		return err
+	if !sameButForLabels(scan.JSON(before), scan.JSON(trial)) {
+		return errors.New("an update would change more than its labels and annotations")
 	}
 	after, err := client.Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err == nil && after.GetResourceVersion() == f.version {
 		return errors.New("admission left it as it was; run graft status")
 	}
 	return err
-}
-
-func onlyLabelsChange(before, after *unstructured.Unstructured) error {
-	was, err := before.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	is, err := after.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	if !sameButForLabels(string(was), string(is)) {
-		return errors.New("an update would change more than its labels and annotations")
-	}
-	return nil
 }

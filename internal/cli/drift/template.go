@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"graft.sh/graft/internal/admit"
+	"graft.sh/graft/internal/cli/scan"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -116,15 +117,14 @@ func (s *Scanner) foreignFields(ctx context.Context, submitted *jsontree.Node) (
 	if err != nil {
 		return nil, err
 	}
-	text, err := created.MarshalJSON()
-	actual, plain, ours := fieldsOf(string(text)), fieldsOf(submitted.JSON()), fieldsOf(s.admitPod(ctx, s.inForce, submitted).Object)
+	actual, plain, ours := fieldsOf(scan.JSON(created)), fieldsOf(submitted.JSON()), fieldsOf(s.admitPod(ctx, s.inForce, submitted).Object)
 	foreign := map[string]bool{}
 	for _, field := range actual.differences(ours) {
 		foreign[field] = true
 	}
 	// A field that is left as it was is nobody's work. Graft may be down.
 	maps.DeleteFunc(foreign, func(field string, _ bool) bool { return actual[field] == plain[field] })
-	return foreign, err
+	return foreign, nil
 }
 
 // wasEdited reports whether someone has written to a Pod's spec since it was created.

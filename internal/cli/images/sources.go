@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -43,15 +42,13 @@ func OfCluster(ctx context.Context, s *scan.Scanner) (*Inventory, error) {
 		if _, builtin := name.Builtin(); builtin && !slices.Contains(usual, name) {
 			continue
 		}
-		err := s.Each(ctx, name, func(_ resource.Type, object *unstructured.Unstructured) error {
+		err := s.Each(ctx, name, func(_ resource.Type, object *unstructured.Unstructured) {
 			if isPastRevision(object) {
-				return nil
+				return
 			}
-			text, err := object.MarshalJSON()
-			request := admit.Submission{Resource: name, Namespace: object.GetNamespace(), Object: strings.TrimSpace(string(text))}
+			request := admit.Submission{Resource: name, Namespace: object.GetNamespace(), Object: scan.JSON(object)}
 			request.UserUnknown, request.User = true, pod.CreatorOf(jsontree.Literal(request.Object))
 			v.add(ctx, request)
-			return err
 		})
 		if err != nil {
 			v.Gaps = append(v.Gaps, fmt.Sprintf("%s: %v", name, err))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
@@ -43,11 +44,7 @@ func (s *Scanner) Connect(ctx context.Context, target Target, candidates []*engi
 	if err := s.checkNamespace(ctx, target.Client); err != nil {
 		return err
 	}
-	for _, p := range candidates {
-		enforced := *p
-		enforced.Warn = false
-		s.Policies = append(s.Policies, &enforced)
-	}
+	s.Policies = admit.NewSet(candidates...).Enforced().Policies()
 	observed, err := policystore.Observe(ctx, policystore.Location{
 		Client: target.Client.CoreV1(), Namespace: target.Namespace, State: target.PolicyState,
 	})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -74,7 +75,7 @@ func (s *Scanner) Matched(more ...resource.Name) []resource.Name {
 }
 
 // Each visits the objects of a resource, a page at a time. One that is not installed has none.
-func (s *Scanner) Each(ctx context.Context, name resource.Name, visit func(resource.Type, *unstructured.Unstructured) error) error {
+func (s *Scanner) Each(ctx context.Context, name resource.Name, visit func(resource.Type, *unstructured.Unstructured)) error {
 	var version string
 	for _, p := range s.Policies {
 		version = cmp.Or(version, p.VersionOf(name))
@@ -99,9 +100,7 @@ func (s *Scanner) Each(ctx context.Context, name resource.Name, visit func(resou
 			return err
 		}
 		for i := range page.Items {
-			if err := visit(t, &page.Items[i]); err != nil {
-				return err
-			}
+			visit(t, &page.Items[i])
 		}
 		count += len(page.Items)
 		if left := page.GetRemainingItemCount(); left != nil {
@@ -114,4 +113,10 @@ func (s *Scanner) Each(ctx context.Context, name resource.Name, visit func(resou
 			return nil
 		}
 	}
+}
+
+// JSON returns the text of an object that came from the API server.
+func JSON(object *unstructured.Unstructured) string {
+	text, _ := object.MarshalJSON() // it was JSON
+	return strings.TrimSpace(string(text))
 }
