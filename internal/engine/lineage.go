@@ -56,7 +56,7 @@ func compileLineage(c *compiler, source *ruleSource) (Action, error) {
 		"stopWhen": c.readCondition(&walker.StopWhen),
 		"hops":     yamldoc.AtMost(policy.MaxListed, yamldoc.List(func(node *yaml.Node) error { return readHop(walker, node) })),
 		"labels": func(node *yaml.Node) error {
-			if hasLabels = node.Value != "false"; !hasLabels {
+			if hasLabels = !yamldoc.IsFalse(node); !hasLabels {
 				return nil
 			}
 			return yamldoc.Map(readLabel)(node)
@@ -160,10 +160,7 @@ func valueOf(label OwnerLabel, vars *expr.Vars) (value string, present bool, err
 		return "", false, nil
 	case label.Value != nil:
 		result, err := label.Value.Value(vars)
-		if result.Kind() == jsontree.String {
-			return result.Str(), true, err
-		}
-		return result.JSON(), result != nil, err
+		return spelling(result), result != nil, err
 	case label.Key == ownerGroupLabel:
 		return lineage.Group(vars.Owner), true, nil
 	case label.Key == ownerKindLabel:

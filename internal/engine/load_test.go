@@ -283,3 +283,14 @@ func TestOnlyWhatCanNeverWorkIsADefect(t *testing.T) {
 		}
 	}
 }
+
+func TestABooleanLoadsInEachOfItsSpellings(t *testing.T) {
+	for _, action := range []string{
+		"sidecar: {native: True, container: {name: a, image: b, restartPolicy: Always}}", "lineage: {labels: False}", "lineage: {labels: no}",
+	} {
+		text := "{apiVersion: graft.sh/v1, kind: Policy, name: p, match: [{resources: [pods]}], rules: [{name: r, " + action + "}]}"
+		if _, err := engine.Load("p.yaml", []byte(text)); err != nil {
+			t.Errorf("%s: %v", action, err)
+		}
+	}
+}

@@ -77,7 +77,7 @@ func checkSidecarContainer(container, native *yaml.Node) error {
 		return nil
 	case yamldoc.Get(container, "name") == nil || yamldoc.Get(container, "image") == nil:
 		return yamldoc.Errorf(container, "the container needs a name and an image")
-	case restart != nil && (restart.Value != "Always" || (native != nil && native.Value != "true")):
+	case restart != nil && (restart.Value != "Always" || yamldoc.IsFalse(native)):
 		return yamldoc.Errorf(restart, "leave restartPolicy out; native decides it")
 	default:
 		return nil

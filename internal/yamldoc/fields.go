@@ -243,3 +243,9 @@ func describe(node *yaml.Node) string {
 
 // Quote quotes the start of text, for an error.
 func Quote(text string) string { return fmt.Sprintf("%.60q", text) }
+
+// IsFalse reports whether a node, which may be nil, is what [Bool] reads as false.
+func IsFalse(node *yaml.Node) bool {
+	var value bool
+	return node != nil && Bool(&value)(node) == nil && !value
+}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -28,7 +29,8 @@ func Digests(file []byte, name string) (digests [2]string) {
 		}
 		ignored := []string{"copies", "mode"}
 		digests[1] = digestOf(document, ignored)
-		if digests[0] = digests[1]; yamldoc.Get(document, "mode") != nil && yamldoc.Get(document, "mode").Value == "Warn" {
+		digests[0] = digests[1]
+		if mode := yamldoc.Get(document, "mode"); mode != nil && strings.EqualFold(mode.Value, "Warn") {
 			digests[0] = digestOf(document, ignored[:1])
 		}
 	}

@@ -102,3 +102,14 @@ func TestAnUnknownSafeguardIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExportThatWarnsNeverPassesForTheEnforcedPolicy(t *testing.T) {
+	digests := func(mode string) [2]string {
+		return Digests([]byte("{name: p, mode: "+mode+", rules: []}"), "p")
+	}
+	for _, mode := range []string{"Warn", "warn"} {
+		if enforced := digests("Enforce"); slices.Contains(enforced[:], digests(mode)[0]) {
+			t.Errorf("an export under mode: %s does", mode)
+		}
+	}
+}
