@@ -8,7 +8,7 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   # On a first install, entries fail closed 3 seconds after a replica is ready. With this, available means in force.
-  minReadySeconds: 5
+  minReadySeconds: 6
   strategy:
     type: RollingUpdate
     rollingUpdate:
