@@ -1,7 +1,7 @@
 version: "2"
 run:
   build-tags: [e2e]
-  timeout: 15m
+  timeout: 30m
 linters:
   default: standard
   enable:
