@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -76,15 +75,8 @@ not rewritten: quay.example/hidden:1 (Pod default/p)
 }
 
 func TestImagesAsksAMirrorThatHasALoginAndAPrivateCA(t *testing.T) {
-	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != "ann" || password != "sesame" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="mirror"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		inner.ServeHTTP(w, r)
-	}))
+	ann := authn.Basic{Username: "ann", Password: "sesame"}
+	server := httptest.NewUnstartedServer(rig.Registry(ann))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -92,7 +84,7 @@ func TestImagesAsksAMirrorThatHasALoginAndAPrivateCA(t *testing.T) {
 	push := func(repository string) string {
 		image := rig.Try(random.Image(16, 1)).Must(t)
 		rig.Must(t, remote.Write(rig.Try(name.ParseReference(host+"/hub/library/"+repository)).Must(t), image,
-			remote.WithTransport(server.Client().Transport), remote.WithAuth(&authn.Basic{Username: "ann", Password: "sesame"})))
+			remote.WithTransport(server.Client().Transport), remote.WithAuth(&ann)))
 		return rig.Try(image.Digest()).Must(t).String()
 	}
 	logIn := func(login string) {

@@ -113,7 +113,8 @@ func (s *Site) AwaitClosed(name string) {
 			stamp := cmp.Or(webhookconfig.ReadStamp(config.Annotations), &webhookconfig.Stamp{})
 			for _, entry := range config.Entries {
 				route, _ := policy.ParseRoute(webhookconfig.Path(entry))
-				isHeldBack := route.Silence == policy.Refuses && !webhookconfig.FailsClosed(&entry)
+				shouldClose := route.Silence == policy.Refuses || webhookconfig.Path(entry) == policy.ProbePath
+				isHeldBack := shouldClose && !webhookconfig.FailsClosed(&entry)
 				// Release 0.2.0 has no generation, and names the policy in the path.
 				if isHeldBack || (stamp.Generation != 0 && strconv.Itoa(stamp.Generation) != cmp.Or(state.Data["generation"], "1")) {
 					return fmt.Errorf("entry %s is not as it will be", entry.Name)

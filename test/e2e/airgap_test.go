@@ -4,9 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
-	"log"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
@@ -14,7 +11,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
@@ -23,21 +19,13 @@ import (
 
 // startMirror serves the release's image under some names, to those who log in. A node pulls from its own loopback with no TLS.
 func startMirror(t *testing.T, names ...string) (host string) {
-	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if user, password, _ := r.BasicAuth(); user != "puller" || password != "change-me" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="mirror"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		inner.ServeHTTP(w, r)
-	}))
+	login := authn.Basic{Username: "puller", Password: "change-me"}
+	server := httptest.NewServer(rig.Registry(login))
 	t.Cleanup(server.Close)
 	host = strings.TrimPrefix(server.URL, "http://")
 	image := rig.Try(tarball.ImageFromPath(rig.Path(t, "dist/graft-image.tar"), nil)).Must(t)
 	for _, one := range names {
-		rig.Must(t, remote.Write(rig.Try(name.ParseReference(host+"/"+one)).Must(t), image,
-			remote.WithAuth(&authn.Basic{Username: "puller", Password: "change-me"})))
+		rig.Must(t, remote.Write(rig.Try(name.ParseReference(host+"/"+one)).Must(t), image, remote.WithAuth(&login)))
 	}
 	return host
 }

@@ -45,8 +45,8 @@ func TestAppliance(t *testing.T) {
 		{"an emptied Secret fails nothing, even during a rollout", emptiedSecretFailsNothing},
 		{"applying again changes nothing", applyingAgainChangesNothing},
 		{"a rollout to a port that the Service lacks stops, and fails nothing", wrongPortsFailNothing},
-		{"a flood of large reviews stays within the memory limit", floodStaysWithinLimit},
 		{"a policy that would deadlock with another webhook is warned of", deadlockIsWarnedOf},
+		{"a flood of large reviews stays within the memory limit", floodStaysWithinLimit},
 		{"Graft comes back alone from no replicas", comesBackAlone},
 		{"any UID, other ports and the host's network work", otherSettingsWork},
 		{"uninstalling fails nothing", uninstallFailsNothing},
@@ -222,7 +222,5 @@ func TestUninstallWithDeadPodsLeavesNothingBlocking(t *testing.T) {
 	s.AwaitStatus()
 	s.stopEveryReplica()
 	s.kubectl("delete", "-k", "config/uninstall")
-	if err := s.Admit(t.Context(), namespace, "grafted"); !errors.Is(err, rig.ErrUnmutated) || len(s.Configs()) > 0 {
-		t.Errorf("after the uninstall a Pod got: %v", err)
-	}
+	s.expectGone(namespace)
 }

@@ -15,6 +15,7 @@ func TestTheDoctorsAdviceBreaksARealDeadlock(t *testing.T) {
 	s := at(t)
 	s.install()
 	rig.Must(t, s.PutPolicy(t.Context(), "label", rig.LabelPolicy("label", "nowhere", "yes")))
+	s.awaitRollout()
 	s.AwaitStatus()
 	rig.Must(t, rig.ExpectText(rig.Try(s.Graft(t, "doctor")).Must(t), "Errors: 0. Warnings: 0."))
 

@@ -141,9 +141,10 @@ func TestOperatorFailsNothing(t *testing.T) {
 	o.kubectl("-n", o.Home, "scale", "deployment/widget", "--replicas", "0")
 	rig.Await(t, "every Pod to end", func() error { return rig.Expect(len(o.pods(o.Home, "")) == 0, "some are left") })
 	o.StoreWidgetsAs(t, "v1")
-	if _, err := rig.Run(t, "kubectl", "get", "widgets.v1.widgets.example", "-A", "--request-timeout", "2s"); err == nil {
-		t.Fatal("the stored Widgets need no conversion")
-	}
+	rig.Await(t, "the stored Widgets to need a conversion", func() error {
+		_, err := rig.Run(t, "kubectl", "get", "widgets.v1.widgets.example", "-A", "--request-timeout", "2s")
+		return rig.Expect(err != nil, "they can be read")
+	})
 	start := time.Now()
 	o.kubectl("-n", o.Home, "scale", "deployment/widget", "--replicas", "2")
 	o.awaitRollout()

@@ -78,7 +78,9 @@ func TestAnAdoptedServiceIsKeptLikeGraftsOwn(t *testing.T) {
 		out, _ := in.CLI("status")
 		return rig.ExpectText(out, "ok    replicas", "FAIL  adopted", forbidden.namespace+"/web: reading Secret", a.namespace+"/web: 0 of 0 Pods serve leaf")
 	})
-	rig.Must(t, rig.ExpectText(replicas[0].Metrics(), fmt.Sprintf(`graft_adopted_failing{declaration=%q} 1`, broken.GetName())))
+	rig.Await(t, "the metric", func() error {
+		return rig.ExpectText(replicas[0].Metrics(), fmt.Sprintf(`graft_adopted_failing{declaration=%q} 1`, broken.GetName()))
+	})
 	rig.Must(t, in.Objects.Delete(t.Context(), broken))
 
 	rotate := func(flags ...string) {

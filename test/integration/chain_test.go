@@ -98,7 +98,7 @@ func callTo(t *testing.T, handler http.HandlerFunc) string {
 }
 
 func slowPolicyCostsOnlyItsOwn(t *testing.T, b *bench) {
-	const lenient = "match: [{resources: [pods], failurePolicy: Ignore}], "
+	const lenient = "match: [{resources: [pods], failurePolicy: Ignore, timeoutSeconds: 15}], "
 	silent := callTo(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
 	b.enforceSet(lenient+"rules: [{name: r, set: {metadata: {labels: {before: quick}}}}]",
 		lenient+silent+`rules: [{name: a, set: {metadata: {labels: {slow: half}}}}, {name: b, set: {spec: {hostname: "${call('c', 1)}"}}}]`,

@@ -58,6 +58,7 @@ func (c copying) label(namespace, value string) {
 func TestCopiesFollowTheirSourceAndTheirNamespaces(t *testing.T) {
 	c := copying{newBench(t, install(t))}
 	replicas := c.Up(2)
+	c.AwaitStatus()
 	first, taken := c.newNamespace(), c.newNamespace()
 	const own = "{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: %s, labels: {graft.sh/copied-from: %s}}, stringData: {own: x}}"
 	c.MustApply(t, fmt.Sprintf(own, taken, c.name, c.Home))

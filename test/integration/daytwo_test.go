@@ -29,8 +29,7 @@ func TestTheShippedRoleIsEnoughForStatusAndGivesNoKeyOrPolicy(t *testing.T) {
 	user := in.Home + "-pipeline"
 	in.MustApply(t, fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %s},
 		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %s-status}, subjects: [{kind: User, name: %[1]s}]}`, user, in.Configurations))
-	in.AwaitStatus("--as", user)
-	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("status", "--as", user)).Must(t), "leaf ", "the API server reached", "label: in force"))
+	rig.Must(t, rig.ExpectText(rig.Try(in.CLI("status", "--wait", "--as", user)).Must(t), "leaf ", "the API server reached", "label: in force"))
 	for _, right := range []authorizationv1.ResourceAttributes{{Verb: "get", Resource: "secrets"}, {Verb: "create", Resource: "configmaps"}} {
 		right.Namespace = in.Home
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &right}}

@@ -25,8 +25,8 @@ func (r *recorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	return r.RoundTripper.RoundTrip(request)
 }
 
+// It runs before the parallel tests, whose namespaces would add pages to its lists.
 func TestTheDoctorReadsLittleAndSaysWhatItMayNot(t *testing.T) {
-	t.Parallel()
 	manifest := "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\nmetadata: {name: many}\nwebhooks:\n"
 	for i := range 50 {
 		manifest += fmt.Sprintf("- {name: w%d.many.example, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: absent-%[1]d, name: s}}}\n", i)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"graft.sh/graft/internal/control/endpoints"
 	"graft.sh/graft/internal/control/webhookconfig"
@@ -39,12 +40,16 @@ func TestAKeyThatAnOutageShowedDies(t *testing.T) {
 	shown := webhookconfig.Address(in.Entries()[0]).Path
 	_, key := webhookconfig.CutKey(shown)
 	rig.Await(t, "a failed call", func() error { return rig.ExpectText(fmt.Sprint(in.AdmitLabelled(t.Context())), key) })
-	_, err := in.CLI("status")
-	expectError(t, err, "/probe/key-***")
+	var err error
+	rig.Await(t, "a failed dry run", func() error {
+		_, err = in.CLI("status")
+		return rig.ExpectText(fmt.Sprint(err), "/probe/key-***")
+	})
 	rig.Await(t, "the outage", func() error {
 		return rig.Expect(len(rig.Try(endpoints.List(t.Context(), in, in.Home, "graft")).Must(t)) == 0, "an endpoint is left")
 	})
 
+	in.Clock.Skip(2 * time.Second) // a key that is a second old is taken to be from after the outage
 	replica := in.Up(1)[0]
 	if now := webhookconfig.Address(in.Entries()[0]).Path; now == shown {
 		t.Error("a replica is ready, and the key is the same")

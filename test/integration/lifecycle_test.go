@@ -65,10 +65,10 @@ func TestARolloutToExternalCertificatesFailsNothing(t *testing.T) {
 func recordEntries(in *rig.Install, describe func(webhookconfig.Entry) string) func() []string {
 	t, configs := in.T, in.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	start := in.Configs()[0]
+	events := rig.Try(configs.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + start.Name, ResourceVersion: start.ResourceVersion})).Must(t)
+	t.Cleanup(events.Stop)
 	return func() []string {
 		end := in.Configs()[0].ResourceVersion
-		events := rig.Try(configs.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + start.Name, ResourceVersion: start.ResourceVersion})).Must(t)
-		defer events.Stop()
 		var states []string
 		for config := (&admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: start.ObjectMeta, Webhooks: start.Entries}); ; {
 			var parts []string

@@ -18,6 +18,7 @@ import (
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 	"graft.sh/graft/internal/serve/caches"
+	"graft.sh/graft/internal/serve/policystore"
 )
 
 func reference(owner *unstructured.Unstructured, controller bool) string {
@@ -73,6 +74,8 @@ func TestLineageLeadsToTheTopOwner(t *testing.T) {
 	}
 
 	t.Log("a kind that is not listed costs no request")
+	b.Clock.Skip(policystore.Overlap) // its end brings a step
+	b.AwaitConverged()
 	requests := replica.API.Requests.Load()
 	b.expect(b.create(`metadata: {ownerReferences: [{apiVersion: nowhere.example/v9, kind: Ghost, name: casper, uid: "1"}]}`), ownerIs("nowhere.example", "Ghost", "casper"))
 	if more := replica.API.Requests.Load() - requests; more > 0 {
@@ -146,6 +149,7 @@ func TestWarmCachesAnswerWithNoAPIRequest(t *testing.T) {
 		`rules: [{name: a, lineage: {}}, {name: b, set: {metadata: {labels: {t: "${namespaceObject.metadata.labels.tenant}"}}}}]`)))
 	replica := b.Up(1)[0]
 	b.AwaitStatus()
+	b.Clock.Skip(policystore.Overlap) // its end brings a step
 	b.AwaitConverged()
 	mutate := b.mutator()
 	review := rig.Review(b.name, string(rig.Try(b.object("metadata: {"+ownedBy(set)+"}").MarshalJSON()).Must(t)))

@@ -29,6 +29,7 @@ type operator struct {
 // installOperator starts an API server of its own, since an aggregated API that is down
 // fails everyone's discovery.
 func installOperator(t *testing.T) operator {
+	binary := rig.Build(t, "./test/operator") // before the parallel tests, which a compiler would starve
 	t.Parallel()
 	in := rig.StartCluster(t, cluster.Binary).Install(t)
 	in.DeleteConfigs()
@@ -40,7 +41,7 @@ func installOperator(t *testing.T) operator {
 	})
 	rig.Must(t, in.Apply(t.Context(), objects...))
 	in.AwaitPermission(true, authorizationv1.ResourceAttributes{Verb: "list", Group: "widgets.example", Resource: "widgets"})
-	return operator{in, rig.Build(t, "./test/operator")}
+	return operator{in, binary}
 }
 
 func (o operator) start(flags ...string) *rig.Replica {

@@ -73,6 +73,13 @@ func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 	expectError(t, err, "denied the request", "no such key: owner")
 
 	replica.Kill()
+	awaitRefusal := func(user string) {
+		rig.Await(t, user+" to be refused", func() error {
+			_, err := createPluginPod(in, user, asItIs)
+			return rig.ExpectText(fmt.Sprint(err), "failed calling webhook")
+		})
+	}
+	awaitRefusal("ann")
 	for _, user := range []string{daemonSetController, "system:kube-controller-manager"} {
 		rig.Try(createPluginPod(in, user, asItIs)).Must(t)
 		for _, edit := range []func(*corev1.Pod){
@@ -89,16 +96,11 @@ func TestANetworkPluginsPodWaitsForGraftOnlyWhileThatAnswers(t *testing.T) {
 	rig.Try(createPluginPod(in, "system:serviceaccount:kube-system:replicaset-controller", func(pod *corev1.Pod) {
 		pod.Labels, pod.OwnerReferences[0].Kind, pod.Spec.PriorityClassName = nil, "ReplicaSet", "system-cluster-critical"
 	})).Must(t)
-	_, err = createPluginPod(in, "ann", asItIs)
-	expectError(t, err, "failed calling webhook")
 
 	replica = in.Up(1, "--admit-node-critical-pods=false")[0]
 	in.AwaitStatus()
 	replica.Kill()
-	rig.Await(t, "the flag to close the way", func() error {
-		_, err := createPluginPod(in, daemonSetController, asItIs)
-		return rig.ExpectText(fmt.Sprint(err), "failed calling webhook")
-	})
+	awaitRefusal(daemonSetController)
 }
 
 func TestAnAPIServersOwnWritesNeverWaitForGraft(t *testing.T) {
@@ -112,8 +114,8 @@ func TestAnAPIServersOwnWritesNeverWaitForGraft(t *testing.T) {
 		_, err := as(in, user).CoreV1().Services(in.Workloads).Create(t.Context(), service, rig.DryRun)
 		return err
 	}
+	rig.Await(t, "another's write to fail", func() error { return rig.ExpectText(fmt.Sprint(create("ann")), "failed calling webhook") })
 	rig.Must(t, create("system:apiserver"))
-	expectError(t, create("ann"), "failed calling webhook")
 }
 
 func TestAPolicyThatWouldDeadlockWithAnotherWebhookIsWarnedOf(t *testing.T) {
@@ -170,8 +172,12 @@ func TestTwoInstallationsDoNotWaitForEachOther(t *testing.T) {
 		return cmp.Or(err, rig.Expect(created.Labels["grafted"] != "", "it is unchanged"))
 	})
 	replica.Kill()
-	rig.Try(create()).Must(t)
+	genuine := pod.DeepCopy()
 	pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = "default", "" // as a tenant's imitation would have
-	_, err := create()
-	expectError(t, err, "failed calling webhook")
+	rig.Await(t, "an imitation to be refused", func() error {
+		_, err := create()
+		return rig.ExpectText(fmt.Sprint(err), "failed calling webhook")
+	})
+	pod = genuine
+	rig.Try(create()).Must(t)
 }

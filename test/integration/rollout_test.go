@@ -50,7 +50,7 @@ rules: [{name: label, set: {metadata: {labels: {a: b}}}}, {name: named, require:
 	if strings.Contains(replica.Log(), "hunter2") {
 		t.Error("the log quotes the object")
 	}
-	rig.Must(t, rig.ExpectText(rig.Try(b.CLI("status")).Must(t), "in mode Warn", "exemption 1 ended on 2020-01-31, and can be deleted: long ago"))
+	rig.Must(t, rig.ExpectText(rig.Try(b.CLI("status", "--wait")).Must(t), "in mode Warn", "exemption 1 ended on 2020-01-31, and can be deleted: long ago"))
 	awaitSummary(b.Install, b.name+" Warn yes "+b.name+"/policy.yaml")
 
 	t.Log("a rule that is renamed takes its series with it")

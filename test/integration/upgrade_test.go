@@ -26,8 +26,8 @@ func lastRelease(t *testing.T) string {
 // The replicas are in no Deployment, so nothing but the roll call tells the new ones of the old. test/e2e has the other case.
 func TestAnUpgradeAndARollbackFailAndSkipNothing(t *testing.T) {
 	rig.Long(t)
+	old := lastRelease(t) // before the parallel tests, which a compiler would starve
 	in := install(t)
-	old := lastRelease(t)
 	letPass := func(length time.Duration) {
 		since := in.Clock.Now()
 		rig.Await(t, length.String(), func() error { return rig.Expect(in.Clock.Since(since) > length, "it is not over") })

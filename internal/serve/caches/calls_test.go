@@ -92,6 +92,17 @@ func TestEveryFailureIsAnErrorAndIsNotCached(t *testing.T) {
 	}
 }
 
+// awaited is a context that tells when its holder begins to wait.
+type awaited struct {
+	context.Context //nolint:containedctx // it is one
+	tell            func()
+}
+
+func (a awaited) Done() <-chan struct{} {
+	a.tell()
+	return a.Context.Done()
+}
+
 func TestASlowEndpointGetsOneFlightAndHoldsUpOnlySoMany(t *testing.T) {
 	var arrived atomic.Int64
 	release := make(chan struct{})
@@ -110,10 +121,11 @@ func TestASlowEndpointGetsOneFlightAndHoldsUpOnlySoMany(t *testing.T) {
 	if _, err := caller.Call(expired, slow, question); !strings.Contains(fmt.Sprint(err), "within the request's time") {
 		t.Errorf("past its deadline a call gave %v", err)
 	}
-	var callers sync.WaitGroup
+	var callers, joined sync.WaitGroup
+	joined.Add(places)
 	for range places + 1 {
 		callers.Go(func() {
-			_, err := caller.Call(t.Context(), slow, question)
+			_, err := caller.Call(awaited{t.Context(), sync.OnceFunc(joined.Done)}, slow, question)
 			results <- err
 		})
 	}
@@ -123,6 +135,7 @@ func TestASlowEndpointGetsOneFlightAndHoldsUpOnlySoMany(t *testing.T) {
 	if _, err := caller.Call(t.Context(), quick, question); err != nil {
 		t.Errorf("another endpoint got %v", err)
 	}
+	joined.Wait()
 	close(release)
 	callers.Wait()
 	for range places {

@@ -55,8 +55,8 @@ func TestEntriesTakeJustWhatPoliciesClaimAndTakeItOnce(t *testing.T) {
 		set := setOf(t, bodies...)
 		layout := Entries(settings, set, "1")
 		expectAccepted(t, layout)
-		for kind, phase := range map[webhookconfig.Kind]admit.Phase{webhookconfig.Mutating: admit.Mutating, webhookconfig.Validating: admit.Validating} {
-			isPacked := seed%3 == 2
+		for i, kind := range []webhookconfig.Kind{webhookconfig.Mutating, webhookconfig.Validating} {
+			phase, isPacked := []admit.Phase{admit.Mutating, admit.Validating}[i], seed%3 == 2
 			if isPacked {
 				layout[kind] = settings.entriesOf(pack(partsOf(set, phase, 0)), policy.Route{Phase: string(phase), Version: "1"})
 				expectAccepted(t, layout)
