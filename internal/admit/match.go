@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -128,8 +126,7 @@ func (c *call) selectsNamespace(claim *Claim) (bool, error) {
 	if claim.Namespaces == nil || name == "" || c.isAboutNamespace {
 		return true, nil
 	}
-	needsLabels := func(term metav1.LabelSelectorRequirement) bool { return term.Key != corev1.LabelMetadataName }
-	if !slices.ContainsFunc(claim.Namespaces, needsLabels) {
+	if !apiserver.NeedsLabels(claim.Namespaces) {
 		return claim.namespaces.Matches(&c.namespaceName), nil
 	}
 	if c.unreadNamespace != nil {

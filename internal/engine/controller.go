@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/jsontree"
@@ -81,7 +80,7 @@ func (r *run) keepInSelector() error {
 }
 
 func (r *run) selectorOf(reference *jsontree.Node, isNeeded bool) (labels.Selector, error) {
-	kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str(), reference.Get("kind").Str())
+	kind := resource.KindOf(reference)
 	of := lineage.Reference{
 		Resource: resource.ForKind(kind.GroupKind()), Version: kind.Version,
 		Namespace: r.request.Namespace, Name: reference.Get("name").Str(), UID: reference.Get("uid").Str(),

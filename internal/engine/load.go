@@ -9,8 +9,6 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/policy"
@@ -118,11 +116,8 @@ func readPolicy(ctx context.Context, file string, document *yaml.Node) (_ *Polic
 	return p, nil
 }
 
-// selectsByNamespaceLabels is false for a match that goes only by the name, which a request gives.
 func selectsByNamespaceLabels(m policy.Match) bool {
-	return slices.ContainsFunc(apiserver.Terms(&m.NamespaceSelector), func(term metav1.LabelSelectorRequirement) bool {
-		return term.Key != corev1.LabelMetadataName
-	})
+	return apiserver.NeedsLabels(apiserver.Terms(&m.NamespaceSelector))
 }
 
 // addRule compiles a rule for each matched resource. A policy may match several

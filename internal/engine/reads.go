@@ -57,9 +57,7 @@ func addNeeds(needs *policy.Needs, rule *Rule) {
 	if action, ok := rule.Action.(*Lineage); ok {
 		needs.AnyOwner = needs.AnyOwner || action.Walker.ThroughAny
 		for _, name := range action.Walker.Through {
-			if !slices.Contains(needs.Owners, name) {
-				needs.Owners = append(needs.Owners, name)
-			}
+			needs.Owners = appendNew(needs.Owners, name)
 		}
 	}
 }

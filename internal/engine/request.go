@@ -10,7 +10,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
@@ -120,7 +119,7 @@ func (r *Request) Apart() *Request {
 func (r *Request) AsUpdateOf(parent resource.Name, object, stored *jsontree.Node) *Request {
 	update := r.With(object)
 	update.Resource, update.Operation, update.OldObject, update.Fields = parent, apiserver.Update, stored, r.fieldsAs(apiserver.Update)
-	kind := schema.FromAPIVersionAndKind(object.Get("apiVersion").Str(), object.Get("kind").Str())
+	kind := resource.KindOf(object)
 	text, _ := json.Marshal(metav1.GroupVersionKind(kind)) // strings always marshal
 	update.Fields.Set("kind", jsontree.Literal(string(text)))
 	update.Fields.Ensure("resource").Set("resource", jsontree.Text(parent.Resource))

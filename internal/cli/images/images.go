@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/engine"
@@ -126,7 +125,7 @@ func podSpecs(value *jsontree.Node) (specs []*jsontree.Node) {
 // restoreOriginals gives each image the name that it is recorded to have had. Anyone can forge the record, and the
 // list is copied with an administrator's login. So it counts only if the policies make the real name of it.
 func (t *trail) restoreOriginals(object *jsontree.Node) {
-	mirrors := slices.Concat(t.chain.Mirrors(resource.Pods), t.chain.Mirrors(resource.ForKind(kindOf(object))))
+	mirrors := slices.Concat(t.chain.Mirrors(resource.Pods), t.chain.Mirrors(resource.ForKind(resource.KindOf(object).GroupKind())))
 	for _, spec := range podSpecs(object) {
 		originals := pod.Originals(spec.Parent())
 		for _, at := range pod.Images(spec) {
@@ -145,8 +144,4 @@ func (t *trail) restoreOriginals(object *jsontree.Node) {
 			}
 		}
 	}
-}
-
-func kindOf(object *jsontree.Node) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(object.Get("apiVersion").Str(), object.Get("kind").Str()).GroupKind()
 }

@@ -27,7 +27,7 @@ const askTheCluster = "list the images of a cluster that runs it"
 
 // followLoose lists the images that an object names outside any container's image, for an operator to make Pods of.
 func (t *trail) followLoose(ctx context.Context, of resource.Name, object *jsontree.Node) {
-	if slices.Contains(installers, kindOf(object)) {
+	if slices.Contains(installers, resource.KindOf(object).GroupKind()) {
 		t.Gaps = append(t.Gaps, t.usedBy+": what it installs is kept elsewhere; give that rendered, or "+askTheCluster)
 		return
 	}

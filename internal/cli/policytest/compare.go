@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/cli/preview"
 	"graft.sh/graft/internal/jsontree"
@@ -21,7 +20,7 @@ func compare(want *yaml.Node, item *preview.Item) []string {
 		return []string{"a DELETE leaves no object to compare"}
 	}
 	after, wanted := jsontree.Literal(item.After), jsontree.Literal(yamldoc.JSON(want))
-	s := shape.Of(resource.ForKind(schema.FromAPIVersionAndKind(after.Get("apiVersion").Str(), after.Get("kind").Str()).GroupKind()))
+	s := shape.Of(resource.ForKind(resource.KindOf(after).GroupKind()))
 	var withDefaults, without projection
 	stored, got := withDefaults.of(jsontree.Literal(item.Stored), want, s), without.of(after, want, s)
 	if jsontree.Equal(got, wanted) || jsontree.Equal(stored, wanted) {

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/engine"
@@ -165,7 +163,7 @@ func (in *inputs) admitWithPod(ctx context.Context, s submission) []Item {
 	// Store the ReplicaSet or Job in between, so that a lineage rule can get from the Pod to the
 	// workload.
 	if via := created.Via; via != nil {
-		kind := schema.FromAPIVersionAndKind(via.Get("apiVersion").Str(), via.Get("kind").Str()).GroupKind()
+		kind := resource.KindOf(via).GroupKind()
 		in.store(objectKey{resource.ForKind(kind), key.namespace, via.At("metadata", "name").Str()}, via.JSON())
 	}
 	podKey := objectKey{of: resource.Pods, namespace: key.namespace}

@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/control/list"
 	"graft.sh/graft/internal/display"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
@@ -32,7 +32,7 @@ func (in *inspection) noteLeftCopies(ctx context.Context, c *Check, inForce []*e
 			return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.why, b.why))
 		})
 		for _, group := range groups[:min(len(groups), most)] {
-			c.notef("warning: copies of %s/%s are left in %s: %s", of, group.name, copies.ListNames(left[group]), display.Line(group.why))
+			c.notef("warning: copies of %s/%s are left in %s: %s", of, group.name, display.Some(left[group], 3), display.Line(group.why))
 		}
 		if len(groups) > 0 {
 			c.notef("to see all copies of %s: kubectl get %[1]s -A -l %s=%s", of, copies.FromLabel, in.Namespace)
@@ -76,22 +76,14 @@ func (in *inspection) findLeftCopies(ctx context.Context, of resource.Name, inFo
 func (in *inspection) eachLabelled(
 	ctx context.Context, of resource.Name, namespace, selector string, visit func(*metav1.ObjectMeta),
 ) error {
-	for next := ""; ; {
-		text, err := in.Client.CoreV1().RESTClient().Get().NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource).
-			Param("labelSelector", selector).Param("limit", "500").Param("continue", next).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-		if err != nil {
-			return err
-		}
-		var page metav1.PartialObjectMetadataList
-		if err := json.Unmarshal(text, &page); err != nil {
-			return err
-		}
-		for i := range page.Items {
-			visit(&page.Items[i].ObjectMeta)
-		}
-		if next = page.Continue; next == "" {
+	for options := (metav1.ListOptions{LabelSelector: selector, Limit: 500}); ; {
+		request := in.Client.CoreV1().RESTClient().Get().NamespaceIfScoped(namespace, namespace != "").Resource(of.Resource)
+		page, err := list.Each(ctx, request, list.Metadata, options, func(object *metav1.PartialObjectMetadata) error {
+			visit(&object.ObjectMeta)
 			return nil
+		})
+		if options.Continue = page.Continue; err != nil || page.Continue == "" {
+			return err
 		}
 	}
 }

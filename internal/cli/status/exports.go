@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"graft.sh/graft/internal/cli/export"
+	"graft.sh/graft/internal/control/list"
 	"graft.sh/graft/internal/serve/policystore"
 )
 
@@ -53,23 +53,19 @@ func (in *inspection) noteExports(ctx context.Context, c *Check, observed *polic
 // readExports returns the exported admission policies, by the name of their Graft policy.
 func (in *inspection) readExports(ctx context.Context) (map[string][]metav1.PartialObjectMetadata, error) {
 	installed := map[string][]metav1.PartialObjectMetadata{}
+	note := func(object *metav1.PartialObjectMetadata) error {
+		installed[object.Labels[export.Label]] = append(installed[object.Labels[export.Label]], *object)
+		return nil
+	}
 	for _, resource := range []string{"validatingadmissionpolicies", "mutatingadmissionpolicies"} {
 		for _, version := range []string{"v1", "v1beta1"} {
-			text, err := in.Client.CoreV1().RESTClient().Get().AbsPath("/apis/admissionregistration.k8s.io", version, resource).
-				Param("labelSelector", export.Label).
-				SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
+			request := in.Client.CoreV1().RESTClient().Get().AbsPath("/apis/admissionregistration.k8s.io", version, resource)
+			_, err := list.Each(ctx, request, list.Metadata, metav1.ListOptions{LabelSelector: export.Label}, note)
 			if apierrors.IsNotFound(err) {
 				continue // the cluster does not serve that version
 			}
 			if err != nil {
 				return nil, err
-			}
-			var list metav1.PartialObjectMetadataList
-			if err := json.Unmarshal(text, &list); err != nil {
-				return nil, err
-			}
-			for _, object := range list.Items {
-				installed[object.Labels[export.Label]] = append(installed[object.Labels[export.Label]], object)
 			}
 			break
 		}

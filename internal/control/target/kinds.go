@@ -21,35 +21,32 @@ const (
 	APIService Kind = "APIService"
 )
 
-// A holder knows where one kind keeps its bundles. Everything else is the same for all kinds.
-type holder interface {
-	resource() schema.GroupVersionResource
-	// slots reads them from the object's JSON.
-	slots(object []byte) ([]Slot, error)
-}
-
 // Resource returns the resource that holds a kind.
-func (k Kind) Resource() schema.GroupVersionResource { return k.holder().resource() }
-
-func (k Kind) holder() holder {
+func (k Kind) Resource() schema.GroupVersionResource {
 	switch k {
 	case CRD:
-		return conversion{}
+		return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	case APIService:
-		return aggregation{}
+		return schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 	default:
-		return admission{webhookconfig.Kind(k)}
+		return admissionregistrationv1.SchemeGroupVersion.WithResource(webhookconfig.Kind(k).Resource())
 	}
 }
 
-// admission is a webhook configuration. It has a bundle in each entry.
-type admission struct{ kind webhookconfig.Kind }
-
-func (a admission) resource() schema.GroupVersionResource {
-	return admissionregistrationv1.SchemeGroupVersion.WithResource(a.kind.Resource())
+// slots finds the bundles in an object's JSON. Everything else is the same for all kinds.
+func (k Kind) slots(object []byte) ([]Slot, error) {
+	switch k {
+	case CRD:
+		return conversionSlots(object)
+	case APIService:
+		return aggregationSlots(object)
+	default:
+		return admissionSlots(object)
+	}
 }
 
-func (admission) slots(object []byte) (slots []Slot, _ error) {
+// A webhook configuration has a bundle in each entry.
+func admissionSlots(object []byte) (slots []Slot, _ error) {
 	var config webhookconfig.Config
 	err := json.Unmarshal(object, &config)
 	for i, entry := range config.Entries {
@@ -58,14 +55,8 @@ func (admission) slots(object []byte) (slots []Slot, _ error) {
 	return slots, err
 }
 
-// conversion is a CRD. It has a bundle if it converts between versions with a webhook.
-type conversion struct{}
-
-func (conversion) resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-}
-
-func (conversion) slots(object []byte) ([]Slot, error) {
+// A CRD has a bundle if it converts between versions with a webhook.
+func conversionSlots(object []byte) ([]Slot, error) {
 	var crd struct {
 		Spec struct {
 			Group    string
@@ -90,14 +81,8 @@ func (conversion) slots(object []byte) ([]Slot, error) {
 	return []Slot{slot}, nil
 }
 
-// aggregation is an APIService. It has a bundle unless the API server serves it itself.
-type aggregation struct{}
-
-func (aggregation) resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-}
-
-func (aggregation) slots(object []byte) ([]Slot, error) {
+// An APIService has a bundle unless the API server serves it itself.
+func aggregationSlots(object []byte) ([]Slot, error) {
 	var service struct {
 		Spec struct {
 			Group, Version string

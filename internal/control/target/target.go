@@ -76,7 +76,7 @@ func Parse(ref Ref, body []byte) (*Target, error) {
 	if err := json.Unmarshal(body, &object); err != nil {
 		return nil, err
 	}
-	slots, err := ref.Kind.holder().slots(body)
+	slots, err := ref.Kind.slots(body)
 	t := &Target{Ref: ref, ResourceVersion: object.ResourceVersion, Annotations: object.Annotations, Slots: slots}
 	t.Bundles = bundlesOf(slots)
 	return t, err
@@ -105,7 +105,7 @@ func (t *Target) For(namespace, service string) *Target {
 }
 
 func (r Ref) at(request *rest.Request) *rest.Request {
-	resource := r.Kind.holder().resource()
+	resource := r.Kind.Resource()
 	return request.AbsPath("/apis", resource.Group, resource.Version).Resource(resource.Resource).Name(r.Name).
 		SetHeader("Accept", runtime.ContentTypeJSON)
 }
@@ -148,7 +148,7 @@ func (t *Target) Room(caSize int) int {
 func Watch(client metadata.Interface, refs []Ref, changed func()) (group watch.Group) {
 	for _, ref := range refs {
 		options := watch.Options{What: ref.String(), Name: ref.Name, Changed: changed}
-		group = append(group, watch.Signal(client.Resource(ref.Kind.holder().resource()), options))
+		group = append(group, watch.Signal(client.Resource(ref.Kind.Resource()), options))
 	}
 	return group
 }

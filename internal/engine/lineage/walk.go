@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
@@ -62,14 +60,12 @@ type Hop struct {
 // A Result is where a walk ended.
 type Result struct {
 	// Owner is nil if there is none, or if a reference leads nowhere.
-	Owner *jsontree.Node
-	// Broken is set if a reference or a hop leads nowhere.
-	Broken   bool
+	Owner    *jsontree.Node
 	Warnings []string
 }
 
 func (r Result) broken(format string, args ...any) Result {
-	return Result{Broken: true, Warnings: append(r.Warnings, "no owner is recorded: "+fmt.Sprintf(format, args...))}
+	return Result{Warnings: append(r.Warnings, "no owner is recorded: "+fmt.Sprintf(format, args...))}
 }
 
 // Walk finds the owner of object. An error means that an owner could not be read.
@@ -142,7 +138,7 @@ func chooseReference(object *jsontree.Node, result *Result) *jsontree.Node {
 
 // follow reads the owner that a reference names.
 func (w *Walker) follow(ctx context.Context, owners Owners, namespace string, reference *jsontree.Node) (*jsontree.Node, error) {
-	kind := schema.FromAPIVersionAndKind(reference.Get("apiVersion").Str(), reference.Get("kind").Str())
+	kind := resource.KindOf(reference)
 	of := Reference{Namespace: namespace, Name: reference.Get("name").Str(), UID: reference.Get("uid").Str()}
 	for _, of.Resource = range w.Through {
 		if of.Resource.Group != kind.Group {
@@ -172,7 +168,6 @@ func (w *Walker) hop(ctx context.Context, owners Owners, namespace string, curre
 		if next != nil || err != nil {
 			return next, err
 		}
-		result.Broken = true
 		result.Warnings = append(result.Warnings,
 			fmt.Sprintf("label %s names %s %q, which does not exist", hop.Label, hop.Resource.Resource, name))
 	}

@@ -5,12 +5,10 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/yamldoc"
 )
@@ -172,10 +170,4 @@ func (s *Spec) VersionOf(name resource.Name) string {
 		}
 	}
 	return ""
-}
-
-// GatesPods reports whether the policy keeps some Pods from being created while Graft is down.
-func GatesPods(s *Spec) bool {
-	gates := func(m Match) bool { return m.FailsClosed() && m.Covers(resource.Pods, apiserver.Create) }
-	return !s.Warn && slices.ContainsFunc(s.Match, gates)
 }

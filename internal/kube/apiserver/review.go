@@ -10,9 +10,9 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
@@ -65,7 +65,7 @@ type Request struct {
 // Review returns the AdmissionReview that the API server would send.
 func (r Request) Review() string {
 	object := jsontree.Literal(cmp.Or(r.Object, r.OldObject))
-	kind := metav1.GroupVersionKind(schema.FromAPIVersionAndKind(object.Get("apiVersion").Str(), object.Get("kind").Str()))
+	kind := metav1.GroupVersionKind(resource.KindOf(object))
 	of := metav1.GroupVersionResource{Group: r.Resource.Group, Version: kind.Version, Resource: r.Resource.Resource}
 	request := &admissionv1.AdmissionRequest{
 		UID: "simulated", Operation: admissionv1.Operation(r.Operation), DryRun: &r.DryRun,
@@ -102,4 +102,9 @@ func groupsOf(user string) []string {
 	default:
 		return []string{"system:authenticated"}
 	}
+}
+
+// NeedsLabels reports whether the terms of a namespace selector go by more than the name, which a request gives.
+func NeedsLabels(terms []metav1.LabelSelectorRequirement) bool {
+	return slices.ContainsFunc(terms, func(term metav1.LabelSelectorRequirement) bool { return term.Key != corev1.LabelMetadataName })
 }

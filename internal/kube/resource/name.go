@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"graft.sh/graft/internal/display"
+	"graft.sh/graft/internal/jsontree"
 )
 
 // A Name identifies a resource, or one of its subresources, in any version.
@@ -78,6 +79,11 @@ func (t Type) Name() Name { return Name{Group: t.Group, Resource: t.Resource} }
 
 // Builtins returns every built-in resource.
 func Builtins() []Type { return slices.Clone(builtins) }
+
+// KindOf returns the kind of an object, or the one that a reference names.
+func KindOf(object *jsontree.Node) schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(object.Get("apiVersion").Str(), object.Get("kind").Str())
+}
 
 // ForKind returns the resource that holds a kind. For a custom kind that is a
 // guess, from the usual English plural.

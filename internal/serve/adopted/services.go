@@ -31,7 +31,9 @@ type Services struct {
 	secrets, states *watch.Mirror[string]
 	watchState      sync.Once
 	steps           *loop.Loop
-	minting         sync.Mutex
+	// redeclared is set until a step has followed a change of the declarations.
+	redeclared atomic.Bool
+	minting    sync.Mutex
 	// running is by the uid of a ConfigMap. A map never changes once stored.
 	running atomic.Pointer[map[types.UID]*service]
 }
@@ -48,7 +50,10 @@ type service struct {
 // New returns Services that have yet to be run. Own are the options of Graft's own Keeper.
 func New(client kubernetes.Interface, targets metadata.Interface, own certs.Options) *Services {
 	s := &Services{client: client, targets: targets, own: own, steps: loop.New()}
-	options := watch.Options{What: "the declarations of certificates", Labels: Selector, Changed: s.steps.Poke}
+	options := watch.Options{What: "the declarations of certificates", Labels: Selector, Changed: func() {
+		s.redeclared.Store(true)
+		s.steps.Poke()
+	}}
 	s.declarations = watch.New(client.CoreV1().ConfigMaps(own.Namespace), options, func(c *corev1.ConfigMap) *corev1.ConfigMap {
 		meta := metav1.ObjectMeta{Name: c.Name, UID: c.UID, CreationTimestamp: c.CreationTimestamp}
 		return &corev1.ConfigMap{ObjectMeta: meta, Data: c.Data, BinaryData: c.BinaryData}
@@ -67,7 +72,9 @@ func (s *Services) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { s.declarations.Run(ctx) })
 	s.steps.Run(ctx, time.Hour, func() bool { return false }, func(context.Context) error {
-		s.follow(ctx, &running)
+		if s.redeclared.Swap(false) {
+			s.follow(ctx, &running)
+		}
 		s.pokeChanged()
 		return nil
 	})

@@ -244,14 +244,6 @@ func (c *Cluster) cache(key cacheKey) (*resourceCache, error) {
 	return nil, fmt.Errorf("no policy in force reads %s", key.Selection)
 }
 
-func (c *Cluster) read(ctx context.Context, key cacheKey, namespace, name, uid string) (string, error) {
-	cache, err := c.cache(key)
-	if err != nil {
-		return "", err
-	}
-	return cache.read(ctx, namespace, name, uid)
-}
-
 // Get reads from the cache that a policy has for a selection. What has none is needed too rarely to be worth one,
 // such as a workload that is being scaled.
 func (c *Cluster) Get(ctx context.Context, in resource.Selection, namespace, name string) (string, error) {
@@ -289,7 +281,11 @@ func (c *Cluster) GetLive(ctx context.Context, in resource.Selection, namespace,
 }
 
 func (c *Cluster) token(ctx context.Context, secret string) (string, error) {
-	text, err := c.read(ctx, c.tokensKey(), c.namespace, secret, "")
+	cache, err := c.cache(c.tokensKey())
+	if err != nil {
+		return "", err
+	}
+	text, err := cache.read(ctx, c.namespace, secret, "")
 	if err == nil && text == "" {
 		err = fmt.Errorf("there is no Secret %q in %s with the label %s: \"true\" and the key token",
 			secret, c.namespace, policy.TokenLabel)

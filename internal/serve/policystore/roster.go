@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,6 +16,7 @@ import (
 	"graft.sh/graft/internal/control/webhookconfig"
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/serve/registration"
 )
 
@@ -83,16 +83,12 @@ func (r *Roster) advance(d *decision, settings *registration.Settings, now time.
 	for _, entries := range next.layout {
 		for _, entry := range entries {
 			route, _ := policy.ParseRoute(webhookconfig.Path(entry))
-			if slices.ContainsFunc(entry.NamespaceSelector.MatchExpressions, isNotAboutTheName) {
+			if apiserver.NeedsLabels(entry.NamespaceSelector.MatchExpressions) {
 				next.namespaces[route.Entry], _ = metav1.LabelSelectorAsSelector(entry.NamespaceSelector) // policies have valid ones
 			}
 		}
 	}
 	return &next
-}
-
-func isNotAboutTheName(term metav1.LabelSelectorRequirement) bool {
-	return term.Key != corev1.LabelMetadataName
 }
 
 // Proven returns what a call through an entry proves about the labels of its namespace, or nil.

@@ -13,6 +13,7 @@ import (
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -95,7 +96,7 @@ func (h *Handler) catchUpOnNamespace(ctx context.Context, request *engine.Reques
 		return nil
 	}
 	// If it cannot be read, the policies that need it will say so.
-	if cached, err := request.NamespaceObject(ctx, h.Cluster); err != nil || proven.Matches(labelsOf(cached)) {
+	if cached, err := request.NamespaceObject(ctx, h.Cluster); err != nil || proven.Matches(pod.Labels(cached)) {
 		return nil //nolint:nilerr // see above
 	}
 	text, err := h.Cluster.GetLive(ctx, resource.Selection{Resource: resource.Namespaces}, "", request.Namespace)
@@ -106,14 +107,6 @@ func (h *Handler) catchUpOnNamespace(ctx context.Context, request *engine.Reques
 		request.SetNamespaceObject(jsontree.Literal(text))
 	}
 	return nil
-}
-
-func labelsOf(object *jsontree.Node) labels.Set {
-	set := labels.Set{}
-	for _, label := range object.At("metadata", "labels").Children() {
-		set[label.Key()] = label.Str()
-	}
-	return set
 }
 
 // judgeAcrossVersions is for a write that a chain has refused. A write is mutated and validated in two calls, and the
