@@ -22,9 +22,11 @@ spec:
       apiGroups: ["*"]
       resources: ["*"]
       namespaces: ["*"]
-    - verbs: ["*"]
-      apiGroups: ["*"]
+      clusterScope: true
+    - verbs: [patch]
+      apiGroups: [admissionregistration.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io]
       resources: ["*"]
+      namespaces: ["*"] # without the field, a server-side apply would conflict
       clusterScope: true
     nonResourceRules:
     - verbs: [get]
