@@ -53,6 +53,13 @@ func TestAdoptKeepsACertificateThatAProgramReadsByName(t *testing.T) {
 	}
 }
 
+func TestAdoptKeepsACertificateThatACustomResourceNames(t *testing.T) {
+	for _, spec := range []string{"serverTLSSecret: web-tls", "tls: {certificateRefs: [{name: web-tls}]}", "credentialName: web-tls", "secrets: [web-tls]"} {
+		user := "---\n{apiVersion: db.example/v1, kind: Cluster, metadata: {name: a}, spec: {" + spec + "}}\n"
+		graft(t, user+selfSigned+certificate("web", "dnsNames: [web.shop.svc]"), "adopt").expect(t, exitFine, "secret: web-tls")
+	}
+}
+
 func TestAdoptSplitsARootThatOnlyTheAPIServerTrusts(t *testing.T) {
 	input := selfSigned + chain
 	for _, name := range []string{"web", "api"} {
@@ -78,7 +85,15 @@ func TestAdoptRefusesByNameWhatGraftCannotDo(t *testing.T) {
 			certificate("other", "dnsNames: [api.shop.svc], usages: [client auth], issuerRef: {name: ca}"),
 		"as for mutual TLS": chain + certificate("web", names+", issuerRef: {name: ca}") + "---\n" + other +
 			certificate("other", "dnsNames: [api.shop.svc], issuerRef: {name: ca}"),
-		"ClusterIssuer acme: only":       "---\n{apiVersion: cert-manager.io/v1, kind: ClusterIssuer, metadata: {name: acme}, spec: {acme: {}}}",
+		"ClusterIssuer acme: only":    "---\n{apiVersion: cert-manager.io/v1, kind: ClusterIssuer, metadata: {name: acme}, spec: {acme: {}}}",
+		"ClusterIssuer company: only": "---\n{apiVersion: cert-manager.io/v1, kind: ClusterIssuer, metadata: {name: company}, spec: {ca: {secretName: company}}}",
+		"it names an issuer":          "---\n{apiVersion: db.example/v1, kind: Cluster, metadata: {name: a}, spec: {tls: {issuerConf: {kind: Issuer, name: self}}}}",
+		"tls-acme":                    "---\n{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, annotations: {kubernetes.io/tls-acme: 'true'}}}",
+		"has the same Secret":         certificate("web", names) + strings.Replace(certificate("other", "dnsNames: [api.shop.svc]"), "other-tls", "web-tls", 1),
+		"no Service can have":         certificate("web", "dnsNames: [RELEASE-web.shop.svc]"),
+		"Certificate shop/other: it shares": chain + certificate("middle", "issuerRef: {name: ca}") +
+			"---\n{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: middle}, spec: {ca: {secretName: middle-tls}}}\n" +
+			certificate("web", names+", issuerRef: {name: ca}") + "---\n" + other + certificate("other", "dnsNames: [api.shop.svc], issuerRef: {name: middle}"),
 		"its CSI driver":                 "---\n" + strings.Replace(mountingPod, "secret: {secretName: web-tls}", "csi: {driver: csi.cert-manager.io}", 1),
 		"signs others and is mounted":    chain + certificate("web", names+", issuerRef: {name: ca}") + "---\n" + strings.ReplaceAll(mountingPod, "web-tls", "root"),
 		"shop/web, which is not in":      webHook,

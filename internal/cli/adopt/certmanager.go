@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"graft.sh/graft/internal/cli/manifest"
 	"graft.sh/graft/internal/jsontree"
 )
@@ -31,10 +33,15 @@ func (o *object) String() string {
 
 func (o *object) isCertManagers() bool { return strings.HasSuffix("."+o.Kind.Group, "."+group) }
 
-// isOutsideIssuer reports whether an object is an issuer such as ACME or Vault.
-func (o *object) isOutsideIssuer() bool {
+// isOutsideIssuer reports whether an object is an issuer such as ACME or Vault, or that of a CA which none of some objects makes.
+func (o *object) isOutsideIssuer(among []manifest.Object) bool {
 	spec := o.tree.Get("spec")
-	return o.isCertManagers() && strings.HasSuffix(o.Kind.Kind, "Issuer") && !spec.Get("selfSigned").Exists() && !spec.Get("ca").Exists()
+	makesItsCA := func(other manifest.Object) bool {
+		return other.Kind.Kind == "Certificate" &&
+			jsontree.Literal(other.JSON).At("spec", "secretName").Str() == spec.At("ca", "secretName").Str()
+	}
+	return o.isCertManagers() && strings.HasSuffix(o.Kind.Kind, "Issuer") && !spec.Get("selfSigned").Exists() &&
+		!slices.ContainsFunc(among, makesItsCA)
 }
 
 func (o *object) annotation(key string) string {
@@ -68,6 +75,14 @@ func (c *certificate) descendsFrom(other *certificate) bool {
 	return false
 }
 
+// top returns the certificate at the top of its chain, which may be itself.
+func (c *certificate) top() *certificate {
+	for depth := 0; c.root != nil && depth < maxChain; depth++ {
+		c = c.root
+	}
+	return c
+}
+
 const maxChain = 16
 
 // service returns the one that the dnsNames name, and the names that Graft's certificate will lack.
@@ -88,6 +103,8 @@ func (c *certificate) service() (service string, lost []string, _ error) {
 		return "", nil, errors.New("it is a client's, for mutual TLS, and Graft issues certificates only for Services")
 	case service == "":
 		return "", nil, errors.New("it names no Service in its dnsNames")
+	case validation.IsDNS1123Label(service) != nil:
+		return "", nil, fmt.Errorf("no Service can have the name %q", service)
 	default:
 		return service, lost, nil
 	}
@@ -106,18 +123,30 @@ func (c *certificate) unsupported() string {
 	return ""
 }
 
-// refersTo reports whether a value names a Secret as a Pod does that mounts it, or as a ServiceMonitor does.
+// refersTo reports whether a value names a Secret as a Pod does that mounts it, or as a custom resource does.
 func refersTo(value *jsontree.Node, secret string) bool {
 	return slices.ContainsFunc(value.Children(), func(kid *jsontree.Node) bool {
-		isReference := strings.HasSuffix(strings.ToLower(kid.Key()), "secretname") ||
-			(kid.Key() == "name" && strings.Contains(strings.ToLower(value.Key()), "secret"))
-		if kid.Kind() == jsontree.String {
-			isSetting := value.Key() == "args" || value.Key() == "command" || kid.Key() == "value"
-			last := kid.Str()[strings.LastIndexAny(kid.Str(), "=/")+1:]
-			return (isReference && kid.Str() == secret) || (isSetting && last == secret && !strings.HasPrefix(kid.Str(), "/"))
+		if kid.Kind() != jsontree.String {
+			return kid.Key() != "metadata" && refersTo(kid, secret)
 		}
-		return kid.Key() != "metadata" && refersTo(kid, secret)
+		isReference := isForSecrets(kid) || (kid.Key() == "name" && isForSecrets(value))
+		isSetting := value.Key() == "args" || value.Key() == "command" || kid.Key() == "value"
+		last := kid.Str()[strings.LastIndexAny(kid.Str(), "=/")+1:]
+		return (isReference && kid.Str() == secret) || (isSetting && last == secret && !strings.HasPrefix(kid.Str(), "/"))
 	})
+}
+
+// isForSecrets goes by the name of a field, or of the list that an item is in.
+func isForSecrets(value *jsontree.Node) bool {
+	key := strings.ToLower(cmp.Or(value.Key(), value.Parent().Key()))
+	return strings.Contains(key, "secret") || key == "credentialname" || strings.HasSuffix(key, "certificaterefs")
+}
+
+// namesIssuer reports whether a value refers to an issuer, as an operator's resource does that makes Certificates of its own.
+func namesIssuer(value *jsontree.Node) bool {
+	isReference := slices.Contains([]string{"Issuer", "ClusterIssuer"}, value.Get("kind").Str()) && value.Get("name").Str() != "" &&
+		cmp.Or(value.Get("group").Str(), group) == group
+	return isReference || slices.ContainsFunc(value.Children(), namesIssuer)
 }
 
 func usesCSIDriver(value *jsontree.Node) bool {

@@ -157,7 +157,9 @@ func (p *Plan) declare(c *certificate) {
 		case d == nil:
 		case d.Namespace == c.Namespace && d.Service == service:
 			p.refusef(c.object, "%s is for the same Service, and Graft keeps one certificate for each", other)
-		case c.root != nil && c.root == other.root && (!p.isForTheAPIServer(c, service) || !p.isForTheAPIServer(other, d.Service)):
+		case d.Namespace == c.Namespace && d.Secret == c.secret():
+			p.refusef(c.object, "%s has the same Secret", other)
+		case c.top() == other.top() && (!p.isForTheAPIServer(c, service) || !p.isForTheAPIServer(other, d.Service)):
 			p.refusef(c.object, "it shares a CA with %s, as for mutual TLS, and Graft gives each Service a CA of its own", other)
 		}
 	}
@@ -166,6 +168,9 @@ func (p *Plan) declare(c *certificate) {
 	}
 	if c.spec("secretTemplate").Exists() || cmp.Or(c.spec("privateKey", "algorithm").Str(), "RSA") != "RSA" {
 		p.notef(c.object, "Graft's Secret has an RSA key, and nothing of a secretTemplate")
+	}
+	if c.isForClients() && (c.spec("commonName").Exists() || c.spec("subject").Exists()) {
+		p.notef(c.object, "Graft's certificate will have another subject, so check what a server grants by that")
 	}
 	p.declared[c] = &adopted.Declaration{Namespace: c.Namespace, Service: service, Secret: c.secret(), ClientAuth: c.isForClients()}
 	p.Declarations = append(p.Declarations, p.declared[c])
@@ -179,9 +184,12 @@ func (p *Plan) consider(o *object) {
 	if usesCSIDriver(o.tree) {
 		p.refusef(o, "only cert-manager can fill a volume of its CSI driver")
 	}
-	for _, key := range []string{"/issuer", "/cluster-issuer", "/inject-apiserver-ca"} {
-		if o.annotation(group+key) != "" {
-			p.refusef(o, "only cert-manager can act on its annotation %s", group+key)
+	if !o.isCertManagers() && o.Kind.Kind != string(target.CRD) && namesIssuer(o.tree.Get("spec")) {
+		p.refusef(o, "it names an issuer, which only cert-manager can issue from")
+	}
+	for _, key := range []string{group + "/issuer", group + "/cluster-issuer", group + "/inject-apiserver-ca", "kubernetes.io/tls-acme"} {
+		if value := o.annotation(key); value != "" && value != "false" {
+			p.refusef(o, "only cert-manager can act on its annotation %s", key)
 		}
 	}
 	from, asks := p.injectedInto(o)
@@ -221,6 +229,9 @@ func withoutInjection(o *object) *jsontree.Node {
 	annotations.Get("certmanager.k8s.io/inject-ca-from").Remove() // its former name, which charts still give beside it
 	if len(annotations.Children()) == 0 {
 		annotations.Remove()
+	}
+	if !slices.Contains(adopted.Kinds(), target.Kind(o.Kind.Kind)) {
+		return tree
 	}
 	tree.At("spec", "caBundle").Remove()
 	for _, webhook := range append(slices.Clone(tree.Get("webhooks").Items()), tree.At("spec", "conversion", "webhook")) {

@@ -18,6 +18,10 @@ import (
 
 // Filter returns some documents without cert-manager's objects and annotations. Any other stays as it is written.
 func Filter(documents []manifest.Document) (string, error) {
+	var all []manifest.Object
+	for _, document := range documents {
+		all = append(all, document.Objects...)
+	}
 	var out strings.Builder
 	for _, document := range documents {
 		var kept []*jsontree.Node
@@ -25,7 +29,7 @@ func Filter(documents []manifest.Document) (string, error) {
 		for _, one := range document.Objects {
 			o := &object{one, jsontree.Literal(one.JSON)}
 			switch {
-			case o.isOutsideIssuer():
+			case o.isOutsideIssuer(all):
 				return "", fmt.Errorf("%s: %s: only cert-manager can issue from it; take it out of the input", o.Source, o)
 			case o.isCertManagers():
 				isTouched = true
