@@ -147,6 +147,7 @@ func (f *imagesFlags) take(ctx context.Context, cmd *cobra.Command, files []stri
 		return nil, err
 	}
 	inventory, err := images.OfManifests(ctx, options, objects)
+	warnOfAssumed(reader, inventory.Assumed)
 	inventory.Gaps = append(reader.Unrendered(), inventory.Gaps...)
 	return inventory, err
 }

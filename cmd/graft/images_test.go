@@ -133,7 +133,7 @@ func TestImagesListsWhatOperatorsWouldRunOrSaysThatItCannot(t *testing.T) {
   spec: {group: example.com, scope: Cluster, names: {kind: Runtime, plural: runtimes}}}
 ---
 {apiVersion: example.com/v1, kind: Runtime, metadata: {name: r}, spec: {containers: [{name: a, image: "registry.example:5000/team/own:1",
-  args: [--worker-image=quay.example/flag:1, --database=db.example/x:1], env: [{name: RELATED_IMAGE_A, value: "quay.example/env:1"}]}]}}`,
+  args: [--worker-image=quay.example/flag:1, --database=db.example:5432/x], env: [{name: RELATED_IMAGE_A, value: "quay.example/env:1"}]}]}}`,
 		append(policies, "-")...).expect(t, exitFine, "no known source: registry.example:5000/team/own:1")
 	var sources []string
 	for line := range strings.Lines(got.stdout) {
@@ -207,4 +207,34 @@ func TestTheCheckNoticesAPlatformThatTheMirrorLacks(t *testing.T) {
 	check(aPod, "linux/amd64,windows/amd64").expect(t, exitFine)
 	check(aPod, "linux/amd64,linux/arm64").expect(t, exitFailed, "missing for linux/arm64", "lacks 2")
 	check(strings.Replace(aPod, "spec: {", "spec: {nodeSelector: {kubernetes.io/arch: amd64}, ", 1), "linux/amd64,linux/arm64").expect(t, exitFine)
+}
+
+func TestImagesFindsWhatAnOperatorIsHandedInAnyUsualWay(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: a, image: a, %s}]}}"
+	const custom = "{apiVersion: db.example/v1, kind: Cluster, metadata: {name: a}, spec: {%s}}"
+	images := func(input string) outcome {
+		return graft(t, input, "images", "-p", rig.Path(t, "config/policies/mirror"), "-")
+	}
+	for input, want := range map[string]string{
+		fmt.Sprintf(pod, `args: ["--reloader=quay.io/a/b:1"]`):                                 "quay.io/a/b:1 ",
+		fmt.Sprintf(pod, `args: [--proxy-image, "envoy/envoy:1"]`):                             "docker.io/envoy/envoy:1 ",
+		fmt.Sprintf(pod, `env: [{name: RELATED_IMAGE_PG, value: "postgres:16"}]`):              "docker.io/library/postgres:16 ",
+		fmt.Sprintf(pod, `env: [{name: A, value: "1=quay.io/a/b:1\n2=quay.io/a/b:2"}]`):        "quay.io/a/b:2 ",
+		fmt.Sprintf(custom, `images: ["busybox:1"]`):                                           "docker.io/library/busybox:1 ",
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {CSI: "quay.io/a/b:1"}}`: "quay.io/a/b:1 ",
+	} {
+		images(input).expect(t, exitFine, want)
+	}
+	plain := images(fmt.Sprintf(pod, `args: [--cache=redis:6379, "--url=https://a.example/b:1"], env: [{name: IMAGE_SERVICE, value: "thumbs:80"}]`))
+	if plain.expect(t, exitFine); strings.Count(plain.stdout, "\n") != 1 {
+		t.Errorf("addresses are taken for images:\n%s", plain.stdout)
+	}
+	images(fmt.Sprintf(custom, `baseImage: quay.io/a/b, version: v2`)).expect(t, exitFailed, "in parts")
+}
+
+func TestImagesNamesTheNamespacesThatItAssumesAndFollowsLinks(t *testing.T) {
+	folder := rig.TempDir(t)
+	rig.Must(t, os.Symlink(filepath.Dir(rig.TempFile(t, "pod.yaml", aPod)), filepath.Join(folder, "linked")))
+	rig.Must(t, os.Symlink(folder, filepath.Join(folder, "circle")))
+	graft(t, "", "images", "-p", rig.Path(t, "config/policies/tracing"), folder).expect(t, exitFine, "not rewritten", "is not among the inputs")
 }

@@ -134,9 +134,7 @@ func (f *previewFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, namespace := range assumed {
-		reader.Warn(fmt.Sprintf("Namespace %q is not among the inputs, so it is taken to have no labels but its name", namespace))
-	}
+	warnOfAssumed(reader, assumed)
 	if err := f.print(cmd, items); err != nil {
 		return err
 	}
@@ -165,4 +163,10 @@ func (f *previewFlags) print(cmd *cobra.Command, items []preview.Item) (err erro
 		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
 	}
 	return err
+}
+
+func warnOfAssumed(reader *manifest.Reader, namespaces []string) {
+	for _, namespace := range namespaces {
+		reader.Warn(fmt.Sprintf("Namespace %q is not among the inputs, so it is taken to have no labels but its name", namespace))
+	}
 }

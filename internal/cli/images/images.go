@@ -45,6 +45,8 @@ type Inventory struct {
 	unproven []Image
 	// Gaps say why the list may lack some.
 	Gaps []string
+	// Assumed are the namespaces that were taken to have no labels.
+	Assumed []string
 }
 
 // newInventory returns an empty one. It takes each policy as if it were enforced.

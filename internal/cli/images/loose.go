@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -35,6 +36,10 @@ func (t *trail) followLoose(ctx context.Context, of resource.Name, object *jsont
 	specs := podSpecs(object)
 	if _, builtin := of.Builtin(); !builtin {
 		names = t.looseIn(object, specs)
+	} else if of == resource.ConfigMaps {
+		for _, setting := range object.Get("data").Children() {
+			names = append(names, imagesIn(setting.Key(), setting.Str())...)
+		}
 	}
 	for _, spec := range specs {
 		for _, container := range pod.Containers(spec) {
@@ -53,14 +58,15 @@ func (t *trail) followLoose(ctx context.Context, of resource.Name, object *jsont
 func (t *trail) looseIn(value *jsontree.Node, specs []*jsontree.Node) (names []string) {
 	for _, kid := range value.Children() {
 		key := kid.Key()
-		isImage := key == "image" || key == "imageName" || strings.HasSuffix(key, "Image")
+		isListed := key == "" && kid.Kind() == jsontree.String && strings.HasSuffix(strings.ToLower(value.Key()), "images")
+		isImage := isListed || isNamedForAnImage(key)
 		switch {
 		case key == "status" || key == "metadata":
 		case slices.Contains(specs, value) && slices.Contains([]string{pod.Init, pod.Regular, pod.Ephemeral, "volumes"}, key):
+		case isImage && isInParts(kid):
+			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: its field %s gives an image in parts; %s", t.usedBy, key, askTheCluster))
 		case kid.Kind() == jsontree.String && kid.Str() != "" && (isImage || isSpelledOut(kid.Str())):
 			names = append(names, kid.Str())
-		case isImage && kid.Kind() == jsontree.Object && !slices.ContainsFunc(kid.Children(), holdsImage):
-			t.Gaps = append(t.Gaps, fmt.Sprintf("%s: its field %s gives an image in parts; %s", t.usedBy, key, askTheCluster))
 		default:
 			names = append(names, t.looseIn(kid, specs)...)
 		}
@@ -68,24 +74,47 @@ func (t *trail) looseIn(value *jsontree.Node, specs []*jsontree.Node) (names []s
 	return names
 }
 
-// handedTo returns the images in a container's variables and arguments that are named for one.
+// isInParts reports whether a field gives an image only together with those in it, or beside it.
+func isInParts(field *jsontree.Node) bool {
+	if field.Kind() == jsontree.Object {
+		return !slices.ContainsFunc(field.Children(), holdsImage)
+	}
+	name, isName := image.Parse(field.Str())
+	isBeside := func(key string) bool { return field.Parent().Get(key).Exists() }
+	return isName && name.Version() == "" && slices.ContainsFunc([]string{"registry", "repository", "tag", "version"}, isBeside)
+}
+
+// handedTo returns the images in a container's variables and arguments.
 func handedTo(container *jsontree.Node) (names []string) {
-	add := func(label, value string) {
-		if strings.Contains(strings.ToLower(label), "image") && isSpelledOut(value) {
-			names = append(names, value)
+	for _, variable := range container.Get("env").Items() {
+		names = append(names, imagesIn(variable.Get("name").Str(), variable.Get("value").Str())...)
+	}
+	var option string
+	for _, argument := range slices.Concat(container.Get("command").Items(), container.Get("args").Items()) {
+		if before, value, isJoined := strings.Cut(argument.Str(), "="); isJoined && strings.HasPrefix(before, "-") {
+			names = append(names, imagesIn(before, value)...)
+		} else {
+			names = append(names, imagesIn(option, argument.Str())...)
+		}
+		if option = argument.Str(); !strings.HasPrefix(option, "-") || strings.Contains(option, "=") {
+			option = ""
 		}
 	}
-	for _, variable := range container.Get("env").Items() {
-		add(variable.Get("name").Str(), variable.Get("value").Str())
-	}
-	var before string
-	for _, argument := range slices.Concat(container.Get("command").Items(), container.Get("args").Items()) {
-		option, value, _ := strings.Cut(argument.Str(), "=")
-		add(option, value)
-		add(before, argument.Str())
-		before = argument.Str()
-	}
 	return names
+}
+
+// imagesIn returns those that a setting spells out or, if it is named for an image, gives in short.
+func imagesIn(setting, value string) []string {
+	if _, isName := image.Parse(value); isName && isNamedForAnImage(setting) && strings.ContainsAny(value, ":/") {
+		return []string{value}
+	}
+	words := strings.FieldsFunc(value, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,="'`, r) })
+	return slices.DeleteFunc(words, func(word string) bool { return !isSpelledOut(word) })
+}
+
+func isNamedForAnImage(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, "image") || name == "imagename" || strings.HasPrefix(name, "related_image")
 }
 
 // isSpelledOut reports whether text is an image's name with a registry and a version, which little else looks like.

@@ -19,12 +19,13 @@ import (
 
 // OfManifests returns the images of some manifests.
 func OfManifests(ctx context.Context, options preview.Options, objects []manifest.Object) (*Inventory, error) {
-	cluster, requests, err := preview.Stored(ctx, options, objects)
-	v := newInventory(options.Policies, cluster, options.Exclude)
+	world, requests, err := preview.Stored(ctx, options, objects)
+	v := newInventory(options.Policies, world.Cluster(), options.Exclude)
 	v.namespace = options.Namespace
 	for _, request := range requests {
 		v.add(ctx, request)
 	}
+	v.Assumed = world.Assumed()
 	return v, err
 }
 

@@ -3,10 +3,10 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -90,26 +90,48 @@ func (r *Reader) expand(path string) (names []string, isFolder bool, err error) 
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, false, nil //nolint:nilerr // reading it gives the better error
 	}
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, item fs.DirEntry, err error) error {
-		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, err)
-		case hidden && item.IsDir():
-			return fs.SkipDir
-		case item.IsDir() && isChart(filepath.Join(path, name)):
-			r.Charts = append(r.Charts, filepath.Join(path, name))
-			return fs.SkipDir
-		case !hidden && !item.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-			names = append(names, filepath.Join(path, name))
-		}
-		return nil
-	})
+	names, err = r.walk(path, map[string]bool{})
 	if err == nil && names == nil && r.Charts != nil {
 		err = errors.New(r.Unrendered()[0])
 	} else if err == nil && names == nil {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 	}
 	return names, true, err
+}
+
+// walk follows links, and enters each folder once.
+func (r *Reader) walk(folder string, entered map[string]bool) (names []string, _ error) {
+	resolved, err := filepath.EvalSymlinks(folder)
+	if err != nil || entered[resolved] {
+		return nil, err
+	}
+	if entered[resolved] = true; isChart(folder) {
+		r.Charts = append(r.Charts, filepath.Clean(folder))
+		return nil, nil
+	}
+	items, err := os.ReadDir(folder)
+	for _, item := range items {
+		path := filepath.Join(folder, item.Name())
+		switch info, statErr := os.Stat(path); {
+		case strings.HasPrefix(item.Name(), "."):
+		case statErr == nil && info.IsDir():
+			inner, innerErr := r.walk(path, entered)
+			names, err = append(names, inner...), cmp.Or(err, innerErr)
+		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			names = append(names, path)
+		}
+	}
+	return names, err
+}
+
+// ownFiles is for Graft's own kinds of file, which a chart may hold but is not searched for.
+func (r *Reader) ownFiles(paths []string) ([]file, error) {
+	known := len(r.Charts)
+	files, err := r.files(paths)
+	for i := known; err == nil && i < len(r.Charts); i++ {
+		r.Warn(r.Charts[i] + " is a Helm chart, and is not searched; name the files in it")
+	}
+	return files, err
 }
 
 func isChart(folder string) bool {

@@ -34,7 +34,7 @@ func (r *Reader) Policies(paths []string) (policies []*engine.Policy, _ error) {
 
 // Sources is like Policies.
 func (r *Reader) Sources(paths []string) ([]Source, error) {
-	files, err := r.files(paths)
+	files, err := r.ownFiles(paths)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ type TestFile struct {
 
 // Tests returns the files that are named, and those in folders that seem to be tests.
 func (r *Reader) Tests(paths []string) (tests []TestFile, _ error) {
-	files, err := r.files(paths)
+	files, err := r.ownFiles(paths)
 	for _, f := range files {
 		documents, err := yamldoc.Parse(f.data, limits)
 		// A folder may hold templates that are no YAML. One of Graft's own files must not be lost among them.

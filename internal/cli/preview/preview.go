@@ -92,21 +92,21 @@ func Run(ctx context.Context, options Options, objects []manifest.Object) (items
 	return slices.Concat(results...), in.assumed, nil
 }
 
-// Stored returns a cluster that holds some manifests, and the requests that would create them.
-func Stored(ctx context.Context, options Options, objects []manifest.Object) (engine.Cluster, []admit.Submission, error) {
+// Stored returns a World that holds some manifests, and the requests that would create them.
+func Stored(ctx context.Context, options Options, objects []manifest.Object) (World, []admit.Submission, error) {
 	in := newInputs(&options, objects)
 	var requests []admit.Submission
 	for _, object := range objects {
 		s, err := in.submit(Request{Object: &object})
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", object.Source, err)
+			return World{in}, nil, fmt.Errorf("%s: %w", object.Source, err)
 		}
 		if s.Resource == resource.Namespaces {
 			in.admitWithPod(ctx, s) // for the labels that policies give it
 		}
 		requests = append(requests, s.Submission)
 	}
-	return in, requests, nil
+	return World{in}, requests, nil
 }
 
 // A World is the objects of a cluster, in which requests are tried one after another. None of them is stored.
@@ -116,6 +116,12 @@ type World struct{ in *inputs }
 func NewWorld(options Options, stored []manifest.Object) World {
 	return World{newInputs(&options, stored)}
 }
+
+// Cluster answers what policies ask of the World.
+func (w World) Cluster() engine.Cluster { return w.in }
+
+// Assumed returns the namespaces whose labels the Cluster was asked for, and lacks.
+func (w World) Assumed() []string { return w.in.assumed }
 
 // Admit runs one request.
 func (w World) Admit(ctx context.Context, options Options, request Request) (Item, error) {
