@@ -10,7 +10,9 @@ rules:
   each: containers
   # A debug container cannot have resources.
   when: "request.?subResource.orValue('') != 'ephemeralcontainers'"
-  require: "['cpu', 'memory'].all(r, r in container.?resources.?requests.orValue({}))"
+  require: >-
+    ['cpu', 'memory'].all(r, r in container.?resources.?requests.orValue({}) ||
+    r in object.spec.?resources.?requests.orValue({}) || r in object.spec.?resources.?limits.orValue({}))
   message: "${container.name}: request cpu and memory"
 - name: no-latest
   each: containers
