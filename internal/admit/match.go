@@ -39,6 +39,8 @@ type call struct {
 	result Result
 	// unreadNamespace says why the namespace could not be read, so that the next claim does not wait for it again.
 	unreadNamespace error
+	// storedToday is what the policies would make of the stored object, once that is known.
+	storedToday *jsontree.Node
 
 	// What follows is read once, for what may be hundreds of claims.
 	sentVersion, askedVersion string
@@ -170,11 +172,22 @@ func (c *call) selectsObject(claim *Claim, request *engine.Request) bool {
 
 // hasEntered reports whether an update brings its object into a policy's match.
 func (c *call) hasEntered(t *turn, request *engine.Request) bool {
-	if request.Operation != apiserver.Update || !apiserver.CarriesParent(request.Resource) {
+	if request.Operation != apiserver.Update || !apiserver.CarriesParent(request.Resource) || c.wouldSelect(t, request.OldObject) {
 		return false
 	}
-	return !slices.ContainsFunc(t.claims, func(claim *Claim) bool {
-		if claim.purpose == forewarning || !claim.objects.Matches(labelsOf(request.OldObject)) {
+	if request != c.request {
+		return true
+	}
+	// A label that policies would give it on any update is not this one's doing.
+	if c.storedToday == nil {
+		c.storedToday, _ = c.try(request.OldObject)
+	}
+	return !c.wouldSelect(t, c.storedToday)
+}
+
+func (c *call) wouldSelect(t *turn, object *jsontree.Node) bool {
+	return slices.ContainsFunc(t.claims, func(claim *Claim) bool {
+		if claim.purpose == forewarning || !claim.objects.Matches(labelsOf(object)) {
 			return false
 		}
 		if c.Only != nil && len(t.claims) > 1 { // nothing has looked at its claims' namespaces yet
@@ -182,7 +195,7 @@ func (c *call) hasEntered(t *turn, request *engine.Request) bool {
 				return false
 			}
 		}
-		return !c.isAboutNamespace || selects(claim.namespaces, request.OldObject)
+		return !c.isAboutNamespace || selects(claim.namespaces, object)
 	})
 }
 

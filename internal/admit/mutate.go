@@ -41,7 +41,7 @@ type objection struct {
 // Mutate runs the policies that change the request's object, until they leave it as it is.
 func (chain Chain) Mutate(ctx context.Context, request *engine.Request) Result {
 	m := chain.newMutation(ctx, request)
-	if len(m.turns) > 0 && !request.LetsGo() {
+	if len(m.turns) > 0 {
 		if m.mayStartRollout() {
 			m.runForMetadata()
 		} else {
@@ -65,8 +65,10 @@ func (chain Chain) Mutate(ctx context.Context, request *engine.Request) Result {
 
 func (chain Chain) newMutation(ctx context.Context, request *engine.Request) *mutation {
 	m := &mutation{call: chain.begin(ctx, Mutating, request), imagesAt: -1}
-	if request.Operation != apiserver.Create && request.Operation != apiserver.Update {
+	if (request.Operation != apiserver.Create && request.Operation != apiserver.Update) || request.LetsGo() {
 		m.turns = nil
+	} else if request.DropsOnlyFinalizers() {
+		m.turns = slices.DeleteFunc(m.turns, func(t *turn) bool { return !t.Policy.MindsFinalizers })
 	}
 	m.seen = slices.Repeat([]int{-1}, len(m.turns))
 	if chain.Only != nil { // the others may run too, in calls of their own

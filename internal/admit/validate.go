@@ -7,6 +7,7 @@ import (
 
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -55,6 +56,18 @@ type validation struct {
 
 func (v *validation) judge(t *turn, request *engine.Request, entered bool) (engine.Verdict, error) {
 	return v.run(t, func(ctx context.Context) (engine.Verdict, error) {
-		return t.Policy.Validate(ctx, request.Resource, request, v.Cluster, engine.Turn{Entered: entered})
+		turn := engine.Turn{Entered: entered}
+		verdict, err := t.Policy.Validate(ctx, request.Resource, request, v.Cluster, turn)
+		if err != nil || !t.Policy.Mutates || engine.RulesThat(verdict.Results, engine.WouldRefuse) == nil || request.Object == nil {
+			return verdict, err
+		}
+		// Under mode: Warn its mutations are not made. Once it is enforced, they may meet what it requires.
+		mended := request.With(request.Object.Clone())
+		mended.Explain, mended.Mirrored = nil, nil
+		if result := (Chain{Set: NewSet(t.Policy).Enforced(), Cluster: v.Cluster}).Mutate(ctx, mended); result.Patch == nil {
+			return verdict, nil
+		}
+		apiserver.Settle(mended.Resource, mended.Object)
+		return t.Policy.Validate(ctx, mended.Resource, mended, v.Cluster, turn)
 	})
 }

@@ -162,6 +162,9 @@ func (c *compiler) remember(key string, compile func() (*expr.Expr, error)) (_ *
 		c.expressions[key] = e
 	}
 	c.noteFields(e)
+	for _, path := range slices.Concat(e.Reads(expr.Object), e.Reads(expr.OldObject)) {
+		c.policy.MindsFinalizers = c.policy.MindsFinalizers || jsontree.Overlap(path, finalizersPath)
+	}
 	return e, nil
 }
 

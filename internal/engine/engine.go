@@ -11,6 +11,7 @@ import (
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/engine/lineage"
 	"graft.sh/graft/internal/engine/policy"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -24,6 +25,13 @@ type Policy struct {
 	Warnings []string
 	// Defects are what can never work. A file that is being applied is refused for one, but a stored file loads.
 	Defects []string
+	// MindsFinalizers is set if a rule may read an object's finalizers, or give it one.
+	MindsFinalizers bool
+}
+
+// Spares reports whether a write only releases an object, so that the policy must neither change that nor fail on it.
+func (p *Policy) Spares(w apiserver.Write) bool {
+	return w.LetsGo() || (!p.MindsFinalizers && w.DropsOnlyFinalizers())
 }
 
 // Mirrors returns the policy's images rules for a resource, unless they only warn.

@@ -54,7 +54,12 @@ func compileImages(c *compiler, source *ruleSource) (Action, error) {
 		return nil, err
 	}
 	return images, source.readOptions(yamldoc.Fields{
-		"keep":   yamldoc.AtMost(policy.MaxListed, yamldoc.List(yamldoc.Scalar(images.addKept))),
+		"keep": yamldoc.AtMost(policy.MaxListed, yamldoc.List(func(node *yaml.Node) error {
+			if strings.Contains(node.Value, "://") {
+				c.defectf(node, "%s keeps nothing, since an image's name is no URL", yamldoc.Quote(node.Value))
+			}
+			return yamldoc.Scalar(images.addKept)(node)
+		})),
 		"record": yamldoc.Bool(&images.Record),
 		"pins": yamldoc.Map(func(name, digest *yaml.Node) error {
 			return yamldoc.Scalar(func(digest string) error { return images.addPin(name.Value, digest) })(digest)

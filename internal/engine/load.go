@@ -150,6 +150,7 @@ func (c *compiler) addRule(source *ruleSource) error {
 		f.fits = append(f.fits, name)
 		c.policy.Rules[name] = append(c.policy.Rules[name], rule)
 		addNeeds(&c.policy.Needs, rule)
+		c.noteDeadRule(source.node, rule)
 		c.policy.ChangesBody = c.policy.ChangesBody || (!rule.Validates() && !rule.WritesOnlyMetadata())
 		c.policy.MayRefusePods = c.policy.MayRefusePods || (name == resource.Pods && mayRefuse(rule, source.body))
 	}
@@ -188,9 +189,7 @@ func matchedWrites(matches []policy.Match) map[resource.Name]bool {
 func mayRefuse(rule *Rule, body *yaml.Node) bool {
 	switch action := rule.Action.(type) {
 	case *Merge:
-		metadata := yamldoc.Get(body, "metadata")
-		return body.Kind != yaml.MappingNode ||
-			(metadata != nil && (metadata.Kind != yaml.MappingNode || yamldoc.Get(metadata, "labels") != nil))
+		return mayHoldMetadata(body, "labels")
 	case *Remove:
 		return slices.ContainsFunc(action.Paths, func(path Path) bool {
 			return path.First() != "" && jsontree.Overlap(path.keys(), []string{"metadata", "labels"})

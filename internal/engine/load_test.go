@@ -294,3 +294,24 @@ func TestABooleanLoadsInEachOfItsSpellings(t *testing.T) {
 		}
 	}
 }
+
+func TestARuleThatCanNeverMeetItsSubjectIsADefect(t *testing.T) {
+	const deletes, execs, pods = "resources: [pods], operations: [DELETE]", "resources: [pods/exec]", "resources: [pods]"
+	for _, c := range []struct{ match, rule, want string }{
+		{deletes, `require: "!object.?metadata.?labels.?keep.hasValue()"`, "read oldObject"},
+		{deletes, `require: "!(object == null ? oldObject : object).?metadata.?labels.?keep.hasValue()"`, ""},
+		{deletes, `each: containers, require: "container.name != 'a'"`, ""},
+		{execs, `require: "!object.?metadata.?labels.?keep.hasValue()"`, "only the options"},
+		{execs, `require: "!object.?stdin.orValue(false)"`, ""},
+		{pods, `each: spec.ephemeralContainers, set: {tty: false}`, "use each: containers"},
+		{pods, `remove: ["spec.ephemeralContainers[*].securityContext"]`, "use each: containers"},
+		{pods, `each: spec.ephemeralContainers, require: "false"`, ""},
+		{pods, `images: {docker.io: m.example}, keep: ["https://quay.io"]`, "no URL"},
+	} {
+		policies, err := engine.Load("p.yaml", fmt.Appendf(nil, "%smatch: [{%s}]\nrules: [{name: r, %s}]", header, c.match, c.rule))
+		if err != nil || len(policies[0].Defects) != min(len(c.want), 1) {
+			t.Fatalf("%s: %v, %v", c.rule, err, policies)
+		}
+		expectText(t, fmt.Sprint(policies[0].Defects), c.want)
+	}
+}

@@ -5,7 +5,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // noteDeadMatches notes what a match names and can never select.
@@ -21,5 +24,26 @@ func (c *compiler) noteDeadMatches(nodes []*yaml.Node) {
 					"select by namespace, in a match of its own", target.Resource)
 			}
 		}
+	}
+}
+
+// noteDeadRule notes what a rule is about and can never meet.
+func (c *compiler) noteDeadRule(node *yaml.Node, rule *Rule) {
+	isNotDelete := func(o apiserver.Operation) bool { return o != apiserver.Delete }
+	onlyDeletes := !slices.ContainsFunc(c.policy.Match, func(m policy.Match) bool {
+		return slices.ContainsFunc(m.Targets, func(t policy.Target) bool { return slices.ContainsFunc(t.Operations, isNotDelete) })
+	})
+	if onlyDeletes && rule.Reads.Object && !rule.Reads.OldObject {
+		c.defectf(node, "rule %q reads object, which on a DELETE is null; read oldObject", rule.Name)
+	}
+	var paths []Path
+	if remove, ok := rule.Action.(*Remove); rule.EachItem != nil {
+		paths = []Path{*rule.EachItem}
+	} else if ok {
+		paths = remove.Paths
+	}
+	isDebug := func(p Path) bool { return slices.Equal(p.keys(), []string{"spec", pod.Ephemeral}) }
+	if c.resource == resource.Pods && !rule.Validates() && !rule.WritesMetadata && slices.ContainsFunc(paths, isDebug) {
+		c.defectf(node, "rule %q cannot change a debug container by its path; use each: containers", rule.Name)
 	}
 }

@@ -57,6 +57,7 @@ func compileMerge(c *compiler, source *ruleSource, mode merge.Mode) (_ Action, e
 		return nil, yamldoc.Errorf(source.body, "each item is %s, which has no fields; set the whole list instead", c.shape.Kind)
 	}
 	m := &Merge{Mode: mode, Shape: c.shape}
+	c.policy.MindsFinalizers = c.policy.MindsFinalizers || mayHoldMetadata(source.body, "finalizers")
 	if err := source.readOptions(yamldoc.Fields{"first": yamldoc.Bool(&m.First)}); err != nil {
 		return nil, err
 	}
@@ -103,7 +104,7 @@ func (m *Merge) apply(r *run, t target) error {
 		return err
 	}
 	edits := t.node.Edits()
-	merger := merge.Merger{Mode: m.Mode, InPod: resource.Parent(r.request.Resource) == resource.Pods}
+	merger := merge.Merger{Mode: m.Mode, InPod: resource.Parent(r.request.Resource) == resource.Pods, Defaults: r.request.known.defaults}
 	if m.First {
 		merger.Front = r.frontSoFar()
 	}
@@ -121,6 +122,9 @@ func (m *Merge) apply(r *run, t target) error {
 	}
 	for _, added := range merger.Added {
 		r.additions = append(r.additions, addition{added, r.rule})
+		if !m.Overwrite {
+			r.request.known.defaults = append(r.request.known.defaults, added.Node)
+		}
 	}
 	if r.request.Explain == nil || len(merger.Warnings)+len(merger.Notes) == 0 {
 		return nil
@@ -166,4 +170,11 @@ func (r *run) frontSoFar() merge.Front {
 		r.front = merge.Front{}
 	}
 	return r.front
+}
+
+// mayHoldMetadata reports whether a fragment has some field of the metadata, or an expression that could give it.
+func mayHoldMetadata(fragment *yaml.Node, field string) bool {
+	metadata := yamldoc.Get(fragment, "metadata")
+	return fragment.Kind != yaml.MappingNode ||
+		(metadata != nil && (metadata.Kind != yaml.MappingNode || yamldoc.Get(metadata, field) != nil))
 }

@@ -38,6 +38,11 @@ func (p Path) First() string {
 	return p.Steps[0].Key
 }
 
+// IsNested reports whether a path, which may be nil, goes through the items of a list.
+func (p *Path) IsNested() bool {
+	return p != nil && slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Items })
+}
+
 // last returns the last key of the path.
 func (p Path) last() string {
 	for _, step := range slices.Backward(p.Steps) {

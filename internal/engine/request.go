@@ -49,6 +49,8 @@ type Options struct {
 type knowledge struct {
 	namespace *jsontree.Node
 	lookups   map[*Policy]*lookups
+	// defaults are the values that default rules have added.
+	defaults []*jsontree.Node
 }
 
 // ParseReview reads an AdmissionReview of admission.k8s.io/v1.

@@ -161,8 +161,12 @@ func (r *run) isOldViolation(q *Require, t target) (bool, error) {
 	if e, err := earlier.exemption(); !applies || e != nil {
 		return false, err
 	}
-	before := earlier.vars
-	for _, old := range r.targetsIn(before.Object) {
+	before, stored := earlier.vars, r.targetsIn(earlier.vars.Object)
+	// In a list within a list, a copy of an item elsewhere is a new violation.
+	if r.rule.EachItem.IsNested() && countEqual(r.targetsIn(r.request.Object), t) > countEqual(stored, t) {
+		return false, nil
+	}
+	for _, old := range stored {
 		if isItem && !jsontree.Equal(old.node, t.node) {
 			continue
 		}
@@ -176,6 +180,10 @@ func (r *run) isOldViolation(q *Require, t target) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+func countEqual(targets []target, to target) int {
+	return len(slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return !jsontree.Equal(t.node, to.node) }))
 }
 
 // judgesOnlyAnAct reports whether the policy is about debugging or resizing Pods, and not about Pods.

@@ -125,7 +125,7 @@ func (r *run) runRules(of resource.Name, validating bool) error {
 		}
 		switch {
 		case err == nil:
-		case r.policy.Warn || r.request.LetsGo():
+		case r.policy.Warn || r.policy.Spares(r.request.Write):
 			r.warnf("skipped: %v", err)
 			r.outcome = Faulted
 		default:

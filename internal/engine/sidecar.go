@@ -267,6 +267,8 @@ func (r *run) addVolumes(s *Sidecar, spec *jsontree.Node) error {
 		case existing == nil:
 			spec.Append("volumes", volume)
 		case apiserver.Stores(shape.PodSpec().Field("volumes").Elem, existing, volume):
+		case !existing.Added() && jsontree.Includes(existing, volume) && spec.AsParsed().Get("volumes").Find("name", name) == nil:
+			// It is an earlier policy's, and another has added to it.
 		case r.isSpecHeld():
 			return skipped("skipped: a volume's name is taken")
 		default:

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"graft.sh/graft/internal/engine/expr"
+	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/kube/shape"
 )
@@ -38,6 +39,10 @@ func (c *compiler) noteFields(e *expr.Expr) {
 }
 
 func (c *compiler) checkPath(variable string, s *shape.Shape, path []string) error {
+	connects := slices.Contains(apiserver.OperationsOn(c.resource), apiserver.Connect)
+	if variable == expr.Object && connects && len(path) > 0 && (path[0] == "metadata" || path[0] == "spec") {
+		return fmt.Errorf("for %s the object is only the options of the request; use lookup", c.resource)
+	}
 	err := s.CheckPath(path)
 	isOfAPod := variable == expr.Object && slices.Contains(resource.Workloads(), c.resource) &&
 		shape.Of(resource.Pods).CheckPath(path) == nil

@@ -166,7 +166,7 @@ func (e *exporter) addMutations(match int, target policy.Target) {
 			b.suffix = "update"
 		}
 		if m.isUpdate() || (!m.isPod() && slices.Contains(target.Operations, apiserver.Update)) {
-			b.condition = not(letsGo())
+			b.condition = not(spares(e.policy))
 		}
 		if b.patch != "" {
 			e.add(match, one, b)
@@ -233,7 +233,7 @@ func (e *exporter) addValidations(match int, target policy.Target, condition cod
 	if canDeny || (mayFail && g.match.FailsClosed() && !e.policy.Warn) {
 		isLenient := no
 		if mayFail && g.covers(apiserver.Update) {
-			isLenient = letsGo()
+			isLenient = spares(e.policy)
 		}
 		strict := []validation{g.refusal(verdicts, false)}
 		e.add(match, target, body{role: denies, condition: and(condition, not(isLenient)), validations: strict, variables: g.variables})

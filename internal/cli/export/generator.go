@@ -100,8 +100,14 @@ func (g *generator) ruleVariable(what string, c code) code {
 	return g.variable(what+"__"+g.rule.Name, func() code { return c })
 }
 
-// letsGo is [apiserver.Write.LetsGo].
-func letsGo() code { return and(isBeingDeleted(), onlyReleases()) }
+// spares is [engine.Policy.Spares].
+func spares(p *engine.Policy) code {
+	if p.MindsFinalizers {
+		return and(isBeingDeleted(), onlyReleases())
+	}
+	const keepsOwners = "object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences"
+	return and("request.operation == 'UPDATE'", or(isBeingDeleted(), keepsOwners), onlyReleases())
+}
 
 func isBeingDeleted() code {
 	return and("request.operation == 'UPDATE'", "oldObject.?metadata.?deletionTimestamp.hasValue()")

@@ -21,6 +21,7 @@ var safeguards = map[string]func(*draft){
 	"port names":       func(*draft) {}, // a default port is refused, as a conflict
 	"mounts":           (*draft).fitMounts,
 	"command":          (*draft).fitCommand,
+	"earlier defaults": func(*draft) {}, // a default that depends on a later rule is refused
 	"pod system":       (*draft).fitPodSystem,
 	"exclusive fields": (*draft).fitExclusiveFields,
 	"containers":       (*draft).fitToContainers,
@@ -200,7 +201,7 @@ func (d *draft) fitProbes() {
 
 func (d *draft) fitCommand() {
 	if d.Append && d.target.value != absent {
-		lacks := func(field string) code { return not(d.look(d.target, field).exists()) }
+		lacks := func(field string) code { return codef("size(%s) == 0", d.look(d.target, field).or("[]")) }
 		d.drop(func() code { return lacks("command") }, "command")
 		d.drop(func() code { return and(lacks("command"), lacks("args")) }, "args")
 	}

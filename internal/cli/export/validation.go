@@ -114,16 +114,24 @@ func (g *generator) wasViolated(q *engine.Require, now view) code {
 		g.refuse("it may fail on the stored object, and under failurePolicy: Ignore that would let a violation through; %s", makeSafe)
 	}
 	wasThere := yes
-	if loops := g.loopsOver(before.object); isItem {
-		wasThere = now.item.code + " in " + loops[len(loops)-1].list
-		for _, l := range slices.Backward(loops[:len(loops)-1]) {
-			wasThere = codef("%s.exists(%s, %s)", l.list, l.item.code, wasThere)
-		}
+	if loops := g.loopsOver(before.object); len(loops) > 1 {
+		wasThere = countIn(g.loopsOver(g.object), now.item.code) + " <= " + countIn(loops, now.item.code)
+	} else if isItem {
+		wasThere = now.item.code + " in " + loops[0].list
 	}
 	for _, read := range q.Values {
 		wasThere = and(wasThere, g.object.toward(read.Path).opt()+" == "+before.object.toward(read.Path).opt())
 	}
 	return and(wasThere, g.wasSelected(), not(g.exempt(before.object)), applies.code, violation.code)
+}
+
+// countIn gives how often an item is among those that some loops visit.
+func countIn(loops []loop, item code) code {
+	count := codef("size(%s.filter(equal, equal == %s))", loops[len(loops)-1].list, item)
+	for _, l := range slices.Backward(loops[:len(loops)-1]) {
+		count = codef("%s.map(%s, %s).sum()", l.list, l.item.code, count)
+	}
+	return count
 }
 
 const makeSafe = "read each optional field as in object.spec.?hostname.orValue('')"

@@ -58,9 +58,9 @@ func (d *draft) fitContainerSystem() {
 
 func (d *draft) fitCommand() {
 	// An empty target is a container that the fragment adds.
-	if d.Append && len(d.target.Children()) > 0 && !d.target.Get("command").Exists() {
+	if d.Append && len(d.target.Children()) > 0 && len(d.target.Get("command").Items()) == 0 {
 		d.because("the container has none, so it would replace the image's ENTRYPOINT").drop("command")
-		if !d.target.Get("args").Exists() {
+		if len(d.target.Get("args").Items()) == 0 {
 			d.because("the container has no command and no args, so they would replace the image's CMD").drop("args")
 		}
 	}

@@ -33,6 +33,8 @@ type Merger struct {
 	InPod bool
 	// Front must be set if First is.
 	Front Front
+	// Defaults are what default rules have added so far.
+	Defaults []*jsontree.Node
 	// Err says why the result must not be used.
 	Err error
 	// Warnings says where a fragment was changed in a way its author may not expect.

@@ -24,6 +24,7 @@ var safeguards = map[string][]Safeguard{
 		{"port names", true, (*draft).fitPortNames},
 		{"mounts", true, (*draft).fitMounts},
 		{"command", true, (*draft).fitCommand},
+		{"earlier defaults", false, (*draft).displaceDefaults},
 	},
 	"PodSpec": {
 		{"pod system", false, (*draft).fitPodSystem},

@@ -21,7 +21,7 @@ func Carry(of resource.Name, object, stored, from *jsontree.Node) {
 func carried(s *shape.Shape, stored, from, to *jsontree.Node) *jsontree.Node {
 	isList := to.Kind() == jsontree.Array
 	switch {
-	case jsontree.Equal(from, to):
+	case jsontree.Equal(from, to), !stored.Exists() && to.Kind() == jsontree.Object && jsontree.Includes(from, to):
 		return stored
 	case jsontree.Equal(from, stored), from.Kind() != to.Kind(), s.Whole, !stored.Exists() && !isList && s.Kind != shape.Map:
 		return to

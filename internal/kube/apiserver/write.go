@@ -33,6 +33,13 @@ func (w Write) IsByController(account string) bool {
 // LetsGo reports whether this only releases an object that is being deleted. Nothing may stand in the way of that by accident.
 func (w Write) LetsGo() bool { return w.IsBeingDeleted() && w.OnlyReleases() }
 
+// DropsOnlyFinalizers reports whether this is an UPDATE that does nothing else, as the Job controller's is when a Pod has finished.
+func (w Write) DropsOnlyFinalizers() bool {
+	now, before := w.Object.Get("metadata"), w.OldObject.Get("metadata")
+	return w.Operation == Update && len(now.Get("finalizers").Items()) < len(before.Get("finalizers").Items()) &&
+		jsontree.Equal(now.Get("ownerReferences"), before.Get("ownerReferences")) && w.OnlyReleases()
+}
+
 // IsBeingDeleted reports whether this updates an object that is being deleted.
 func (w Write) IsBeingDeleted() bool {
 	return w.Operation == Update && w.OldObject.At("metadata", "deletionTimestamp").Exists()

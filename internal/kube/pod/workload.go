@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 
 	"graft.sh/graft/internal/jsontree"
 )
@@ -37,6 +38,9 @@ func CreatedBy(workload *jsontree.Node, namespace string) *Creation {
 		labels = [][2]string{{appsv1.DefaultDeploymentUniqueLabelKey, sampleHash}}
 	case "CronJob":
 		c.Via = jsontree.Literal(`{"apiVersion":"batch/v1","kind":"Job"}`)
+		labels = jobLabels(nameOf(workload)+"-"+sampleHash, workload.At("spec", "jobTemplate", "spec"))
+	case "Job":
+		labels = jobLabels(nameOf(workload), workload.Get("spec"))
 	case "DaemonSet":
 		labels = [][2]string{{appsv1.ControllerRevisionHashLabelKey, sampleHash}, {"pod-template-generation", "1"}}
 	case "StatefulSet":
@@ -56,7 +60,8 @@ func CreatedBy(workload *jsontree.Node, namespace string) *Creation {
 		c.Via.Ensure("metadata").Set("name", jsontree.Text(nameOf(workload)+"-"+sampleHash))
 		c.Via.Get("metadata").Set("labels", c.Submitted.At("metadata", "labels"))
 		if selector := workload.At("spec", "selector"); selector.Exists() {
-			c.Via.Ensure("spec").Set("selector", selector)
+			narrowed := c.Via.Ensure("spec").Set("selector", selector) // only a Deployment has one
+			narrowed.Ensure("matchLabels").Set(appsv1.DefaultDeploymentUniqueLabelKey, jsontree.Text(sampleHash))
 		}
 		setController(c.Via, workload)
 		controller = c.Via
@@ -64,6 +69,14 @@ func CreatedBy(workload *jsontree.Node, namespace string) *Creation {
 	setController(c.Submitted, controller)
 	c.Creator = Creator(controller.Get("kind").Str())
 	return c
+}
+
+// jobLabels returns those that the API server gives the template of a Job, unless it has.
+func jobLabels(name string, spec *jsontree.Node) [][2]string {
+	if spec.Get("manualSelector").True() || spec.At("template", "metadata", "labels", batchv1.JobNameLabel).Exists() {
+		return nil
+	}
+	return [][2]string{{batchv1.JobNameLabel, name}, {"job-name", name}}
 }
 
 // Creator returns the user who creates the Pods of a controller of some kind.

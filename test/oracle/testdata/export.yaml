@@ -156,6 +156,11 @@ rules:
 - {name: team, require: "object.metadata.?labels.?team.orValue('') == 'blue'"}
 - {name: image, each: containers, require: "container.image == 'pinned:1' || object.metadata.?labels.?edited.orValue('') == 'no'"}
 ---
+# In a list within a list, it is spared only while it is there no more often.
+match: [{resources: [pods]}]
+rules:
+- {name: variables, each: "spec.containers[*].env", require: "!(item.name in ['A', 'DEBUG'])"}
+---
 # A finalizer that a rule reads may go only once the object is being deleted.
 match: [{resources: [pods]}]
 rules: [{name: held, require: "'corp.example/hold' in object.metadata.?finalizers.orValue([])"}]
