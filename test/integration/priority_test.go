@@ -60,13 +60,13 @@ func takeEverySeat(in *rig.Install) {
 		})
 	}
 	rig.Await(t, "the tenant's writes to queue", func() error {
-		metrics := rig.Try(in.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())).Must(t)
-		const series = `{flow_schema="service-accounts",priority_level="workload-low"}`
-		if err := rig.ExpectText(string(metrics), "apiserver_flowcontrol_current_inqueue_requests"+series); err != nil {
+		metrics := string(rig.Try(in.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())).Must(t))
+		const series = `apiserver_flowcontrol_current_%s_requests{flow_schema="service-accounts",priority_level="workload-low"}`
+		inQueue, executing := fmt.Sprintf(series, "inqueue"), fmt.Sprintf(series, "executing")
+		if err := rig.ExpectText(metrics, inQueue, executing); err != nil {
 			return err
 		}
-		queued := rig.Metric(t, string(metrics), "apiserver_flowcontrol_current_inqueue_requests"+series)
-		held := rig.Metric(t, string(metrics), "apiserver_flowcontrol_current_executing_requests"+series)
+		queued, held := rig.Metric(t, metrics, inQueue), rig.Metric(t, metrics, executing)
 		return rig.Expect(queued > 0 && queued+held >= 100, "%v are queued, and %v are under way", queued, held)
 	})
 }
