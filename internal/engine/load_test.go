@@ -303,9 +303,6 @@ func TestARuleThatCanNeverMeetItsSubjectIsADefect(t *testing.T) {
 		{deletes, `each: containers, require: "container.name != 'a'"`, ""},
 		{execs, `require: "!object.?metadata.?labels.?keep.hasValue()"`, "only the options"},
 		{execs, `require: "!object.?stdin.orValue(false)"`, ""},
-		{pods, `each: spec.ephemeralContainers, set: {tty: false}`, "use each: containers"},
-		{pods, `remove: ["spec.ephemeralContainers[*].securityContext"]`, "use each: containers"},
-		{pods, `each: spec.ephemeralContainers, require: "false"`, ""},
 		{pods, `images: {docker.io: m.example}, keep: ["https://quay.io"]`, "no URL"},
 	} {
 		policies, err := engine.Load("p.yaml", fmt.Appendf(nil, "%smatch: [{%s}]\nrules: [{name: r, %s}]", header, c.match, c.rule))

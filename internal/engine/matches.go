@@ -7,7 +7,6 @@ import (
 
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/kube/apiserver"
-	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -36,14 +35,7 @@ func (c *compiler) noteDeadRule(node *yaml.Node, rule *Rule) {
 	if onlyDeletes && rule.Reads.Object && !rule.Reads.OldObject {
 		c.defectf(node, "rule %q reads object, which on a DELETE is null; read oldObject", rule.Name)
 	}
-	var paths []Path
-	if remove, ok := rule.Action.(*Remove); rule.EachItem != nil {
-		paths = []Path{*rule.EachItem}
-	} else if ok {
-		paths = remove.Paths
-	}
-	isDebug := func(p Path) bool { return slices.Equal(p.keys(), []string{"spec", pod.Ephemeral}) }
-	if c.resource == resource.Pods && !rule.Validates() && !rule.WritesMetadata && slices.ContainsFunc(paths, isDebug) {
-		c.defectf(node, "rule %q cannot change a debug container by its path; use each: containers", rule.Name)
+	if remove, ok := rule.Action.(*Remove); ok && c.resource == resource.Pods && slices.ContainsFunc(remove.Paths, Path.IsForDebugging) {
+		c.warnf(node, "rule %q: only a rule with each can change a debug container", rule.Name)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"graft.sh/graft/internal/engine/expr"
 	"graft.sh/graft/internal/jsontree"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/shape"
 )
 
@@ -42,6 +43,9 @@ func (p Path) First() string {
 func (p *Path) IsNested() bool {
 	return p != nil && slices.ContainsFunc(p.Steps, func(step Step) bool { return step.Items })
 }
+
+// IsForDebugging reports whether a path leads from a Pod to its debug containers, or into them.
+func (p Path) IsForDebugging() bool { return slices.Equal(p.keys(), []string{"spec", pod.Ephemeral}) }
 
 // last returns the last key of the path.
 func (p Path) last() string {

@@ -7,6 +7,7 @@ import (
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 )
 
 // A target is the object, or the container or item that each has reached.
@@ -69,10 +70,23 @@ func (r *run) items(object *jsontree.Node, path *Path) []target {
 	var targets []target
 	for _, list := range path.Find(object) {
 		for _, item := range list.Items() {
-			targets = append(targets, target{item, changeable, "item"})
+			t := target{item, changeable, "item"}
+			if r.isInNewDebugContainer(item) {
+				t.changeable = nil
+			}
+			targets = append(targets, t)
 		}
 	}
 	return targets
+}
+
+func (r *run) isInNewDebugContainer(value *jsontree.Node) bool {
+	for ; r.request.Resource == resource.EphemeralContainers && value != nil; value = value.Parent() {
+		if value.Parent().Key() == pod.Ephemeral {
+			return r.leeway.Container(value) == nil
+		}
+	}
+	return false
 }
 
 func (r *run) containers(object *jsontree.Node) []target {

@@ -222,6 +222,8 @@ func TestAnExistingPodKeepsItsSpec(t *testing.T) {
 - {name: pinned, each: containers, require: "image(container.image).tag != 'latest'"}`)
 
 	rig.Must(t, b.patch(pod, `metadata: {finalizers: null}`))
+	b.expect(pod, `metadata: {labels: null}`)
+	rig.Must(t, b.patch(pod, `metadata: {annotations: {a: b}}`))
 	b.expect(pod, `metadata: {labels: {a: b}}, spec: {hostname: null, initContainers: null, containers: [{image: "app:latest", env: null}, {image: "other:1"}]}`)
 
 	rig.Must(t, b.debug(pod, "second"))

@@ -228,10 +228,11 @@ func appendingKeepsTheImagesCommand(t *testing.T, b *bench) {
 	b.enforce("pods, deployments", `rules:
 - {name: all, each: containers, append: {args: [--trace]}}
 - {name: debug, each: spec.ephemeralContainers, append: {args: [--debug]}}
+- {name: home, each: spec.ephemeralContainers, set: {workingDir: /home}}
 - {name: named, append: {spec: {initContainers: [{name: setup, args: [--quick]}]}}}`)
 	pod := b.create("spec: {initContainers: [{name: setup, image: i}, {name: other, image: i, args: [run]}]}")
 	rig.Must(t, b.debug(pod, "d"))
-	b.expect(pod, "spec: {initContainers: [{args: null}, {args: [run, --trace]}], ephemeralContainers: [{args: null}]}")
+	b.expect(pod, "spec: {initContainers: [{args: null}, {args: [run, --trace]}], ephemeralContainers: [{args: null, workingDir: /home}]}")
 	b.expect(b.create(workload("Deployment", "")), "spec: {template: {spec: {containers: [{args: null}]}}}")
 	b.expectWarning("they would replace the image's CMD")
 }

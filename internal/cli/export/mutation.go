@@ -71,6 +71,8 @@ func (m *mutation) canExport() bool {
 		m.refuse("it has an each and also writes the object's metadata; make that a rule of its own")
 	case !m.isPod() && !m.rule.WritesOnlyMetadata():
 		m.refuse("it changes more of %s than their metadata, which only rules for Pods may", of)
+	case m.rule.EachItem != nil && m.rule.EachItem.IsForDebugging():
+		m.refuse("its each is over debug containers; use each: containers")
 	case m.rule.EachTemplate, m.rule.EachItem != nil && m.rule.EachItem.First() != "spec":
 		m.refuse("its each is not over a list in the Pod's spec")
 	default:
