@@ -44,6 +44,7 @@ func TestDocsHaveTheCurrentCLIReference(t *testing.T) {
 	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(connection).bindClient(shared)
 	new(names).bind(shared)
+	new(exclusionFlags).bind(shared)
 	text += "\nMany commands share these flags.\n" + flagTable(shared, &pflag.FlagSet{})
 	for _, cmd := range root.Commands() {
 		text += fmt.Sprintf("\n## %s\n\n```\n%s\n```\n\n%s\n", cmd.CommandPath(), cmd.UseLine(), cmp.Or(cmd.Long, cmd.Short+"."))
