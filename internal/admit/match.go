@@ -39,8 +39,8 @@ type call struct {
 	result Result
 	// unreadNamespace says why the namespace could not be read, so that the next claim does not wait for it again.
 	unreadNamespace error
-	// storedToday is what the policies would make of the stored object, once that is known.
-	storedToday *jsontree.Node
+	// storedAsNew is what the policies would make of the stored object, once that is known.
+	storedAsNew *jsontree.Node
 
 	// What follows is read once, for what may be hundreds of claims.
 	sentVersion, askedVersion string
@@ -178,11 +178,22 @@ func (c *call) hasEntered(t *turn, request *engine.Request) bool {
 	if request != c.request {
 		return true
 	}
-	// A label that policies would give it on any update is not this one's doing.
-	if c.storedToday == nil {
-		c.storedToday, _ = c.try(request.OldObject)
+	// A label that the stored object lacks only for being older than a policy is not this update's doing.
+	if c.storedAsNew == nil {
+		c.storedAsNew = c.mutateAsNew(request.OldObject)
 	}
-	return !c.wouldSelect(t, c.storedToday)
+	return !c.wouldSelect(t, c.storedAsNew)
+}
+
+// mutateAsNew returns what the policies would make of an object if anyone created it.
+func (c *call) mutateAsNew(object *jsontree.Node) *jsontree.Node {
+	s := Submission{Resource: resource.Parent(c.request.Resource), Namespace: c.request.Namespace, Object: object.JSON()}
+	s.Options = engine.Options{Now: c.request.Now, Charge: c.request.Charge, UserUnknown: true}
+	creation, err := s.Request()
+	if err != nil || c.Mutate(c.ctx, creation).Patch == nil {
+		return object
+	}
+	return creation.Object
 }
 
 func (c *call) wouldSelect(t *turn, object *jsontree.Node) bool {

@@ -46,13 +46,12 @@ func (m *mutation) runForMetadata() {
 
 // try returns what the policies would make of an object. With it comes what each would do instead of changing it:
 // fail, refuse or warn.
-func (c *call) try(object *jsontree.Node) (_ *jsontree.Node, objections map[*engine.Policy]string) {
-	request := c.request.With(object.Clone())
+func (m *mutation) try(object *jsontree.Node) (_ *jsontree.Node, objections map[*engine.Policy]string) {
+	request := m.request.With(object.Clone())
 	request.Explain, request.Mirrored = nil, nil
-	trial := c.newMutation(c.ctx, request)
-	if trial.trial = true; len(trial.turns) > 0 {
-		trial.runAll()
-	}
+	trial := m.newMutation(m.ctx, request)
+	trial.trial = true
+	trial.runAll()
 	objections = map[*engine.Policy]string{}
 	for _, t := range trial.turns {
 		var rules []string

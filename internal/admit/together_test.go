@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/resource"
 )
@@ -56,6 +57,11 @@ func TestALabelThatAPolicyGivesGetsNoOlderWorkloadRefused(t *testing.T) {
 	}
 	if a := chain.Admit(t.Context(), submit(t, deployments, deployment("", app), deployment("labels: {tier: two}", app))); a.Allows() {
 		t.Error("an update that brings it into the match is spared")
+	}
+	chain.Set = admit.NewSet(chain.Find("b"), chainOf(t, nil,
+		"name: a, match: [{resources: [deployments], operations: [UPDATE]}], rules: [{name: r, set: {metadata: {labels: {tier: one}}}}]").Find("a"))
+	if a := chain.Admit(t.Context(), submit(t, deployments, deployment("annotations: {a: b}", app), deployment("", app))); a.Allows() {
+		t.Error("a label that only an update gives is a way around the rule")
 	}
 }
 
