@@ -49,7 +49,7 @@ type View struct {
 	Revoked []string
 	// OthersReady is set if another replica is ready.
 	OthersReady bool
-	// InUse holds the fingerprints of CAs that a ready replica was seen to serve. Finding out takes
+	// InUse holds the fingerprints of CAs that a ready or draining replica was seen to serve. Finding out takes
 	// a connection to each, so a replica does it only before a CA would leave the bundle.
 	InUse []string
 	// Unasked is set if some server could not be asked that, and may never reload its leaf.

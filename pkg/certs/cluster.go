@@ -42,8 +42,8 @@ type peers interface {
 	MayBeReady() bool
 	// IncludesThis reports whether this replica is a ready one, or is outside the cluster, where it cannot be.
 	IncludesThis() bool
-	// Serving returns the fingerprints of those of some CAs that a ready one serves a leaf of. It also reports whether
-	// one could not be asked, and may not follow the Secret.
+	// Serving returns the fingerprints of those of some CAs that a ready or draining one serves a leaf of. It also
+	// reports whether one could not be asked, and may not follow the Secret.
 	Serving(ctx context.Context, cas []trust.CA, now time.Time) (_ []string, unasked bool)
 }
 
@@ -57,12 +57,17 @@ func (p endpointPeers) IncludesThis() bool { return !p.self.InPod || p.HasReady(
 
 // Serving takes a peer that is out of reach to have followed the Secret, as a Keeper does.
 func (p endpointPeers) Serving(ctx context.Context, cas []trust.CA, now time.Time) (fingerprints []string, unasked bool) {
-	for _, server := range p.Survey(ctx) {
-		if server.Ready {
+	return inUse(p.Survey(ctx), cas, now), false
+}
+
+// inUse returns the fingerprints of those of some CAs that a request to the Service may meet.
+func inUse(servers []endpoints.Server, cas []trust.CA, now time.Time) (fingerprints []string) {
+	for _, server := range servers {
+		if server.Ready || server.Terminating {
 			fingerprints = append(fingerprints, servedBy(server, cas, now)...)
 		}
 	}
-	return fingerprints, false
+	return fingerprints
 }
 
 // servedBy returns the fingerprints of those of some CAs that a server has a leaf of.

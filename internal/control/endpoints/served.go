@@ -17,6 +17,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 )
@@ -32,9 +33,10 @@ const maxSlices, maxHandshake = 8, 24 << 10
 
 // A Server is an endpoint, with the certificate chains that it serves. A port that cannot be reached, or has no TLS, gives none.
 type Server struct {
-	Name   string
-	Ready  bool
-	Chains [][]*x509.Certificate
+	Name string
+	// One that is Terminating is not Ready, but gets requests until every proxy knows that.
+	Ready, Terminating bool
+	Chains             [][]*x509.Certificate
 }
 
 // Survey makes a TLS handshake with each port of each endpoint.
@@ -68,7 +70,9 @@ func survey(ctx context.Context, all []*discoveryv1.EndpointSlice) (servers []Se
 	)
 	for _, slice := range all {
 		for _, endpoint := range slice.Endpoints {
-			server := cmp.Or(byName[Name(endpoint)], &Server{Name: Name(endpoint), Ready: IsReady(endpoint)})
+			server := cmp.Or(byName[Name(endpoint)], &Server{
+				Name: Name(endpoint), Ready: IsReady(endpoint), Terminating: ptr.Deref(endpoint.Conditions.Terminating, false),
+			})
 			byName[server.Name] = server
 			for _, port := range slice.Ports {
 				if count++; len(endpoint.Addresses) == 0 || port.Port == nil || count > maxDials {
