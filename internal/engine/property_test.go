@@ -13,6 +13,7 @@ import (
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
+	"graft.sh/graft/internal/kube/pod"
 	"graft.sh/graft/internal/kube/resource"
 )
 
@@ -148,6 +149,27 @@ func TestEveryPatchAppliesIsStableAndStaysInItsPlace(t *testing.T) {
 	}
 	if patched < 1000 {
 		t.Errorf("only %d Pods were patched, so little was tested", patched)
+	}
+}
+
+func TestADebugContainerIsAllThatItsRequestLetsRulesChange(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, stock := range ruleStock {
+		p := load(t, "pods", fmt.Sprintf("- {name: nothing, set: {}}\n- {name: r, %s}\n", stock.rule)+sharedFields)
+		for range 25 {
+			stored := randomPod(random)
+			debugged := jsontree.Literal(stored)
+			debugged.Get("spec").Append(pod.Ephemeral, jsontree.Literal(`{"name":"debug","image":"busybox"}`))
+			a := admit.Submission{Resource: resource.EphemeralContainers, Object: debugged.JSON(), OldObject: stored}
+			decision, err := mutate(t, p, review(t, a), shop)
+			if err != nil || decision.Denial != "" {
+				t.Fatalf("%s: %v %s\n%s", stock.rule, err, decision.Denial, stored)
+			}
+			patched := jsontree.Literal(apply(t, a.Object, decision.Patch))
+			if patched.At("spec", pod.Ephemeral).Remove(); !equalJSON(patched.JSON(), stored) {
+				t.Fatalf("%s gives %s\n%s", stock.rule, decision.Patch, stored)
+			}
+		}
 	}
 }
 

@@ -185,7 +185,12 @@ func (n *Node) Kind() Kind {
 func (n *Node) Exists() bool { return n.Kind() != Null }
 
 // Key returns n's name in the object that holds it.
-func (n *Node) Key() string { return n.key }
+func (n *Node) Key() string {
+	if n == nil {
+		return ""
+	}
+	return n.key
+}
 
 // Parent returns the object or array that holds n.
 func (n *Node) Parent() *Node {

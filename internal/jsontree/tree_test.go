@@ -268,3 +268,10 @@ func applyPatch(t *testing.T, root *jsontree.Node, text string) string {
 	}
 	return string(patched)
 }
+
+func TestAnAbsentValueCanBeRead(t *testing.T) {
+	absent := jsontree.Literal("{}").Parent()
+	if absent.Key() != "" || absent.Str() != "" || absent.Exists() || absent.Parent() != nil || absent.At("a", "b").Items() != nil {
+		t.Error("it has something")
+	}
+}

@@ -22,6 +22,7 @@ import (
 	"graft.sh/graft/internal/jsontree"
 	"graft.sh/graft/internal/kube/apiserver"
 	"graft.sh/graft/internal/kube/pod"
+	"graft.sh/graft/internal/kube/resource"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -134,7 +135,7 @@ func (c *trial) conflictsWith(written *jsontree.Node) bool {
 	return err != nil
 }
 
-// age holds the second property: no rule blocks a second apply, an edit or a deletion.
+// age holds the second property: no rule blocks a second apply, an edit, a debug container or a deletion.
 func (c *trial) age(at address, stored *jsontree.Node) error {
 	var failure error
 	step := func(what string, err error) {
@@ -151,6 +152,10 @@ func (c *trial) age(at address, stored *jsontree.Node) error {
 	if change := c.change(stored); change != "" {
 		_, err = at.send(c.t, dryRun(client().Patch(types.StrategicMergePatchType)), at.name, []byte(change))
 		step("a change", err)
+	}
+	if c.kind.Name == resource.Pods {
+		_, err = at.send(c.t, dryRun(client().Patch(types.StrategicMergePatchType)), at.name+"/ephemeralcontainers", []byte(debugContainer))
+		step("a debug container", err)
 	}
 	return cmp.Or(c.release(at), failure)
 }
@@ -169,6 +174,7 @@ func (c *trial) release(at address) error {
 const (
 	clientSide, serverSide = "a second apply", "a second server-side apply"
 	newLabel               = `{"metadata":{"labels":{"edited":"yes"}}}`
+	debugContainer         = `{"spec":{"ephemeralContainers":[{"name":"debug","image":"busybox"}]}}`
 )
 
 func isMisfit(warnings []string) bool {

@@ -121,7 +121,7 @@ metadata: {name: %s}
 webhooks:
 - name: oracle.graft.sh
   clientConfig: {url: %q, caBundle: %s}
-  rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}]
+  rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*", pods/ephemeralcontainers], operations: [CREATE, UPDATE], scope: Namespaced}]
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 30

@@ -137,7 +137,7 @@ func (w *twins) live(t *testing.T, at address, object *jsontree.Node) (steps []s
 		newImage = fmt.Appendf(nil, `{"spec":{"containers":[{"name":%s,"image":"app:latest"}]}}`, name)
 		patch("a new image", "", newImage)
 		patch("new labels, through its status", "status", []byte(`{"metadata":{"labels":{"edited":"yes","app":"","team":null}}}`))
-		patch("a debug container", "ephemeralcontainers", []byte(`{"spec":{"ephemeralContainers":[{"name":"debug","image":"busybox"}]}}`))
+		patch("a debug container", "ephemeralcontainers", []byte(debugContainer))
 		patch("a resize", "resize", fmt.Appendf(nil, `{"spec":{"containers":[{"name":%s,"resources":{"limits":{"cpu":"3"}}}]}}`, name))
 	}
 	err = at.delete(t)
