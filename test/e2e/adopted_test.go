@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -34,12 +35,14 @@ func (s site) adopt(manifest string) string {
 	return rig.Try(rig.Run(s.T, s.Binary, "adopt", rig.TempFile(s.T, "operator.yaml", manifest))).Must(s.T)
 }
 
-// dialAfresh makes a handshake as an API server does that has no connection yet, with the bundle of each target in turn.
+// dialAfresh makes a handshake as an API server does that has no connection yet: with each Pod, under the bundle of each target.
+// It goes around the Service. A call to one that kube-proxy has yet to take on spoils its source port for two minutes.
 func (o operator) dialAfresh() func(context.Context) error {
-	address, turn := o.kubectl("-n", o.Home, "get", "service", "widget-webhook-service", "-o", "jsonpath={.spec.clusterIP}"), 0
+	pods, targets, turn := o.replicas(), rig.WidgetTargets(), 0
 	return func(ctx context.Context) error {
 		turn++
-		stored, err := target.Read(ctx, o.Cluster, rig.WidgetTargets()[turn%len(rig.WidgetTargets())])
+		address := net.JoinHostPort(pods[turn/len(targets)%len(pods)].Status.PodIP, "9443")
+		stored, err := target.Read(ctx, o.Cluster, targets[turn%len(targets)])
 		if err != nil {
 			return err
 		}
