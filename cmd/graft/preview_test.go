@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"graft.sh/graft/internal/admit"
 	"graft.sh/graft/internal/rig"
 )
 
@@ -198,6 +199,9 @@ func FuzzAnyManifestGetsAnAnswer(f *testing.F) {
 		shown := graft(t, manifest, "preview", "-p", policy, "-o", "json", "-")
 		if shown.code != exitUsage && !json.Valid([]byte(shown.stdout)) {
 			t.Errorf("the output is not JSON: %s", shown.stdout)
+		}
+		if strings.Contains(shown.stderr, admit.Panic{}.Error()) {
+			t.Error(shown.stderr)
 		}
 	})
 }

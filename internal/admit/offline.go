@@ -102,7 +102,7 @@ func (a *Admission) tolerateAgain(submitted *jsontree.Node) {
 	if a.request.Resource != resource.Pods || jsontree.Equal(object.At("spec", "tolerations"), submitted.At("spec", "tolerations")) {
 		return
 	}
-	apiserver.AddDefaultTolerations(object.Ensure("spec"))
+	apiserver.AddDefaultTolerations(object)
 	a.Object = object.JSON()
 	a.Defaultings[0].After, a.request = a.Object, a.request.With(object.Clone())
 }

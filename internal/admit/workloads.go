@@ -55,7 +55,7 @@ func (chain Chain) AdmitPodOf(
 		return Admission{}, false
 	}
 	apiserver.Default(resource.Pods, created.Submitted)
-	apiserver.AddDefaultTolerations(created.Submitted.Get("spec"))
+	apiserver.AddDefaultTolerations(created.Submitted)
 	return Chain{Set: chain.Set, Cluster: withOwners{chain.Cluster, []*jsontree.Node{workload, created.Via}}}.Admit(ctx, Submission{
 		Resource: resource.Pods, Namespace: namespace, Object: created.Submitted.JSON(),
 		User: created.Creator, Stores: stores, Options: options,

@@ -57,14 +57,17 @@ type decision struct {
 
 // mutate and validate take the request to match the policy. An error is a fault.
 func mutate(t testing.TB, p *engine.Policy, request *engine.Request, cluster engine.Cluster) (decision, error) {
-	return decide(admit.Mutating, request, admit.Chain{Set: admit.NewSet(p), Only: p, Cluster: cluster}.Mutate(t.Context(), request))
+	return decide(t, admit.Mutating, request, admit.Chain{Set: admit.NewSet(p), Only: p, Cluster: cluster}.Mutate(t.Context(), request))
 }
 
 func validate(t testing.TB, p *engine.Policy, request *engine.Request, cluster engine.Cluster) (decision, error) {
-	return decide(admit.Validating, request, admit.Chain{Set: admit.NewSet(p), Only: p, Cluster: cluster}.Validate(t.Context(), request))
+	return decide(t, admit.Validating, request, admit.Chain{Set: admit.NewSet(p), Only: p, Cluster: cluster}.Validate(t.Context(), request))
 }
 
-func decide(phase admit.Phase, request *engine.Request, result admit.Result) (decision, error) {
+func decide(t testing.TB, phase admit.Phase, request *engine.Request, result admit.Result) (decision, error) {
+	if bug, ok := errors.AsType[admit.Panic](result.Fault); ok {
+		t.Fatalf("%s\n%s", bug.Value, bug.Stack)
+	}
 	switch {
 	case result.Fault != nil:
 		return decision{}, result.Fault

@@ -212,6 +212,9 @@ func FuzzLoadNamesTheFileOrSucceeds(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if policies, err := engine.Load("p.yaml", text); err != nil {
 			expectText(t, err.Error(), "p.yaml:")
+			if strings.Contains(err.Error(), "a bug in Graft") {
+				t.Fatal(err)
+			}
 		} else if len(policies) == 0 {
 			t.Fatal("neither a policy nor an error")
 		}

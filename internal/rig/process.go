@@ -24,7 +24,7 @@ type Process struct {
 }
 
 // StartProcess starts a program. It is killed at the end, and the test fails if
-// it has ended unasked or has reported a data race.
+// it has ended unasked or has reported a data race or a panic.
 func StartProcess(t T, name string, env []string, program string, args ...string) *Process {
 	p := &Process{Name: name, t: t, logFile: filepath.Join(TempDir(t), "log"), exited: make(chan struct{})}
 	log := Try(os.Create(p.logFile)).Must(t)
@@ -42,8 +42,10 @@ func StartProcess(t T, name string, env []string, program string, args ...string
 			t.Errorf("%s ended unasked: %s", name, p.cmd.ProcessState)
 		}
 		p.Kill()
-		if strings.Contains(p.Log(), "DATA RACE") {
-			t.Errorf("%s has a data race", name)
+		for _, bug := range []string{"DATA RACE", "Panic while answering"} {
+			if strings.Contains(p.Log(), bug) {
+				t.Errorf("%s has logged: %s", name, bug)
+			}
 		}
 		if t.Failed() {
 			t.Logf("the log of %s:\n%s", name, p.Log())

@@ -151,7 +151,7 @@ func withDefaults(key objectKey, object string) string {
 	}
 	apiserver.Default(key.of, tree)
 	if key.of == resource.Pods {
-		apiserver.AddDefaultTolerations(tree.Ensure("spec"))
+		apiserver.AddDefaultTolerations(tree)
 	}
 	return tree.JSON()
 }

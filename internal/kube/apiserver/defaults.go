@@ -108,8 +108,9 @@ func fillOwnConstants(s *shape.Shape, value *jsontree.Node) {
 // DefaultTaints are tolerated for five minutes by every Pod that does not say otherwise.
 func DefaultTaints() []string { return []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} }
 
-// AddDefaultTolerations does to a Pod's spec what an admission plugin does before any webhook.
-func AddDefaultTolerations(spec *jsontree.Node) {
+// AddDefaultTolerations does to a Pod what an admission plugin does before any webhook.
+func AddDefaultTolerations(object *jsontree.Node) {
+	spec := object.Ensure("spec")
 	for _, taint := range DefaultTaints() {
 		tolerated := slices.ContainsFunc(spec.Get("tolerations").Items(), func(toleration *jsontree.Node) bool {
 			key, effect := toleration.Get("key").Str(), toleration.Get("effect").Str()

@@ -73,7 +73,7 @@ func CallsAgain(w Write, before *jsontree.Node) bool {
 	}
 	isNew := func(container *jsontree.Node) bool { return pod.Container(was, container.Get("name").Str()) == nil }
 	differs := func(field string) bool { return !jsontree.Equal(spec.Get(field), was.Get(field)) }
-	tolerating := spec.Clone()
+	tolerating := w.Object.Clone()
 	AddDefaultTolerations(tolerating)
 	return differs("priorityClassName") || tolerating.Differs() ||
 		(!spec.Get("automountServiceAccountToken").False() && slices.ContainsFunc(pod.Containers(spec), isNew))
