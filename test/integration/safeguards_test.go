@@ -194,6 +194,7 @@ func TestRulesMindWhatTheUserAndTheServerWrote(t *testing.T) {
 		"a container with a sidecar's name is the sidecar":      sidecarCannotBeStoodIn,
 		"so is one in a workload":                               sidecarOfAWorkloadCannotBeStoodIn,
 		"appending spares the image's command in any container": appendingKeepsTheImagesCommand,
+		"hostProcess is for all containers or none":             hostProcessIsForAllOrNone,
 		"a variable from envFrom is not lost":                   envFromWins,
 		"a Pod follows its new service account":                 podFollowsItsAccount,
 		"only a Deployment's own ReplicaSet is spared":          onlyTheControllerIsSpared,
@@ -316,4 +317,15 @@ func TestAnOrdinaryPolicyMakesNoAPIRequest(t *testing.T) {
 		more := replica.API.Requests.Load() - requests
 		return rig.Expect(more == 0, "it made %d", more)
 	})
+}
+
+func hostProcessIsForAllOrNone(t *testing.T, b *bench) {
+	const hostProcess = "securityContext: {windowsOptions: {hostProcess: %t}}"
+	older := b.create("spec: {hostNetwork: true}")
+	b.enforce("pods", fmt.Sprintf("rules: [{name: r, each: containers, default: {"+hostProcess+"}}]", true))
+	b.expect(b.create("spec: {hostNetwork: true}"), fmt.Sprintf("spec: {containers: [{"+hostProcess+"}]}", true))
+	rig.Must(t, b.debug(older, "d"))
+	b.expect(older, "spec: {ephemeralContainers: [{securityContext: null}]}")
+	b.enforce("pods", fmt.Sprintf("rules: [{name: r, each: containers, default: {"+hostProcess+"}}]", false))
+	b.expect(b.create(fmt.Sprintf("spec: {hostNetwork: true, "+hostProcess+"}", true)), "spec: {containers: [{securityContext: null}]}")
 }

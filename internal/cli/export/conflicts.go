@@ -94,16 +94,16 @@ var conflicts = map[string]func(addition) code{
 	"Toleration.value":             func(a addition) code { return a.cannotTell(a.holder.at("operator").is("'Exists'")) },
 	"VolumeMount.mountPropagation": func(a addition) code { return a.cannotTell(a.part.is("'Bidirectional'")) },
 
-	"PodSpec.hostIPC":                           addition.cannotTellIfTrue,
-	"PodSpec.hostNetwork":                       addition.cannotTellIfTrue,
-	"WindowsSecurityContextOptions.hostProcess": addition.cannotTellIfTrue,
+	"PodSpec.hostIPC":     addition.cannotTellIfTrue,
+	"PodSpec.hostNetwork": addition.cannotTellIfTrue,
 
 	"ContainerPort.hostPort": addition.canNeverTell,
 	"PodSpec.os":             addition.canNeverTell,
 	"ResourceClaim":          addition.canNeverTell,
-	"TopologySpreadConstraint.matchLabelKeys": addition.canNeverTell,
-	"TopologySpreadConstraint.minDomains":     addition.canNeverTell,
-	"VolumeDevice":                            addition.canNeverTell,
+	"TopologySpreadConstraint.matchLabelKeys":   addition.canNeverTell,
+	"TopologySpreadConstraint.minDomains":       addition.canNeverTell,
+	"VolumeDevice":                              addition.canNeverTell,
+	"WindowsSecurityContextOptions.hostProcess": addition.canNeverTell,
 }
 
 func (addition) elsewhere() code          { return no }

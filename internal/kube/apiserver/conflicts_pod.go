@@ -63,9 +63,7 @@ var podConflicts = map[string]func(object, value *jsontree.Node) string{
 	"SecurityContext.windowsOptions": func(_, value *jsontree.Node) string {
 		return unless(specOf(value).At("os", "name").Str() != "linux", "it is a Linux Pod")
 	},
-	"WindowsSecurityContextOptions.hostProcess": func(_, value *jsontree.Node) string {
-		return unless(!value.True() || specOf(value).Get("hostNetwork").True(), "it needs hostNetwork")
-	},
+	"WindowsSecurityContextOptions.hostProcess": hostProcessConflict,
 	"Toleration.value": func(_, value *jsontree.Node) string {
 		return unless(value.Parent().Get("operator").Str() != "Exists", "the toleration is for every value")
 	},
@@ -103,6 +101,17 @@ func sleepConflict(_, value *jsontree.Node) string {
 	grace, given := specOf(value).Get("terminationGracePeriodSeconds").Int()
 	sleep, _ := value.At("sleep", "seconds").Int()
 	return unless(!given || sleep <= grace, "it sleeps longer than terminationGracePeriodSeconds")
+}
+
+func hostProcessConflict(_, value *jsontree.Node) string {
+	spec, path := specOf(value), []string{"securityContext", "windowsOptions", "hostProcess"}
+	ofPod := spec.At(path...)
+	differs := func(container *jsontree.Node) bool {
+		return cmp.Or(container.At(path...), ofPod).True() != value.True()
+	}
+	agrees := cmp.Or(ofPod, value).True() == value.True() && !slices.ContainsFunc(pod.Containers(spec), differs)
+	return cmp.Or(unless(!value.True() || spec.Get("hostNetwork").True(), "it needs hostNetwork"),
+		unless(agrees, "the Pod and all of its containers must have the same"))
 }
 
 func hostPortConflict(_, value *jsontree.Node) string {
