@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -116,6 +117,9 @@ func (c *trial) judgeRefusal(refusal error) error {
 	if strings.Contains(refusal.Error(), `denied the request: policy "p", rule "r"`) {
 		return nil
 	}
+	if c.action == "sidecar" && c.takesNoOtherContainer() {
+		return nil // it may still run on Linux, so it must not go without
+	}
 	if c.action != "set" && c.action != "append" && c.action != "remove" {
 		return fmt.Errorf("the creation is refused: %w", refusal)
 	}
@@ -133,6 +137,14 @@ func (c *trial) conflictsWith(written *jsontree.Node) bool {
 	rig.Must(c.t, chainOf(c.policy).Mutate(c.t.Context(), request).Fault)
 	_, err := address{c.kind.Name, plain, "control"}.try(c.t, request.Object)
 	return err != nil
+}
+
+// takesNoOtherContainer reports whether the server refuses a plain one beside the manifest's own, as it does among host processes.
+func (c *trial) takesNoOtherContainer() bool {
+	larger := c.written.Clone()
+	pod.Spec(larger).Append(pod.Regular, jsontree.Literal(`{"name":"another","image":"i"}`))
+	_, err := address{c.kind.Name, plain, "control"}.try(c.t, larger)
+	return apierrors.IsInvalid(err)
 }
 
 // age holds the second property: no rule blocks a second apply, an edit, a debug container or a deletion.
@@ -154,10 +166,19 @@ func (c *trial) age(at address, stored *jsontree.Node) error {
 		step("a change", err)
 	}
 	if c.kind.Name == resource.Pods {
-		_, err = at.send(c.t, dryRun(client().Patch(types.StrategicMergePatchType)), at.name+"/ephemeralcontainers", []byte(debugContainer))
-		step("a debug container", err)
+		step("a debug container", c.debug(at))
 	}
 	return cmp.Or(c.release(at), failure)
+}
+
+// debug lets a set be refused where it has said that it does not fit, or gives every container one name.
+func (c *trial) debug(at address) error {
+	got, err := at.send(c.t, dryRun(client().Patch(types.StrategicMergePatchType)), at.name+"/ephemeralcontainers", []byte(debugContainer))
+	isMeant := c.action == "set" && (isMisfit(got.warnings) || slices.Equal(c.value.path, []string{"name"}))
+	if apierrors.IsInvalid(err) && (isMeant || c.takesNoOtherContainer()) {
+		return nil
+	}
+	return err
 }
 
 func (c *trial) release(at address) error {

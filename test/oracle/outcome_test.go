@@ -91,7 +91,14 @@ func isAppended(got, wanted, own *jsontree.Node) bool {
 	lost := func(item *jsontree.Node) bool {
 		return !has(item) && (!item.Get("value").Exists() || !sharesKey(got, item))
 	}
-	missing := func(item *jsontree.Node) bool { return !has(item) && !sharesKey(own, item) }
+	// Beside envFrom, words are added to a reference to whatever that gives.
+	joinsReference := func(item *jsontree.Node) bool {
+		words, reference := item.Get("value").Str(), "$("+item.Get("name").Str()+")"
+		return slices.ContainsFunc(got.Items(), func(other *jsontree.Node) bool {
+			return slices.Contains([]string{words + " " + reference, reference + " " + words}, other.Get("value").Str())
+		})
+	}
+	missing := func(item *jsontree.Node) bool { return !has(item) && !sharesKey(own, item) && !joinsReference(item) }
 	return !slices.ContainsFunc(own.Items(), lost) && !slices.ContainsFunc(wanted.Items(), missing)
 }
 
