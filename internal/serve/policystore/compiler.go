@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/lru"
 
 	"graft.sh/graft/internal/engine"
 	"graft.sh/graft/internal/yamldoc"
@@ -17,7 +18,10 @@ type Compiler struct {
 }
 
 // NewCompiler returns a Compiler that measures versions for a Room.
-func NewCompiler(room Room) *Compiler { return &Compiler{room, semaphore.NewWeighted(1)} }
+func NewCompiler(room Room) *Compiler {
+	room.measured = lru.New(maxMeasured)
+	return &Compiler{room, semaphore.NewWeighted(1)}
+}
 
 // Each calls take with each policy of a file, until that or the file gives an error.
 func (c *Compiler) Each(ctx context.Context, file File, take func(Version) error) error {

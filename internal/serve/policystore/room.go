@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/lru"
+
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/registration"
 )
@@ -16,6 +18,8 @@ const (
 	// maxSavedBytes is what the last good versions may take up of the state's 1 MiB, and
 	// spareSavedBytes what the deleted ones may add.
 	maxSavedBytes, spareSavedBytes = 800_000, 200_000
+	// maxMeasured is how many sizes of entries are remembered.
+	maxMeasured = 1024
 )
 
 // A Room keeps the policies within what a replica and etcd can hold.
@@ -24,6 +28,10 @@ type Room struct {
 	Entries func([]*policy.Spec) int
 	// Memory is for the stored policies, compiled, and Spare for versions on their way out.
 	Memory, Spare int
+
+	// measured holds what Entries gave for the latest inventories. Every step asks
+	// again about a stored file that does not fit, and calls may be waiting for that step.
+	measured *lru.Cache
 }
 
 // A size is what some policies take up, in bytes, of each thing that adds up.
@@ -83,11 +91,22 @@ func (r Room) checkStored(before, after inventory, leaving int) error {
 	case r.Entries == nil:
 		return nil
 	}
-	if is := r.Entries(after.specs()); is > registration.MaxBytes && is > r.Entries(before.specs()) {
+	if is := r.entriesOf(after); is > registration.MaxBytes && is > r.entriesOf(before) {
 		return noRoom(fmt.Sprintf("the webhook entries of all policies would take up %d bytes, "+
 			"and at most %d leave room for a CA rotation; use fewer different selectors", is, registration.MaxBytes))
 	}
 	return nil
+}
+
+func (r Room) entriesOf(in inventory) int {
+	key := digestOf(in, func(i item) string { return i.text })
+	known, _ := r.measured.Get(key)
+	size, isKnown := known.(int)
+	if !isKnown {
+		size = r.Entries(in.specs())
+		r.measured.Add(key, size)
+	}
+	return size
 }
 
 // resolve is like the function, but a new or edited policy that etcd has no room for cannot run.

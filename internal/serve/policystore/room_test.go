@@ -31,12 +31,12 @@ func sized(text string) (files []File) {
 }
 
 func TestAPolicyThatDoesNotFitNeverDisplacesAnother(t *testing.T) {
-	room := Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) (size int) {
+	room := NewCompiler(Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) (size int) {
 		for _, p := range specs {
 			size += len(p.Match) * registration.MaxBytes / 10
 		}
 		return size
-	}}
+	}}).room
 	for name, c := range map[string]struct{ saved, files, want string }{
 		"all fit":                               {"", "a5 b5", "a5 b5"},
 		"a small one fits after a large one":    {"", "a5 b6 c5", "a5 c5"},
@@ -161,6 +161,20 @@ func TestAFileWithTooManyEntriesTakesNoRoomFromOthers(t *testing.T) {
 	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) int { return len(specs) * registration.MaxBytes / 10 }})
 	if d := r.mustDecide(t, savedState{}, many("a", 11, labelRule), many("b", 10, labelRule)).expect(t, 10, "a/p: the webhook entries"); len(d.Problems) != 1 {
 		t.Errorf("the problems are %v", d.Problems)
+	}
+}
+
+func TestAFileWithTooManyEntriesIsMeasuredOnlyOnce(t *testing.T) {
+	measured := 0
+	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) int {
+		measured++
+		return len(specs) * registration.MaxBytes / 10
+	}})
+	files := []File{many("a", 11, labelRule), many("b", 1, labelRule)}
+	saved := r.mustDecide(t, r.mustDecide(t, savedState{}, files...).state, files...).state
+	before := measured
+	if r.mustDecide(t, saved, files...).expect(t, 1, "a/p: the webhook entries"); measured != before {
+		t.Errorf("a step with nothing new laid the entries out %d times", measured-before)
 	}
 }
 

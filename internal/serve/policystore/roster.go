@@ -48,11 +48,17 @@ type former struct {
 
 // versionOf identifies the policies in force.
 func versionOf(generation int, r *Resolution) string {
+	return fmt.Sprintf("%d-%.5x", generation, digestOf(r.InForce, func(v Version) string { return v.Text }))
+}
+
+// digestOf identifies some policies by their names and texts.
+func digestOf[V Version | item](policies map[string]V, textOf func(V) string) string {
 	hash := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(r.InForce)) {
-		_, _ = fmt.Fprintf(hash, "%s %d %s", name, len(r.InForce[name].Text), r.InForce[name].Text) // a hash never fails to write
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		text := textOf(policies[name])
+		_, _ = fmt.Fprintf(hash, "%s %d %s", name, len(text), text) // a hash never fails to write
 	}
-	return fmt.Sprintf("%d-%x", generation, hash.Sum(nil)[:5])
+	return string(hash.Sum(nil))
 }
 
 // advance returns the roster that follows from a decision. Settings is nil if Graft writes no entries.

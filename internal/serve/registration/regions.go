@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ const (
 	maxSubtracted = 32
 	// maxTests bounds the tests of a region, and maxExcepted the regions whose tests it repeats.
 	maxTests, maxExcepted = 16, 4
+	// maxCompared is how many regions are compared with each other. Etcd has no room for an entry each for more,
+	// and finding that out must not take long.
+	maxCompared = MaxBytes / reservedBundle
 )
 
 // A region is some of the requests for a resource.
@@ -54,7 +58,8 @@ func regionsOf(claims []*admit.Claim, hasNamespace bool, most int) (regions []re
 	wholes := gather(claims, hasNamespace)
 	var earlier []region
 	for _, whole := range wholes {
-		if slices.ContainsFunc(earlier, func(e region) bool { return whole.implies(&e) && e.namespaces.covers(whole.namespaces) }) {
+		covers := func(e region) bool { return whole.implies(&e) && e.namespaces.covers(whole.namespaces) }
+		if len(earlier) <= maxCompared && slices.ContainsFunc(earlier, covers) {
 			continue
 		}
 		pieces := []region{whole}
@@ -66,10 +71,14 @@ func regionsOf(claims []*admit.Claim, hasNamespace bool, most int) (regions []re
 		regions, earlier = append(regions, pieces...), append(earlier, whole)
 	}
 	// A call runs every policy that matches, whichever entry it comes through.
+	slices.SortFunc(wholes, func(a, b region) int { return cmp.Compare(b.timeout, a.timeout) })
 	for i := range regions {
 		r := &regions[i]
 		for _, whole := range wholes {
-			if whole.timeout > r.timeout && r.namespaces.meets(whole.namespaces) && (r.failsClosed || !whole.failsClosed) {
+			if whole.timeout <= r.timeout {
+				break
+			}
+			if (r.failsClosed || !whole.failsClosed) && (len(earlier) > maxCompared || r.namespaces.meets(whole.namespaces)) {
 				r.timeout = whole.timeout
 			}
 		}

@@ -47,6 +47,8 @@ func (v values) and(other values) values {
 
 func (v values) isList() bool { return !v.allBut && !v.mayBeAbsent }
 
+func (v values) isEmpty() bool { return v.isList() && len(v.listed) == 0 }
+
 func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
@@ -65,7 +67,7 @@ func (s selector) and(key string, v values) (_ selector, possible bool) {
 	if before, ok := s[key]; ok {
 		v = before.and(v)
 	}
-	return s.with(key, v), !v.isList() || len(v.listed) > 0
+	return s.with(key, v), !v.isEmpty()
 }
 
 func (s selector) with(key string, v values) selector {
@@ -121,18 +123,21 @@ func (s selector) split(by selector) (inside selector, meets bool, outside []sel
 }
 
 func (s selector) covers(other selector) bool {
-	for key := range s {
-		if _, limited := other[key]; !limited {
+	for key, v := range s {
+		if theirs, limited := other[key]; !limited || !theirs.and(v.not()).isEmpty() {
 			return false
 		}
 	}
-	_, _, outside := other.split(s)
-	return outside == nil
+	return true
 }
 
 func (s selector) meets(other selector) bool {
-	_, meets, _ := s.split(other)
-	return meets
+	for key, v := range s {
+		if theirs, limited := other[key]; limited && theirs.and(v).isEmpty() {
+			return false
+		}
+	}
+	return true
 }
 
 // hull returns a selector that takes all that some others do, and little more.
