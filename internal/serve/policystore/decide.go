@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -69,10 +70,11 @@ func (d *decider) decide(
 	d.noteInherited(snap.files, known, load)
 
 	next := &decision{deleted: map[string]*engine.Policy{}}
+	checkAlone := sync.OnceValue(d.checkAlone) // the same for all the policies of a file
 	next.Resolution = d.library.compiler.room.resolve(snap.files, known, load, func(p *policy.Spec) error {
 		// The earlier rollout may have less memory, or be an older release. It could not answer for the policy.
 		if d.inherited[p] {
-			if err := d.checkAlone(); err != nil {
+			if err := checkAlone(); err != nil {
 				next.awaitsRollout = true
 				return err
 			}

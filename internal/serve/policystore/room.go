@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/lru"
 
+	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/registration"
 )
@@ -114,9 +115,19 @@ func (r Room) entriesOf(in inventory) int {
 func (r Room) resolve(files []File, saved savedState, load loader, check func(*policy.Spec) error) Resolution {
 	// Two files with the same policy share its Spec, and are refused together.
 	refused := map[*policy.Spec]error{}
+	now := func(p *policy.Spec) error { return cmp.Or(refused[p], check(p)) }
+	soon := func(p *policy.Spec) error {
+		if err := now(p); !errors.Is(err, watch.ErrSyncing) {
+			return err
+		}
+		return nil
+	}
 	for {
-		resolution := resolve(files, saved.policies, load, func(p *policy.Spec) error { return cmp.Or(refused[p], check(p)) })
-		count := len(refused)
+		resolution, count := resolve(files, saved.policies, load, now), len(refused)
+		// Those that only wait for a cache count too, or the rest of their file would get in without them.
+		if resolution.Loading != nil {
+			r.refuse(refused, resolve(files, saved.policies, load, soon).InForce, saved, load)
+		}
 		r.refuse(refused, resolution.InForce, saved, load)
 		if len(refused) == count {
 			return resolution

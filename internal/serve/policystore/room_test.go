@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"graft.sh/graft/internal/control/watch"
 	"graft.sh/graft/internal/engine/policy"
 	"graft.sh/graft/internal/serve/registration"
 )
@@ -176,6 +177,22 @@ func TestAFileWithTooManyEntriesIsMeasuredOnlyOnce(t *testing.T) {
 	if r.mustDecide(t, saved, files...).expect(t, 1, "a/p: the webhook entries"); measured != before {
 		t.Errorf("a step with nothing new laid the entries out %d times", measured-before)
 	}
+}
+
+// syncingCaches are warm for only some policies.
+type syncingCaches struct{ warmCaches }
+
+func (syncingCaches) Check(p *policy.Spec) error {
+	if strings.HasSuffix(p.Name, "1") {
+		return watch.ErrSyncing
+	}
+	return nil
+}
+
+func TestNoPartOfAFileWithTooManyEntriesGetsInWhileTheRestWaitsForACache(t *testing.T) {
+	r := newTestReplica(Room{Memory: 1 << 30, Entries: func(specs []*policy.Spec) int { return len(specs) * registration.MaxBytes / 10 }})
+	r.caches = syncingCaches{}
+	r.mustDecide(t, savedState{}, many("a", 11, labelRule)).expect(t, 0, "a/p: the webhook entries")
 }
 
 func TestAnEditThatCouldNeverBeTakenIsRefusedAtApply(t *testing.T) {
