@@ -158,7 +158,8 @@ func largeLookups(s site, namespace string, times int) {
 
 	for i := range 300 * times {
 		rig.Must(s.T, s.Objects.Create(s.T.Context(), &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: heavy, Name: fmt.Sprint("large-", i)}, Data: map[string]string{"a": strings.Repeat("x", 1_000_000)},
+			ObjectMeta: metav1.ObjectMeta{Namespace: heavy, Name: fmt.Sprint("large-", i)},
+			Data:       map[string]string{"region": strings.Repeat("x", 1_000_000)}, // a cache keeps only what rules read
 		}))
 	}
 	s.restart()
