@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -150,6 +151,9 @@ var lastPort atomic.Int32
 func FreePort() int {
 	const first, count = 12000, 20000
 	lastPort.CompareAndSwap(0, rand.Int32N(count))
+	// A process that is forked meanwhile would hold the listener open for a moment longer.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for {
 		port := first + int(lastPort.Add(1))%count
 		if listener, err := Listen(port); err == nil && listener.Close() == nil {
